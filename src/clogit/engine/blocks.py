@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from clogit.arrays import Codes, Floats, Ints
 from clogit.engine.kernels.lanes import LANES
 from clogit.engine.kernels.sweeps import substitute, sum_by_stratum
-from clogit.engine.kernels.tiles import Sink, Tiles, aligned_slabs
+from clogit.engine.kernels.tiles import SCORE_ONLY, Sink, Tiles, aligned_slabs
 from clogit.threads import map_in_order
 
 Result = TypeVar("Result")
@@ -75,7 +75,9 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, vector: Floats, p: int, border: int) -> Totals:
-        return cls(vector.item(0), vector[1 : 1 + p], vector[1 + p : 1 + 2 * p], vector[1 + 2 * p :].reshape(border, p))
+        return cls(
+            vector.item(0), vector[1 : 1 + p], vector[1 + p : 1 + 2 * p], vector[1 + 2 * p :].reshape(max(border, 0), p)
+        )
 
 
 def empty_totals(p: int, border: int) -> Floats:
@@ -122,7 +124,7 @@ class Block(NamedTuple):
     def residuals(self, beta: Floats, sink: Sink | None = None) -> Floats:
         """(slabs, 8) observed less expected outcomes in each place, without the stratum's weight."""
         by_row = np.empty(self.tiles.sign.shape)
-        self.run(beta, 0, by_row, sink)
+        self.run(beta, SCORE_ONLY if sink is None else 0, by_row, sink)
         return by_row
 
     def stratum_scores(self, beta: Floats, sink: Sink | None = None) -> Floats:
@@ -185,12 +187,14 @@ class Packed(NamedTuple):
         max_abs_centred: (covariates,) the largest size of each column once centred within strata.
         max_abs_centre: (covariates,) the largest value that it was centred on, which sets its rounding errors.
         has_offset: Whether there is an offset column.
+        is_large: Whether the information is most of the cost of a pass.
     """
 
     blocks: Blocks
     max_abs_centred: Floats
     max_abs_centre: Floats
     has_offset: bool
+    is_large: bool = False
 
     def totals(self, beta: Floats, border: int) -> Totals:
         """One pass over all the blocks."""
@@ -214,4 +218,4 @@ class Packed(NamedTuple):
             columns, triangle = np.append(columns, len(self.max_abs_centred)), block_diag(triangle, 1.0)
         blocks = self.blocks.changed(lambda block: block.substituted(columns, triangle))
         max_abs_centred = blocks.reduce(lambda block: np.abs(block.tiles.x).max(axis=0).max(axis=1), np.maximum)
-        return Packed(blocks, max_abs_centred[:covariates], np.zeros(covariates), self.has_offset)
+        return Packed(blocks, max_abs_centred[:covariates], np.zeros(covariates), self.has_offset, self.is_large)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding
 from numba.core import caching, cgutils, event, serialize
 
 from clogit.progress import on_terminal
@@ -19,6 +20,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba's helpers for emitting LLVM, which the vector types need.
 unpack_tuple, pack_array, pack_struct = cgutils.unpack_tuple, cgutils.pack_array, cgutils.make_anonymous_struct
 declare_function, stack_slot, BYTE_POINTER = cgutils.get_or_insert_function, cgutils.alloca_once, cgutils.voidptr_t
+
+_FEATURES = (
+    binding.get_host_cpu_features().flatten() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+)
+HAS_AVX512 = "+avx512f" in _FEATURES
 
 _COMPILING = "compiling kernels for this machine, which takes some seconds. They are kept for later runs if possible."
 _NOT_KEPT = "the kernels cannot be kept. Set NUMBA_CACHE_DIR to a writable folder on a disk with free space."

@@ -9,6 +9,7 @@ import numpy as np
 
 from clogit.arrays import Floats, Ints
 from clogit.engine.blocks import Packed
+from clogit.engine.kernels.tiles import SCORE_ONLY
 
 
 class Evaluation(NamedTuple):
@@ -78,6 +79,13 @@ class PackedLikelihood:
         if not self._is_plain:
             score, information = score[self.free], information[self.free][:, self.free]
         return Evaluation(loglik, score, information)
+
+    def slope(self, theta: Floats) -> tuple[float, Floats]:
+        """The log-likelihood and the score, without the cost of the information."""
+        totals = self.packed.totals(self.coefficients(theta), SCORE_ONLY)
+        if self.on_pass is not None:
+            self.on_pass()
+        return totals.loglik, totals.score[self.free]
 
     def max_predictor_change(self, step: Floats) -> Floats:
         return self._max_abs_centred * np.abs(step)

@@ -19,6 +19,7 @@ from clogit.threads import map_in_order
 
 # Eight or more strata of a size share out as blocks. A piece, like a block, is about half a millisecond's work.
 _DOMINANT_SHARE, _SLABS_IN_PIECE, _MOST_PIECES = 0.125, 4096, 32
+_SEVERAL_COLUMNS, _MANY_VALUES = 4, 200_000  # with fewer, a pass costs much the same without the information
 _KINDS = {dtype: kind for kind, dtype in enumerate(COLUMN_DTYPES)}
 _Span: TypeAlias = tuple[Kernel, bool, int, int]  # a block's kernel, whether it is spread, and its range of tiles
 
@@ -67,7 +68,8 @@ def pack(problem: Problem, threads: int) -> Packed:
 
     blocks, extents = zip(*map_in_order(fill, list(_spans(plan, width, layout)), threads), strict=True)
     extent = reduce(np.maximum, extents)
-    return Packed(LocalBlocks(blocks, threads), extent[0, :covariates], extent[1, :covariates], width > covariates)
+    is_large = covariates >= _SEVERAL_COLUMNS and x.size >= _MANY_VALUES
+    return Packed(LocalBlocks(blocks, threads), *extent[:, :covariates], width > covariates, is_large)
 
 
 def _split_if_dominant(block: Block, share: float, threads: int) -> Block:

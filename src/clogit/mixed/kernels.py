@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from clogit.arrays import Floats, Ints
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.elementary import clipped_exp, log
-from clogit.engine.kernels.gram import add_multiple, four
-from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, maximum, splat, sqrt
+from clogit.engine.kernels.gram import Four, add_multiple
+from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, maximum, splat, sqrt, sum_of_lanes
 from clogit.engine.kernels.memory import Grid, grid
-from clogit.engine.kernels.tiles import PANEL, largest_across, sum_of_lanes
+from clogit.engine.kernels.tiles import largest_across
 
+PANEL = 4  # columns that are summed at once
 # Odds below exp(80) need no shift, and a product below 1e200 can take another stratum's total of them.
 _SAFE_EXPONENT, _SAFE_PRODUCT = 80.0, 1e200
 # A normal node z moves out to z (1.1 + 0.02 z^2), as posteriors have longer tails than their curvature suggests.
@@ -50,6 +51,11 @@ def _by_node(array: Any, group: int) -> Grid:
 @step
 def _panel(x: Floats, row: int, j: int) -> tuple[float, float, float, float]:
     return x[row, j], x[row, j + 1], x[row, j + 2], x[row, j + 3]
+
+
+@step
+def _four(values: Grid, row: int, j: int) -> Four:
+    return values[row, j], values[row, j + 1], values[row, j + 2], values[row, j + 3]
 
 
 @step
@@ -124,7 +130,7 @@ def lone_likelihoods(data: LoneStrata, first_group: int, points: Floats, memory:
                     for i in range(first, last):
                         sums = add_multiple(sums, odds[i - first] * data.x[i, j], _panel(data.x, i, other))
                     for s in range(end - begin):
-                        sums = add_multiple(sums, -data.weight[begin + s] * mean[s, j], four(mean, s, other))
+                        sums = add_multiple(sums, -data.weight[begin + s] * mean[s, j], _four(mean, s, other))
                     for k in range(min(PANEL, j + 1 - other)):
                         out[1 + p + j * (j + 1) // 2 + other + k, slab] = sums[k]
 

@@ -11,11 +11,11 @@ import numpy as np
 from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.blocks import Block, each_block
 from clogit.engine.kernels.lanes import LANES
-from clogit.engine.kernels.tiles import PANEL, aligned_slabs
+from clogit.engine.kernels.tiles import aligned_slabs
 from clogit.engine.packing import pack
 from clogit.engine.problem import Problem, Strata
 from clogit.families.logit.passes import SOFTMAX
-from clogit.mixed.kernels import LoneStrata, lone_likelihoods
+from clogit.mixed.kernels import PANEL, LoneStrata, lone_likelihoods
 from clogit.threads import map_in_order
 
 VALUE, SCORE, INFORMATION = range(3)

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine.jit import kernel
 from clogit.engine.kernels.gram import add_multiple
-from clogit.engine.kernels.lanes import LANES, splat
+from clogit.engine.kernels.lanes import LANES, splat, sum_of_lanes
 from clogit.engine.kernels.memory import grid
-from clogit.engine.kernels.tiles import sum_of_lanes
 from clogit.penalized.active_set import minimise_quadratic
 from clogit.penalized.wide import Along, WideLikelihood
 from clogit.solve.newton import FIRST_RADIUS, LOGLIK_ROUNDING, MAX_HALVINGS, SUFFICIENT_GAIN

@@ -16,7 +16,7 @@ MAX_HALVINGS = 60
 
 # Stop when the next step would move no predictor by this much. The information then has that relative accuracy, and
 # the estimate, which takes that last step, has its square.
-_SETTLED_CHANGE = 1e-8
+SETTLED_CHANGE = 1e-8
 # A far outlier can keep the stretch large for ever. The decrement is the squared step in standard errors.
 _SETTLED_DECREMENT = 1e-20
 _ROUNDING_DECREMENT = 1e-14  # below this, a decrement that has stopped falling is rounding error
@@ -26,7 +26,7 @@ FLAT = 1e-8
 _FLAT_DECREMENT = 1e-9  # about what the log-likelihood can still gain
 
 # A first step may change odds by exp(10). Unbounded, a rare exposure jumps to where the information underflows.
-FIRST_RADIUS, _RADIUS_GROWTH = 10.0, 4.0
+FIRST_RADIUS, RADIUS_GROWTH = 10.0, 4.0
 # On the likelihood's exponential tail Newton repeats one step, gaining a factor e each time. Then take several at once.
 _SAME_STEP, _STRIDE = 0.05, 6.0
 SUFFICIENT_GAIN = 1e-4  # Armijo's usual constant
@@ -91,7 +91,7 @@ def maximise(
         if not math.isfinite(decrement + at.loglik):
             break
         is_rounding = 0.9 * previous < decrement < _ROUNDING_DECREMENT
-        if change < _SETTLED_CHANGE or decrement < enough or is_rounding:
+        if change < SETTLED_CHANGE or decrement < enough or is_rounding:
             return _stop(theta, at, step, change, Outcome.CONVERGED)
         if stop_if_flat and decrement < flat_gain and decrement < FLAT * (step @ null_information @ step):
             return _stop(theta, at, step, change, Outcome.FLAT)
@@ -102,7 +102,7 @@ def maximise(
         if trial is None:
             break
         if fraction < 1:
-            radius = fraction * change * (_RADIUS_GROWTH if fraction == allowed else 1.0)
+            radius = fraction * change * (RADIUS_GROWTH if fraction == allowed else 1.0)
         taken = step if fraction == 1 else fraction * step
         if not objective.has_exact_curvature:
             correction = _secant_correction(correction, taken, at, trial)

@@ -12,6 +12,7 @@ from scipy.linalg import solve_triangular
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine import by_row
 from clogit.engine.problem import Problem
+from clogit.solve.approach import approach
 from clogit.solve.cone import TIE, Cone
 from clogit.solve.linalg import is_positive_definite
 from clogit.solve.newton import FLAT, Optimum, Outcome, maximise
@@ -63,6 +64,8 @@ def fit_model(
 ) -> PartialFit:
     """Maximise from beta = `start`, or from zero."""
     theta, at = (np.zeros(len(model.kept)), model.at_zero) if start is None else (model.theta(start), None)
+    if model.likelihood.packed.is_large and len(theta):
+        theta, at = approach(model.likelihood, theta, model.likelihood(theta) if at is None else at)
     optimum = maximise(
         model.likelihood, theta, model.null_information, at, stop_if_flat=stop_if_flat, flat_gain=math.inf
     )

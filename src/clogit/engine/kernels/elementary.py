@@ -3,7 +3,17 @@
 import math
 
 from clogit.engine.jit import step
-from clogit.engine.kernels.lanes import Lanes, binary_exponent, floor, maximum, minimum, polynomial, two_to_the, where
+from clogit.engine.kernels.lanes import (
+    Lanes,
+    binary_exponent,
+    floor,
+    maximum,
+    minimum,
+    multiply_add,
+    polynomial,
+    two_to_the,
+    where,
+)
 
 # Odds are never let below exp(-300): that is nothing beside 1, yet a product of two does not underflow.
 LOWEST_EXPONENT = -300.0
@@ -13,17 +23,18 @@ _LOG2_HIGH, _LOG2_LOW = 0.693145751953125, 1.4286068203094173e-06
 _LOG2_E, _ROOT_TWO = 1 / math.log(2), math.sqrt(2)
 
 # Taylor series, each cut where the next term is below 1e-17 over the range that it is used on.
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in reversed(range(14)))
-_ATANH_SERIES = tuple(1 / (2 * k + 1) for k in reversed(range(11)))
-_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11)))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(14))
+_ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(11))
+_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
 
 
 @step
 def clipped_exp(x: Lanes) -> Lanes:
-    """exp(max(x, LOWEST_EXPONENT)), for x <= 0."""
+    """exp(max(x, LOWEST_EXPONENT)), for x below 700."""
     x = maximum(x, LOWEST_EXPONENT)
-    doublings = floor(x * _LOG2_E + 0.5)
-    return polynomial(x - doublings * _LOG2_HIGH - doublings * _LOG2_LOW, _EXP_SERIES) * two_to_the(doublings)
+    doublings = floor(multiply_add(x, _LOG2_E, 0.5))
+    rest = multiply_add(doublings, -_LOG2_LOW, multiply_add(doublings, -_LOG2_HIGH, x))
+    return polynomial(rest, _EXP_SERIES) * two_to_the(doublings)
 
 
 @step

@@ -8,53 +8,84 @@ from typing import Any
 
 from clogit.arrays import Floats
 from clogit.engine.jit import step, subroutine
-from clogit.engine.kernels.lanes import LANES, Lanes, evens, lane, odds, splat
-from clogit.engine.kernels.memory import Grid
-from clogit.engine.kernels.tiles import PANEL, QUEUE_ROWS, Sink, Work, sum_of_lanes
+from clogit.engine.kernels.lanes import LANES, PARTS, Lanes, Part, lane, multiply_add, splat, splat_part, sum_of_lanes
+from clogit.engine.kernels.memory import Grid, in_parts
+from clogit.engine.kernels.tiles import QUEUE_ROWS, SCORE_ONLY, SQUARE, Sink, Work
 
+Three = tuple[Part, Part, Part]
+Square = tuple[Three, Three, Three]
 Four = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 @step
-def four(values: Grid, row: int, column: int) -> Four:
-    return values[row, column], values[row, column + 1], values[row, column + 2], values[row, column + 3]
+def add_multiple(sums: Four, factor: Any, row: Any) -> Four:
+    return (
+        multiply_add(factor, row[0], sums[0]),
+        multiply_add(factor, row[1], sums[1]),
+        multiply_add(factor, row[2], sums[2]),
+        multiply_add(factor, row[3], sums[3]),
+    )
 
 
 @step
-def add_multiple(sums: Four, factor: Any, row: Four) -> Four:
-    return sums[0] + factor * row[0], sums[1] + factor * row[1], sums[2] + factor * row[2], sums[3] + factor * row[3]
+def _three(parts: Grid, row: int, part: int) -> Three:
+    return parts[row, part], parts[row, PARTS + part], parts[row, 2 * PARTS + part]
 
 
 @step
-def _pair_sums(a: Lanes, b: Lanes) -> Lanes:
-    return evens(a, b) + odds(a, b)
+def _add_to_three(sums: Three, factor: Part, row: Three) -> Three:
+    return (
+        multiply_add(factor, row[0], sums[0]),
+        multiply_add(factor, row[1], sums[1]),
+        multiply_add(factor, row[2], sums[2]),
+    )
 
 
 @step
-def _eight_sums(a: Four, b: Four) -> Lanes:
-    """The sums over lanes of eight vectors, as one vector."""
-    first = _pair_sums(_pair_sums(a[0], a[1]), _pair_sums(a[2], a[3]))
-    return _pair_sums(first, _pair_sums(_pair_sums(b[0], b[1]), _pair_sums(b[2], b[3])))
+def _add_to_square(sums: Square, left: Grid, right: Grid, begin: int, end: int, part: int) -> Square:
+    """sums += left' right, over these rows and in one part of the lanes."""
+    first, second, third = sums
+    for row in range(begin, end):
+        factors, values = _three(left, row, part), _three(right, row, part)
+        first = _add_to_three(first, factors[0], values)
+        second = _add_to_three(second, factors[1], values)
+        third = _add_to_three(third, factors[2], values)
+    return first, second, third
 
 
 @subroutine
-def _multiply_out(queue: Grid, weight: Grid, rows: int, panels: int, border: int, gram: Grid) -> None:
-    """Add the lower triangle's squares that lie in the first `border` columns or on the diagonal."""
-    zero = splat(0.0)
-    for panel in range(panels):
-        place = 0
-        while place <= panel and PANEL * place < border + PANEL:
-            other = place if PANEL * place < border else panel
-            first = second = third = fourth = (zero, zero, zero, zero)
-            for row in range(rows):
-                left, right = four(queue, row, PANEL * panel), four(queue, row, PANEL * other)
-                first = add_multiple(first, weight[row] * left[0], right)
-                second = add_multiple(second, weight[row] * left[1], right)
-                third = add_multiple(third, weight[row] * left[2], right)
-                fourth = add_multiple(fourth, weight[row] * left[3], right)
-            gram[panel, 2 * place] += _eight_sums(first, second)
-            gram[panel, 2 * place + 1] += _eight_sums(third, fourth)
-            place += 1
+def add_products(total: Grid, left: Grid, right: Grid, height: int, width: int, begin: int, end: int) -> None:
+    """total += left' right in each lane, over these rows. The last squares run past `height` and `width`."""
+    for k in range(0, width, SQUARE):
+        out = in_parts(total, k)
+        for j in range(0, height, SQUARE):
+            for part in range(PARTS):
+                sums = (_three(out, j, part), _three(out, j + 1, part), _three(out, j + 2, part))
+                sums = _add_to_square(sums, in_parts(left, j), in_parts(right, k), begin, end, part)
+                for i in range(SQUARE):
+                    out[j + i, part], out[j + i, PARTS + part], out[j + i, 2 * PARTS + part] = sums[i]
+
+
+@subroutine
+def _multiply_out(queue: Grid, weight: Grid, weighted: Grid, rows: int, columns: int, border: int, gram: Grid) -> None:
+    """Add the queue to the information's first `border` rows, and to the rest of its diagonal."""
+    zero = splat_part(0.0)
+    for k in range(0, border, SQUARE):
+        for row in range(rows):
+            for i in range(SQUARE):
+                weighted[row, i] = weight[row] * queue[row, k + i]
+        for j in range(k, columns, SQUARE):
+            sums = ((zero, zero, zero), (zero, zero, zero), (zero, zero, zero))
+            for part in range(PARTS):
+                sums = _add_to_square(sums, in_parts(weighted, 0), in_parts(queue, j), 0, rows, part)
+            for i in range(SQUARE):
+                for other in range(SQUARE):
+                    gram[1 + k + i, j + other] += sum_of_lanes(sums[i][other])
+    for j in range(border, columns):
+        squares = splat(0.0)
+        for row in range(rows):
+            squares = multiply_add(weight[row] * queue[row, j], queue[row, j], squares)
+        gram[0, j] += sum_of_lanes(squares)
 
 
 @subroutine
@@ -98,19 +129,11 @@ def make_room(work: Work, queued: int, wanted: int, sink: Sink | None) -> int:
     if queued + wanted <= QUEUE_ROWS:
         return queued
     if sink is None:  # decided at compilation
-        _multiply_out(work.queue, work.queue_weight, queued, work.panels, work.border, work.gram)
+        if work.border > SCORE_ONLY:
+            _multiply_out(work.queue, work.queue_weight, work.weighted, queued, work.columns, work.border, work.gram)
     else:
         _hand_over(work.queue, work.queue_weight, queued, sink)
     return 0
-
-
-@step
-def _entry(work: Work, j: int, k: int) -> float:
-    """The information at k <= j."""
-    place = min(k // PANEL, (work.border + PANEL - 1) // PANEL)
-    within = PANEL * (j % PANEL) + k % PANEL
-    entry: float = lane(work.gram[j // PANEL, 2 * place + within // LANES], within % LANES)
-    return entry
 
 
 @step
@@ -121,10 +144,11 @@ def write_totals(work: Work, queued: int, loglik: Lanes, totals: Floats) -> None
     totals[0] = sum_of_lanes(loglik)
     for j in range(p):
         totals[1 + j] = sum_of_lanes(work.score[j])
-        totals[1 + p + j] = _entry(work, j, j)
+    for j in range(p if work.border > SCORE_ONLY else 0):
+        totals[1 + p + j] = work.gram[1 + j if j < work.border else 0, j]
     for k in range(work.border):
         for j in range(p):
-            totals[1 + (2 + k) * p + j] = _entry(work, max(j, k), min(j, k))
+            totals[1 + (2 + k) * p + j] = work.gram[1 + min(j, k), max(j, k)]
 
 
 @step
@@ -134,7 +158,7 @@ def quadratic_form(work: Work, a: Floats) -> Lanes:
     for j in range(work.columns):
         half = 0.5 * a[j, j] * work.queue[0, j]
         for k in range(j):
-            half += a[j, k] * work.queue[0, k]
+            half = multiply_add(a[j, k], work.queue[0, k], half)
         total += half * work.queue[0, j]
     return 2 * total
 

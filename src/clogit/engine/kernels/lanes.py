@@ -16,15 +16,19 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from clogit.engine.jit import declare_function, pack_array, unpack_tuple
+from clogit.engine.jit import HAS_AVX512, declare_function, pack_array, unpack_tuple
 
 LANES = 8
+# A matrix product keeps nine sums at hand. AVX2 has room for that many only if each is half of a `Lanes`.
+PARTS = 1 if HAS_AVX512 else 2
 
 Lanes: TypeAlias = Any
 ComplexLanes: TypeAlias = Any
+Part: TypeAlias = Any  # the lanes that fill one register
 Emitter: TypeAlias = Callable[..., Any]
 
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_PART = ir.VectorType(ir.DoubleType(), LANES // PARTS)
 _BITS = ir.VectorType(ir.IntType(64), LANES)
 _COMPLEX = ir.ArrayType(VECTOR, 2)
 _FUSED = ("contract",)
@@ -34,13 +38,13 @@ class LanesType(types.Type):  # type: ignore[misc]
     """Numba's name for a real, complex or boolean vector."""
 
 
-REAL, COMPLEX, MASK = LanesType("Lanes"), LanesType("ComplexLanes"), LanesType("Mask")
+REAL, COMPLEX, MASK, PART = map(LanesType, ("Lanes", "ComplexLanes", "Mask", "Part"))
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: LanesType) -> None:
-        storage = {REAL: VECTOR, COMPLEX: _COMPLEX, MASK: ir.VectorType(ir.IntType(1), LANES)}
+        storage = {REAL: VECTOR, COMPLEX: _COMPLEX, MASK: ir.VectorType(ir.IntType(1), LANES), PART: _PART}
         super().__init__(manager, kind, storage[kind])
 
 
@@ -49,12 +53,13 @@ def _constant(value: float, kind: Any = VECTOR) -> Any:
 
 
 def _shuffle(builder: Any, a: Any, b: Any, picks: Any) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(picks)))
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), list(picks)))
 
 
 def _llvm(builder: Any, name: str, *operands: Any) -> Any:
-    kind = ir.FunctionType(VECTOR, [VECTOR] * len(operands))
-    return builder.call(declare_function(builder.module, kind, f"llvm.{name}.v{LANES}f64"), operands)
+    vector = operands[0].type
+    kind = ir.FunctionType(vector, [vector] * len(operands))
+    return builder.call(declare_function(builder.module, kind, f"llvm.{name}.v{vector.count}f64"), operands)
 
 
 def _broadcast(builder: Any, scalar: Any) -> Any:
@@ -129,12 +134,16 @@ def floor(builder: Any, a: Any) -> Any:
 
 @_primitive(REAL)
 def polynomial(builder: Any, x: Any, coefficients: Any) -> Any:
-    """Horner's rule on a tuple of coefficients, highest power first."""
-    total = None
-    for scalar in unpack_tuple(builder, coefficients):
-        term = _broadcast(builder, scalar)
-        total = term if total is None else builder.fadd(builder.fmul(total, x, flags=_FUSED), term, flags=_FUSED)
-    return total
+    """Of a tuple of coefficients, lowest power first.
+
+    Estrin's scheme lets the multiplications overlap. The first two terms carry the accuracy, and go by Horner's rule.
+    """
+    first, second, *terms = (_broadcast(builder, scalar) for scalar in unpack_tuple(builder, coefficients))
+    power = x
+    while len(terms) > 1:
+        pairs = [_multiply_add(builder, high, power, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms, power = pairs + terms[2 * len(pairs) :], builder.fmul(power, power)
+    return _multiply_add(builder, _multiply_add(builder, terms[0], x, second), x, first)
 
 
 # Adding 2^52 moves a small whole number into the low bits of a float, and back, with no integer conversion.
@@ -166,6 +175,19 @@ def evens(builder: Any, a: Any, b: Any) -> Any:
 def odds(builder: Any, a: Any, b: Any) -> Any:
     """Lanes 1, 3, 5, 7 of `a`, then of `b`."""
     return _shuffle(builder, a, b, range(1, 2 * LANES, 2))
+
+
+@_primitive(PART)
+def splat_part(builder: Any, scalar: Any) -> Any:
+    return _shuffle(builder, scalar, scalar, range(_PART.count))
+
+
+@_primitive(types.float64)
+def sum_of_lanes(builder: Any, vector: Any) -> Any:
+    """The upper half is added to the lower, until one number is left."""
+    while (half := vector.type.count // 2) > 0:
+        vector = builder.fadd(*(_shuffle(builder, vector, vector, range(k, k + half)) for k in (0, half)))
+    return builder.extract_element(vector, ir.IntType(32)(0))
 
 
 @_primitive(types.boolean)
@@ -220,8 +242,26 @@ def _multiply(builder: Any, a: Any, b: Any) -> Any:
     if VECTOR in (a.type, b.type):
         scale, z = (a, b) if a.type == VECTOR else (b, a)
         return pack_complex(builder, *(_multiply(builder, scale, part) for part in _parts(builder, z)))
-    (rr, ri), (ir_, ii) = ([_multiply(builder, u, v) for v in _parts(builder, b)] for u in _parts(builder, a))
-    return pack_complex(builder, _subtract(builder, rr, ii), _add(builder, ri, ir_))
+    return _multiply_add(builder, a, b, None)
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    if _COMPLEX not in (a.type, b.type):
+        return _llvm(builder, "fmuladd", a, b, c)
+    if a.type != b.type:
+        scale, z = (a, b) if a.type == VECTOR else (b, a)
+        pairs = zip(_parts(builder, z), _parts(builder, c), strict=True)
+        return pack_complex(builder, *(_multiply_add(builder, scale, *pair) for pair in pairs))
+    (along, across), (re, im) = _parts(builder, a), _parts(builder, b)
+    first = _multiply(builder, along, b) if c is None else _multiply_add(builder, along, b, c)
+    return _multiply_add(builder, across, pack_complex(builder, builder.fneg(im), re), first)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a b + c, with one rounding."""
+    result = PART if c == PART else COMPLEX if COMPLEX in (a, b) else REAL
+    return result(a, b, c), _generator(_multiply_add)
 
 
 def _define_operator(functions: Any, emit: Emitter, result: Any = None, *, takes_complex: bool = False) -> None:

@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from clogit.engine.jit import BYTE_POINTER, declare_function, pack_struct, stack_slot, unpack_tuple
-from clogit.engine.kernels.lanes import COMPLEX, LANES, REAL, VECTOR, LanesType, pack_complex
+from clogit.engine.kernels.lanes import COMPLEX, LANES, PART, PARTS, REAL, VECTOR, pack_complex
 
 Grid: TypeAlias = Any
 
@@ -24,9 +24,9 @@ _COLUMN_SCALARS = (ir.DoubleType(), ir.IntType(8), _WORD, ir.FloatType(), ir.Int
 
 
 class GridType(types.Type):  # type: ignore[misc]
-    """`grid[i, j]` and `grid[i]`, which is `grid[i, 0]`, are vectors of type `element`, stored as `scalar`."""
+    """`grid[i, j]` and `grid[i]`, which is `grid[i, 0]`, are of type `element`, stored as `scalar`."""
 
-    def __init__(self, element: LanesType, scalar: Any) -> None:
+    def __init__(self, element: Any, scalar: Any) -> None:
         self.element, self.scalar = element, scalar
         super().__init__(f"Grid({element}, {scalar})")
 
@@ -37,7 +37,7 @@ class _GridModel(models.StructModel):  # type: ignore[misc]
         super().__init__(manager, kind, [("data", types.CPointer(kind.scalar)), ("width", types.intp)])
 
 
-def _grid_maker(element: LanesType) -> Any:
+def _grid_maker(element: Any) -> Any:
     def typer(_: Any, array: Any, start: Any, width: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             data = context.make_array(array)(context, builder, args[0]).data
@@ -51,7 +51,20 @@ def _grid_maker(element: LanesType) -> Any:
 
 
 # grid(array, start, width): the array's numbers in eights, from eight number `start` on, `width` elements to a row.
-grid, complex_grid = _grid_maker(REAL), _grid_maker(COMPLEX)
+grid, complex_grid, number_grid = map(_grid_maker, (REAL, COMPLEX, types.float64))
+_NUMBERS = {REAL: LANES, COMPLEX: 2 * LANES, PART: LANES // PARTS, types.float64: 1}  # in an element
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def in_parts(_: Any, whole: Any, column: Any) -> Any:
+    """A grid of `Part`, which starts at `column` of real lanes. A complex column counts as two."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, width = (builder.extract_value(args[0], field) for field in range(2))
+        first = builder.gep(data, [builder.mul(args[1], _WORD(LANES))])
+        return pack_struct(builder, [first, builder.mul(width, _WORD(_NUMBERS[whole.element] // _NUMBERS[PART]))])
+
+    return GridType(PART, whole.scalar)(whole, types.intp), generate
 
 
 def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
@@ -63,17 +76,18 @@ def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[An
     else:
         row, column = context.cast(builder, args[1], index_kind, types.intp), _WORD(0)
     data, width = (builder.extract_value(args[0], field) for field in range(2))
-    parts = 2 if kind.element == COMPLEX else 1
-    first = builder.mul(builder.add(builder.mul(row, width), column), _WORD(parts * LANES))
-    stored = ir.VectorType(context.get_data_type(kind.scalar), LANES).as_pointer()
-    starts = (builder.add(first, _WORD(part * LANES)) for part in range(parts))
+    numbers, scalar = _NUMBERS[kind.element], context.get_data_type(kind.scalar)
+    first = builder.mul(builder.add(builder.mul(row, width), column), _WORD(numbers))
+    stored = (ir.VectorType(scalar, min(numbers, LANES)) if numbers > 1 else scalar).as_pointer()
+    starts = (builder.add(first, _WORD(part)) for part in range(0, numbers, LANES))
     return [builder.bitcast(builder.gep(data, [start]), stored) for start in starts]
 
 
 def _as_floats(builder: Any, vector: Any) -> Any:
-    if isinstance(vector.type.element, ir.IntType):
+    scalar = getattr(vector.type, "element", vector.type)
+    if isinstance(scalar, ir.IntType):
         return builder.sitofp(vector, VECTOR)
-    return vector if vector.type == VECTOR else builder.fpext(vector, VECTOR)
+    return vector if scalar == ir.DoubleType() else builder.fpext(vector, VECTOR)
 
 
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -93,7 +107,7 @@ type_callable(operator.setitem)(
     lambda _: lambda grid, index, value: types.none if isinstance(grid, GridType) and value == grid.element else None
 )
 lower_builtin(operator.getitem, GridType, types.Any)(_load)
-lower_builtin(operator.setitem, GridType, types.Any, LanesType)(_store)
+lower_builtin(operator.setitem, GridType, types.Any, types.Any)(_store)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.jit import step
-from clogit.engine.kernels.lanes import LANES, Lanes, evens, lane, maximum, odds, splat
-from clogit.engine.kernels.memory import Grid, complex_grid, grid
+from clogit.engine.kernels.lanes import LANES, Lanes, evens, maximum, multiply_add, odds, splat
+from clogit.engine.kernels.memory import Grid, complex_grid, grid, number_grid, prefetch
 
 MAX_NODES = 36  # the contour needs at most about 30, near a variance of 22
-QUEUE_ROWS = 40  # with ten columns the queue then stays in the first-level cache
+_NODE_WIDTH = MAX_NODES + 1  # odd, like every width, so that a column's entries fall in different cache sets
+QUEUE_ROWS = 32  # with ten columns the queue then stays in the first-level cache
 LEAD = 16  # slabs by which prefetching runs ahead, about the time that memory takes to answer
 _CACHED_VECTORS = 4096  # a quarter of a usual second-level cache
-PANEL = 4  # columns that the matrix products handle at once
+SQUARE = 3  # the matrix products fill squares of this side
+SCORE_ONLY = -1  # as a pass's `border`: none of the information is wanted, not even its diagonal
 
 
 class Tiles(NamedTuple):
@@ -81,7 +83,6 @@ class Work(NamedTuple):
     spread: bool
     share: float  # of a stratum, that one lane carries
     columns: int
-    panels: int
     eta: Grid  # by row
     flip: Grid  # by row: the chance of the outcome that was not observed
     stay: Grid  # by row: 1 - flip
@@ -90,13 +91,14 @@ class Work(NamedTuple):
     mean: Grid  # by column
     queue: Grid  # (QUEUE_ROWS, columns): rows waiting to enter the information
     queue_weight: Grid
+    weighted: Grid  # (QUEUE_ROWS, SQUARE): some of the queue's columns, times its weights
     node: Grid  # by node, complex: z - 1
     node_weight: Grid  # by node, complex: c
     factor: Grid  # by node, complex: a part of c on its way to being raised to a power
-    deviation: Grid  # (nodes, QUEUE_ROWS), complex: r D
-    total: Grid  # (nodes, columns), complex: U
+    deviation: Grid  # (QUEUE_ROWS, nodes), complex: r D
+    total: Grid  # (columns, nodes), complex: U
     border: int  # leading columns of the information that are wanted
-    gram: Grid  # the information so far, in 4 x 4 squares
+    gram: Grid  # numbers, not lanes: the information's diagonal, then the upper triangle of its first `border` rows
 
 
 def aligned_slabs(slabs: int, columns: int) -> Floats:
@@ -109,10 +111,11 @@ def aligned_slabs(slabs: int, columns: int) -> Floats:
 
 def private_vectors(columns: int, border: int) -> int:
     """The size of a `Work`'s scratch, apart from its rows'."""
-    panels = (columns + PANEL - 1) // PANEL
-    by_column = (3 + QUEUE_ROWS + 2 * MAX_NODES) * (panels * PANEL + 1)
-    by_node = 2 * MAX_NODES * (3 + QUEUE_ROWS)
-    return by_column + QUEUE_ROWS + by_node + 2 * panels * ((border + PANEL - 1) // PANEL + 1)
+    width = (columns + SQUARE) | 1
+    by_column, by_node = 3 + QUEUE_ROWS + 2 * _NODE_WIDTH, 2 * (3 + QUEUE_ROWS)
+    return (
+        by_column * width + by_node * _NODE_WIDTH + (1 + SQUARE) * QUEUE_ROWS + (border + SQUARE) * width // LANES + 1
+    )
 
 
 _private_vectors, _cached_private_vectors = step(private_vectors), lru_cache(maxsize=64)(private_vectors)
@@ -128,15 +131,14 @@ def open_work(tiles: Tiles, memory: Any, border: int, piece: int) -> Work:
     """Carve `memory`. The pieces of a split stratum share the scratch by row, and each has its own of the rest."""
     memory = memory[(-(memory.ctypes.data // 8)) % LANES :]  # so that no vector straddles a cache line
     columns = tiles.x.shape[1]
-    panels = (columns + PANEL - 1) // PANEL
-    width = panels * PANEL + 1  # odd, so that a column's entries fall in different cache sets
+    width = (columns + SQUARE) | 1  # with room for the last square
     by_column = 3 * tiles.depth + piece * _private_vectors(columns, border)
     queue = by_column + 3 * width
     queue_weight = queue + QUEUE_ROWS * width
-    node = queue_weight + QUEUE_ROWS
-    deviation = node + 6 * MAX_NODES
-    total = deviation + 2 * MAX_NODES * QUEUE_ROWS
-    gram = total + 2 * MAX_NODES * width
+    node = queue_weight + (1 + SQUARE) * QUEUE_ROWS
+    deviation = node + 6 * _NODE_WIDTH
+    total = deviation + 2 * _NODE_WIDTH * QUEUE_ROWS
+    gram = total + 2 * _NODE_WIDTH * width
     return Work(
         grid(tiles.x, 0, columns),
         grid(tiles.sign, 0, 1),
@@ -147,7 +149,6 @@ def open_work(tiles: Tiles, memory: Any, border: int, piece: int) -> Work:
         tiles.spread,
         1 / LANES if tiles.spread else 1.0,
         columns,
-        panels,
         grid(memory, 0, 3),
         grid(memory, 1, 3),
         grid(memory, 2, 3),
@@ -156,33 +157,28 @@ def open_work(tiles: Tiles, memory: Any, border: int, piece: int) -> Work:
         grid(memory, by_column + 2, 3),
         grid(memory, queue, width),
         grid(memory, queue_weight, 1),
+        grid(memory, queue_weight + QUEUE_ROWS, SQUARE),
         complex_grid(memory, node, 3),
         complex_grid(memory, node + 2, 3),
         complex_grid(memory, node + 4, 3),
-        complex_grid(memory, deviation, QUEUE_ROWS),
-        complex_grid(memory, total, width),
+        complex_grid(memory, deviation, _NODE_WIDTH),
+        complex_grid(memory, total, _NODE_WIDTH),
         border,
-        grid(memory, gram, _gram_width(border)),
+        number_grid(memory, gram, width),
     )
-
-
-@step
-def _gram_width(border: int) -> int:
-    """Two vectors for each square of the border, and for the one on the diagonal."""
-    return 2 * ((border + PANEL - 1) // PANEL + 1)
 
 
 @step
 def clear_sums(work: Work) -> None:
     """Zero the score, the information, and the queue's columns past the last."""
-    zero = splat(0.0)
     for j in range(work.columns):
-        work.score[j] = zero
-    for j in range(work.columns, PANEL * work.panels):
-        for row in range(QUEUE_ROWS):
-            work.queue[row, j] = zero
-    for k in range(work.panels * _gram_width(work.border)):
-        work.gram[0, k] = zero
+        work.score[j] = splat(0.0)
+    for row in range(QUEUE_ROWS):
+        for j in range(work.columns, work.columns + SQUARE):
+            work.queue[row, j] = splat(0.0)
+    for k in range(work.border + SQUARE):
+        for j in range(work.columns + SQUARE):
+            work.gram[k, j] = 0.0
 
 
 @step
@@ -201,10 +197,21 @@ def slabs_ahead(work: Work, depth: int) -> int:
 
 @step
 def predictor(work: Work, slab: int, beta: Floats) -> Lanes:
-    eta = splat(0.0)
+    """x'beta, in two sums so that neither waits for the other."""
+    last = work.columns - 1
+    even, odd = work.x[slab, last] * beta[last] if work.columns % 2 else splat(0.0), splat(0.0)
+    for j in range(0, last, 2):
+        even = multiply_add(work.x[slab, j], beta[j], even)
+        odd = multiply_add(work.x[slab, j + 1], beta[j + 1], odd)
+    return even + odd
+
+
+@step
+def add_to_score(work: Work, slab: int, factor: Lanes, ahead: int) -> None:
+    """Add `factor` times a slab's rows."""
     for j in range(work.columns):
-        eta += work.x[slab, j] * beta[j]
-    return eta
+        prefetch(work.x, (slab + ahead, j))
+        work.score[j] = multiply_add(factor, work.x[slab, j], work.score[j])
 
 
 @step
@@ -222,9 +229,3 @@ def largest_across(values: Lanes, spread: bool) -> Lanes:
         for _ in range(3):
             values = maximum(evens(values, values), odds(values, values))
     return values
-
-
-@step
-def sum_of_lanes(values: Lanes) -> float:
-    total: float = lane(across(values, True), 0)
-    return total

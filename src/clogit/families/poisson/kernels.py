@@ -9,7 +9,7 @@ from clogit.arrays import Codes, Floats
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.elementary import clipped_exp, log
 from clogit.engine.kernels.gram import add_to_cumulant, end_tile, make_room, quadratic_form, write_totals
-from clogit.engine.kernels.lanes import Lanes, maximum, splat, where
+from clogit.engine.kernels.lanes import Lanes, maximum, splat, sum_of_lanes, where
 from clogit.engine.kernels.memory import grid, prefetch
 from clogit.engine.kernels.tiles import (
     Sink,
@@ -21,7 +21,6 @@ from clogit.engine.kernels.tiles import (
     open_work,
     predictor,
     slabs_ahead,
-    sum_of_lanes,
 )
 
 

@@ -9,12 +9,13 @@ stages that join the pieces, in a fixed order.
 from clogit.arrays import Floats, Ints
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.elementary import log
-from clogit.engine.kernels.gram import add_multiple, end_tile, four, make_room, write_totals
-from clogit.engine.kernels.lanes import Lanes, complex_lanes, imag, maximum, real, splat, sqrt, where
+from clogit.engine.kernels.gram import add_products, end_tile, make_room, write_totals
+from clogit.engine.kernels.lanes import Lanes, complex_lanes, imag, maximum, multiply_add, real, splat, sqrt, where
 from clogit.engine.kernels.memory import grid, prefetch
 from clogit.engine.kernels.tiles import (
-    PANEL,
     QUEUE_ROWS,
+    SCORE_ONLY,
+    SQUARE,
     Sink,
     Tiles,
     Work,
@@ -41,9 +42,19 @@ _TINY = 1e-100  # keeps the root of a zero weight defined
 
 @step
 def clear_node_totals(work: Work, nodes: int) -> None:
+    for j in range(work.columns + SQUARE):
+        for m in range(nodes + 1):
+            work.total[j, m] = complex_lanes(0.0, 0.0)
+
+
+@step
+def row_residual(work: Work, first: int, i: int, nodes: int) -> Lanes:
+    """Row i's residual, (12)."""
+    sign = work.sign[first + i]
+    variance, lean, shift = work.flip[i] * work.stay[i], sign * (work.stay[i] - work.flip[i]), splat(0.0)
     for m in range(nodes):
-        for j in range(PANEL * work.panels):
-            work.total[m, j] = complex_lanes(0.0, 0.0)
+        shift += real(work.node_weight[m] * deviation(variance, lean, work.node[m]))
+    return -count_at(work, first + i) * (sign * work.flip[i] + shift)
 
 
 @step
@@ -57,7 +68,8 @@ def row_moments(work: Work, first: int, i: int, nodes: int, row: int) -> tuple[L
         weighted = work.node_weight[m] * d
         shift += real(weighted)
         square += real(weighted * d)
-        work.deviation[m, row] = count * d
+        work.deviation[row, m] = count * d
+    work.deviation[row, nodes] = complex_lanes(0.0, 0.0)
     for j in range(work.columns):
         work.queue[row, j] = work.x[first + i, j] - work.centre[j]
     return -count * (sign * work.flip[i] + shift), count * (variance + lean * shift - square)
@@ -66,12 +78,7 @@ def row_moments(work: Work, first: int, i: int, nodes: int, row: int) -> tuple[L
 @step
 def add_node_totals(work: Work, nodes: int, begin: int, end: int) -> None:
     """U += r D x over a run of queue rows."""
-    for m in range(nodes):
-        for j in range(0, work.columns, PANEL):
-            sums = four(work.total, m, j)
-            for row in range(begin, end):
-                sums = add_multiple(sums, work.deviation[m, row], four(work.queue, row, j))
-            work.total[m, j], work.total[m, j + 1], work.total[m, j + 2], work.total[m, j + 3] = sums
+    add_products(work.total, work.queue, work.deviation, work.columns, 2 * nodes, begin, end)
 
 
 @step
@@ -82,22 +89,32 @@ def add_moments(
     end: int,
     nodes: int,
     weight: Lanes,
+    information_weight: Lanes,
     queued: int,
     by_row: Floats,
     sink: Sink | None,
 ) -> int:
     """Add the rows to the score and the queue, and start U with them. Returns the queue's length."""
     ahead = slabs_ahead(work, end - begin)
+    if work.border == SCORE_ONLY:
+        for i in range(begin, end):
+            residual = row_residual(work, first, i, nodes)
+            for j in range(work.columns):
+                prefetch(work.x, (first + i + ahead, j))
+                work.score[j] = multiply_add(weight * residual, work.x[first + i, j] - work.centre[j], work.score[j])
+            if len(by_row):
+                grid(by_row, 0, 1)[first + i] = residual
+        return queued
     clear_node_totals(work, nodes)
     for run in range(begin, end, QUEUE_ROWS):
         rows = min(QUEUE_ROWS, end - run)
         queued = make_room(work, queued, rows, sink)
         for k in range(rows):
             residual, curvature = row_moments(work, first, run + k, nodes, queued + k)
-            work.queue_weight[queued + k] = weight * curvature
+            work.queue_weight[queued + k] = information_weight * curvature
             for j in range(work.columns):
                 prefetch(work.x, (first + run + k + ahead, j))
-                work.score[j] += weight * residual * work.queue[queued + k, j]
+                work.score[j] = multiply_add(weight * residual, work.queue[queued + k, j], work.score[j])
             if len(by_row):
                 grid(by_row, 0, 1)[first + run + k] = residual
         add_node_totals(work, nodes, queued, queued + rows)
@@ -112,16 +129,16 @@ def finish_node_totals(work: Work, nodes: int) -> None:
         mean = splat(0.0)
         for m in range(nodes):
             if work.spread:
-                part = work.total[m, j]
-                work.total[m, j] = complex_lanes(across(real(part), True), across(imag(part), True))
-            mean += real(work.node_weight[m] * work.total[m, j])
+                part = work.total[j, m]
+                work.total[j, m] = complex_lanes(across(real(part), True), across(imag(part), True))
+            mean += real(work.node_weight[m] * work.total[j, m])
         work.mean[j] = mean
 
 
 @step
 def add_node_covariance(work: Work, nodes: int, weight: Lanes, queued: int, sink: Sink | None) -> int:
     """The low-rank term of (13), as real outer products: with s^2 = c, Re(c U U') = Re(sU) Re(sU)' - Im(sU) Im(sU)'."""
-    if nodes == 0:
+    if nodes == 0 or work.border == SCORE_ONLY:
         return queued
     finish_node_totals(work, nodes)
     weight *= work.share
@@ -133,7 +150,7 @@ def add_node_covariance(work: Work, nodes: int, weight: Lanes, queued: int, sink
         work.queue_weight[queued] = weight / (2 * real(root))
         work.queue_weight[queued + 1] = -work.queue_weight[queued]
         for j in range(work.columns):
-            rotated = root * work.total[m, j]
+            rotated = root * work.total[j, m]
             work.queue[queued, j], work.queue[queued + 1, j] = real(rotated), imag(rotated)
         queued += 2
     queued = make_room(work, queued, 1, sink)
@@ -158,15 +175,19 @@ def contour_pass(
     """As `softmax_pass`. Also fills `intercepts`, unless it is empty, with the saddle points."""
     work = open_work(tiles, memory, border, 0)
     clear_sums(work)
-    loglik, queued = splat(0.0), 0
+    loglik, queued, is_null = splat(0.0), 0, True
+    for j in range(work.columns):
+        is_null &= beta[j] == 0
     for tile in range(len(tiles.weight)):
         first, depth, weight = tiles.start[tile], tiles.start[tile + 1] - tiles.start[tile], work.weight[tile]
         contour = lay_contour(work, first, depth, beta, conditional)
-        nodes = contour.nodes
+        nodes, inflated = contour.nodes, weight
+        if conditional and is_null:  # rows that all have one chance are drawn without replacement, and W = 0
+            nodes, inflated = 0, weight * contour.members / (contour.members - 1)
         loglik += weight * contour.loglik
         if len(intercepts):
             grid(intercepts, 0, 1)[tile] = contour.tau
-        queued = add_moments(work, first, 0, depth, nodes, weight, queued, by_row, sink)
+        queued = add_moments(work, first, 0, depth, nodes, weight, inflated, queued, by_row, sink)
         queued = add_node_covariance(work, nodes, weight, queued, sink)
         queued = end_tile(work, queued, sink)
     write_totals(work, queued, loglik, totals)
@@ -209,7 +230,7 @@ def split_stage(
         saddle = find_saddle(work, 0, tiles.depth, conditional)
         state[TAU], state[_VARIANCE], state[_PERIOD] = saddle.tau, saddle.variance, choose_period(saddle, conditional)
         for other in range(pieces):
-            carried[_NODES, 0] = place_nodes(open_work(tiles, memory, border, other), state[_PERIOD], saddle.variance)
+            carried[_NODES, 0] = place_nodes(open_work(tiles, memory, border, other), state[_PERIOD], saddle)
     elif stage == PRODUCTS:
         state[SHARED_VALUES + piece] = add_rows(work, 0, begin, end, state[TAU], state[_VARIANCE], nodes)
     elif stage == WEIGHTS:
@@ -227,13 +248,13 @@ def split_stage(
         for m in range(nodes if piece else 0):
             work.node_weight[m] = joined.node_weight[m]
         clear_sums(work)
-        queued = add_moments(work, 0, begin, end, nodes, weight, 0, by_row, None)
+        queued = add_moments(work, 0, begin, end, nodes, weight, weight, 0, by_row, None)
         write_totals(work, queued, weight * state[SHARED_VALUES + piece], totals[piece])
     else:
         for other in range(1, pieces):
             part = open_work(tiles, memory, border, other)
             for m in range(nodes):
                 for j in range(work.columns):
-                    work.total[m, j] += part.total[m, j]
+                    work.total[j, m] += part.total[j, m]
         clear_sums(work)
         write_totals(work, add_node_covariance(work, nodes, weight, 0, None), splat(0.0), totals[pieces])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from clogit.arrays import Floats
 from clogit.engine.jit import step
-from clogit.engine.kernels.elementary import expit_pair, log, log1p, log_stay, sine
+from clogit.engine.kernels.elementary import clipped_exp, expit_pair, log, log1p, sine
 from clogit.engine.kernels.lanes import (
     ComplexLanes,
     Lanes,
@@ -21,6 +21,7 @@ from clogit.engine.kernels.lanes import (
     imag,
     maximum,
     minimum,
+    multiply_add,
     odds,
     real,
     splat,
@@ -109,6 +110,7 @@ def _expected_flips(work: Work, first: int, depth: int, tau: Lanes) -> tuple[Lan
 
 NEGLIGIBLE = 39.0  # exp(-39) is about 1e-17
 _FAR = NEGLIGIBLE + 5  # the margin covers the moments, which grow with distance along the contour
+_ROWS_TO_A_LOG = 512  # rows with equal counts share one. Each at most halves a product, which must not underflow
 _SMALL_STRATUM = 12  # up to here Bennett's bound seldom beats the exact period, and is not worth computing
 
 
@@ -117,6 +119,7 @@ class Contour(NamedTuple):
     tau: Lanes
     loglik: Lanes  # each lane's part of (6)
     axis_weight: Lanes  # of the node z = 1
+    members: Lanes
 
 
 @step
@@ -141,7 +144,7 @@ def choose_period(saddle: Saddle, conditional: bool) -> Lanes:
 @step
 def times(a: ComplexLanes, b: ComplexLanes) -> ComplexLanes:
     """(1 + a)(1 + b) - 1. Factors are held less one, or a large count would magnify their rounding."""
-    return a + b + a * b
+    return multiply_add(a, b, a + b)
 
 
 @step
@@ -165,15 +168,18 @@ def _product_across(factor: ComplexLanes) -> ComplexLanes:
 
 
 @step
-def place_nodes(work: Work, period: Lanes, variance: Lanes) -> int:
+def place_nodes(work: Work, period: Lanes, saddle: Saddle) -> int:
     """Fill `work.node` with z - 1, which is 0 in a lane that does not need the node. Returns their number."""
-    spacing = math.pi / period
+    spacing, members = math.pi / period, saddle.cases + saddle.controls
+    # (10), with two rows left out for the second moments. Past a million rows it no longer changes, but for rounding.
+    rows = minimum(members, 1e6)
+    furthest = rows * (1 - clipped_exp(-2 * _FAR / maximum(rows - 2, 1.0))) / (2 * saddle.variance)
     nodes = 0
     while nodes < MAX_NODES - 1:  # one place is kept for the node on the axis
         half_angle = minimum((nodes + 1) * spacing, math.pi / 2)
         half_sine = sine(half_angle)
         versine = 2 * half_sine * half_sine  # 1 - cos, without cancellation
-        needed = (period > 2 * (nodes + 1)) & (variance * versine < _FAR)
+        needed = (period > 2 * (nodes + 1)) & (versine < furthest)
         if not any_lane(needed):
             break
         height = 2 * half_sine * sine(math.pi / 2 - half_angle)
@@ -229,13 +235,22 @@ def add_rows(work: Work, first: int, begin: int, end: int, tau: Lanes, variance:
     loglik, scale = splat(0.0), 1 / variance
     for j in range(work.columns):
         work.centre[j] = splat(0.0)
-    for i in range(begin, end):
-        count, flip, stay = count_at(work, first + i), work.flip[i], work.stay[i]
-        loglik += count * log_stay(work.sign[first + i] * (work.eta[i] + tau), flip, stay)
-        for j in range(work.columns):
-            prefetch(work.x, (first + i + LEAD, j))
-            work.centre[j] += count * flip * stay * scale * work.x[first + i, j]
-        _multiply_in(work, first + i, flip, nodes)
+    run = 1 if work.has_counts else _ROWS_TO_A_LOG
+    for start in range(begin, end, run):
+        usual, unusual, against = splat(1.0), splat(0.0), splat(0.0)
+        for i in range(start, min(start + run, end)):
+            sign, flip, stay = work.sign[first + i], work.flip[i], work.stay[i]
+            # The chances that all rows so far take their likelier outcome, and that not all do. Neither cancels.
+            lost = usual * (sign * sign * minimum(flip, stay))
+            usual, unusual = usual - lost, unusual + lost
+            against += maximum(sign * (work.eta[i] + tau), 0.0)
+            share = count_at(work, first + i) * flip * stay * scale
+            for j in range(work.columns):
+                prefetch(work.x, (first + i + LEAD, j))
+                work.centre[j] = multiply_add(share, work.x[first + i, j], work.centre[j])
+            _multiply_in(work, first + i, flip, nodes)
+        count = work.given_count[first + start] if work.has_counts else splat(work.replication)
+        loglik -= count * (against + log1p(unusual / usual))
     return loglik
 
 
@@ -245,13 +260,15 @@ def lay_contour(work: Work, first: int, depth: int, beta: Floats, conditional: b
     fill_predictor(work, first, 0, depth, beta)
     saddle = find_saddle(work, first, depth, conditional)
     period = choose_period(saddle, conditional)
-    nodes = place_nodes(work, period, saddle.variance)
+    nodes = place_nodes(work, period, saddle)
     loglik = add_rows(work, first, 0, depth, saddle.tau, saddle.variance, nodes)
     total = weigh_nodes(work, nodes)
-    return Contour(nodes, saddle.tau, loglik - work.share * log(total / period), 1 / total)
+    return Contour(
+        nodes, saddle.tau, loglik - work.share * log(total / period), 1 / total, saddle.cases + saddle.controls
+    )
 
 
 @step
 def deviation(variance: Lanes, lean: Lanes, node: ComplexLanes) -> ComplexLanes:
     """D = v (z - 1) / (1 + p (z - 1)), equation (11), from v = p q, lean = q - p and node = z - 1."""
-    return complex_lanes(lean * real(node), imag(node)) * (variance / (1 + 2 * variance * real(node)))
+    return complex_lanes(lean * real(node), imag(node)) * (variance / multiply_add(2 * variance, real(node), 1.0))

@@ -6,9 +6,9 @@ from clogit.arrays import Floats
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.elementary import expit_pair, log_stay
 from clogit.engine.kernels.gram import end_tile, make_room, write_totals
-from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, splat, where
+from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, splat, sum_of_lanes, where
 from clogit.engine.kernels.memory import grid
-from clogit.engine.kernels.tiles import Sink, Tiles, Work, clear_sums, open_work, predictor, sum_of_lanes
+from clogit.engine.kernels.tiles import Sink, Tiles, Work, clear_sums, open_work, predictor
 
 _ONLY_LANE = np.eye(LANES)
 

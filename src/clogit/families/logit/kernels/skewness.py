@@ -6,9 +6,9 @@ Each kernel adds the third cumulant E[(e'Ae) e] over strata, and gives each stra
 from clogit.arrays import Floats
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.gram import add_to_cumulant, quadratic_form
-from clogit.engine.kernels.lanes import complex_lanes, real, splat
+from clogit.engine.kernels.lanes import complex_lanes, multiply_add, real, splat, sum_of_lanes
 from clogit.engine.kernels.memory import Grid, complex_grid, grid
-from clogit.engine.kernels.tiles import QUEUE_ROWS, Tiles, Work, across, clear_sums, count_at, open_work, sum_of_lanes
+from clogit.engine.kernels.tiles import QUEUE_ROWS, Tiles, Work, across, clear_sums, count_at, open_work
 from clogit.families.logit.kernels.contour import add_node_totals, clear_node_totals, finish_node_totals, row_moments
 from clogit.families.logit.kernels.nodes import deviation, lay_contour
 from clogit.families.logit.kernels.softmax import softmax
@@ -20,7 +20,7 @@ def softmax_skewness(tiles: Tiles, beta: Floats, a: Floats, memory: Floats, cumu
     clear_sums(work)
     for tile in range(len(tiles.weight)):
         first, depth = tiles.start[tile], tiles.start[tile + 1] - tiles.start[tile]
-        lone, _ = softmax(work, first, depth, beta)
+        lone = softmax(work, first, depth, beta)[0]
         for j in range(work.columns):
             mean = splat(0.0)
             for i in range(depth):
@@ -49,11 +49,11 @@ def _centre_node_totals(work: Work, first: int, depth: int, nodes: int, a: Float
     finish_node_totals(work, nodes)
     for m in range(nodes + 1):
         for j in range(work.columns):
-            work.total[m, j] -= work.mean[j]
+            work.total[j, m] -= work.mean[j]
         for j in range(work.columns):
             product = complex_lanes(0.0, 0.0)
             for k in range(work.columns):
-                product += a[j, k] * work.total[m, k]
+                product = multiply_add(a[j, k], work.total[k, m], product)
             a_total[m, j] = product
 
 
@@ -78,13 +78,13 @@ def contour_skewness(
         nodes = contour.nodes + 1
         work.node[contour.nodes] = complex_lanes(0.0, 0.0)
         work.node_weight[contour.nodes] = complex_lanes(contour.axis_weight, 0.0)
-        clear_node_totals(work, nodes)
+        clear_node_totals(work, contour.nodes)
         _centre_node_totals(work, first, depth, contour.nodes, a, a_total)
 
         for m in range(nodes):
             node_trace[m] = complex_lanes(0.0, 0.0)
             for j in range(work.columns):
-                node_trace[m] += work.share * work.total[m, j] * a_total[m, j]
+                node_trace[m] += work.share * work.total[j, m] * a_total[m, j]
         for i in range(depth):
             for j in range(work.columns):
                 work.queue[0, j] = work.x[first + i, j] - work.centre[j]
@@ -106,7 +106,7 @@ def contour_skewness(
             weighted = work.node_weight[m] * node_trace[m]
             trace += real(weighted)
             for j in range(work.columns):
-                work.score[j] += weight * real(weighted * work.total[m, j])
+                work.score[j] += weight * real(weighted * work.total[j, m])
         grid(traces, 0, 1)[tile] = across(trace, work.spread)
     for j in range(work.columns):
         cumulant[j] = sum_of_lanes(work.score[j])
