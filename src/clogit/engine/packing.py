@@ -1,8 +1,9 @@
 """From a problem to blocks. This makes the only copy of the design."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
+from operator import call
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ from clogit.engine.kernels.lanes import LANES
 from clogit.engine.kernels.memory import COLUMN_DTYPES
 from clogit.engine.kernels.tiles import Tiles, aligned_slabs
 from clogit.engine.problem import Layout, Problem
-from clogit.threads import map_in_order
+from clogit.threads import THREADED_ROWS, map_in_order
 
 # Eight or more strata of a size share out as blocks. A piece, like a block, is about half a millisecond's work.
 _DOMINANT_SHARE, _SLABS_IN_PIECE, _MOST_PIECES = 0.125, 4096, 32
@@ -43,7 +44,7 @@ def pack(problem: Problem, threads: int) -> Packed:
     plan = plan_tiles(strata.of_row, strata.sizes, strata.informative, strata.cases, strata.controls, use_lone)
     x = aligned_slabs(plan.start.item(-1), width)  # one allocation, which the system can back with huge pages
 
-    def fill(span: _Span) -> tuple[Block, Floats]:
+    def lay_out(span: _Span) -> Block:
         kernel, spread, begin, end = span
         stratum, first = plan.stratum[begin:end], plan.start.item(begin)
         slabs = plan.start.item(end) - first
@@ -64,9 +65,19 @@ def pack(problem: Problem, threads: int) -> Packed:
         block = Block(kernel, tiles._replace(depth=depth), rows, anchors, stratum)
         if spread and end == begin + 1 and kernel.shares_strata:
             block = _split_if_dominant(block, slabs / len(x), threads)
-        return block, _copy_into(block, table)
+        return block
 
-    blocks, extents = zip(*map_in_order(fill, list(_spans(plan, width, layout)), threads), strict=True)
+    def fill(span: _Span) -> tuple[Block, Floats]:
+        return (block := lay_out(span)), _copy_into(table, (0, len(table)), block)
+
+    spans = list(_spans(plan, width, layout))
+    if len(plan.order) >= THREADED_ROWS and not _is_laid_out_by_rows(sources):
+        # Each read is from a random place. One column at a time, they find it in the cache.
+        blocks = map_in_order(lay_out, spans, threads)
+        copies = [partial(_copy_into, table, (j, j + 1), block) for j in range(len(table)) for block in blocks]
+        extents = map_in_order(call, copies, threads)
+    else:
+        blocks, extents = map(list, zip(*map_in_order(fill, spans, threads), strict=True))
     extent = reduce(np.maximum, extents)
     is_large = covariates >= _SEVERAL_COLUMNS and x.size >= _MANY_VALUES
     return Packed(LocalBlocks(blocks, threads), *extent[:, :covariates], width > covariates, is_large)
@@ -81,13 +92,17 @@ def _split_if_dominant(block: Block, share: float, threads: int) -> Block:
     return block._replace(pieces=bounds, threads=max(1, round(share * threads)))
 
 
-def _copy_into(block: Block, table: Ints) -> Floats:
-    """Fill the block's x and counts. Returns the columns' largest centred values, and their largest centres."""
+def _is_laid_out_by_rows(sources: Sequence[NDArray[Any]]) -> bool:
+    return all(abs(source.strides[0]) > source.itemsize for source in sources[:1])
+
+
+def _copy_into(table: Ints, columns: tuple[int, int], block: Block) -> Floats:
+    """Fill these columns of the block's x and counts. Returns their largest centred values, and largest centres."""
     tiles = block.tiles
 
     def copy(slabs: tuple[int, int]) -> Floats:
-        memory, extents = np.zeros((tiles.x.shape[1], 3, LANES)), np.empty((2, tiles.x.shape[1]))
-        copy_columns(table, block.kernel.omits_anchor, block.rows, block.anchors, tiles, *slabs, memory, extents)
+        extents = np.zeros((2, tiles.x.shape[1]))
+        copy_columns(table, columns, slabs, block.kernel.omits_anchor, block.rows, block.anchors, tiles, extents)
         return extents
 
     if block.pieces is None:

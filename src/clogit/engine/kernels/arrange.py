@@ -8,11 +8,12 @@ from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.jit import kernel, step, subroutine
 from clogit.engine.kernels.lanes import LANES, Lanes, absolute, lane, maximum, minimum, splat, where
 from clogit.engine.kernels.memory import Grid, gather, grid, prefetch
-from clogit.engine.kernels.tiles import LEAD, Tiles, largest_across
+from clogit.engine.kernels.tiles import Tiles, largest_across
 
 # Above this many rows a stratum is spread over the lanes. Its padding is then under 3%, and the work done once for
 # each stratum, which a spread tile repeats in every lane, is small beside the work on its rows.
 SIDE_BY_SIDE_ROWS = 256
+_RUN = 32  # slabs of one column that are copied before the next: a matrix laid out by rows then stays in the cache
 _CLASSES = SIDE_BY_SIDE_ROWS + 2
 
 
@@ -156,52 +157,62 @@ def place_rows(
 
 
 @subroutine
-def _read(columns: Ints, j: int, rows: Grid, slab: int) -> Lanes:
-    return gather(columns[j, 0], columns[j, 1], columns[j, 2], rows, slab)
+def _read(source: Ints, j: int, rows: Grid, slab: int) -> Lanes:
+    return gather(source[j, 0], source[j, 1], source[j, 2], rows, slab)
+
+
+@step
+def _centre(source: Ints, j: int, omits_anchor: bool, row: Grid, anchor: Grid, tiles: Tiles, tile: int) -> Lanes:
+    """An observed value of each stratum, so that a column which is constant in it becomes exactly 0.
+
+    It is the lone row's, or the median of three rows', which no single outlier can be.
+    """
+    if omits_anchor:
+        middle = gather(source[j, 0], source[j, 1], source[j, 2], anchor, tile)
+    else:
+        first, end = tiles.start[tile], tiles.start[tile + 1]
+        a, b = _read(source, j, row, first), _read(source, j, row, first + 1)
+        middle = maximum(minimum(a, b), minimum(maximum(a, b), _read(source, j, row, min(first + 2, end - 1))))
+    return splat(lane(middle, 0)) if tiles.spread else middle
 
 
 @kernel
 def copy_columns(
-    columns: Ints,
+    source: Ints,
+    columns: tuple[int, int],
+    slabs: tuple[int, int],
     omits_anchor: bool,
     rows: Codes,
     anchors: Codes,
     tiles: Tiles,
-    begin: int,
-    stop: int,
-    memory: Floats,
     extents: Floats,
 ) -> None:
-    """Fill slabs `begin` to `stop` of `tiles.x`, and of `tiles.counts` from one more column.
+    """Fill a range of the columns of `tiles.x`, centred within strata, in a range of its slabs.
 
-    Each row of `columns` is an address, a stride and a kind.
-    Columns are centred on an observed value, so that one which is constant in a stratum becomes exactly 0: the lone
-    row's, or the median of three rows', which no single outlier can be. `extents` (2, columns) gets the largest
-    centred value and the largest centre. `memory` is (columns, 3, 8) zeros.
+    Each row of `source` is a column's address, stride and kind. One past those of x fills `tiles.counts`.
+    `extents` (2, columns) is raised to the largest centred value and the largest centre.
     """
     p = tiles.x.shape[1]
     x, sign, row, anchor = grid(tiles.x, 0, p), grid(tiles.sign, 0, 1), grid(rows, 0, 1), grid(anchors, 0, 1)
-    centre, reach, level = grid(memory, 0, 3), grid(memory, 1, 3), grid(memory, 2, 3)
-    for tile in range(len(anchors)):
-        first, end = tiles.start[tile], tiles.start[tile + 1]
-        for j in range(p):
-            if omits_anchor:
-                middle = _read(columns, j, anchor, tile)
-            else:
-                a, b = _read(columns, j, row, first), _read(columns, j, row, first + 1)
-                middle = maximum(minimum(a, b), minimum(maximum(a, b), _read(columns, j, row, min(first + 2, end - 1))))
-            centre[j] = splat(lane(middle, 0)) if tiles.spread else middle
-            level[j] = maximum(level[j], absolute(middle))
-        ahead = LEAD + (0 if tiles.spread else end - first)
-        for slab in range(max(first, begin), min(end, stop)):
-            present = sign[slab] * sign[slab] > 0
-            coming = rows[min(slab + ahead, len(rows) - 1), slab % LANES]  # the lanes take turns
-            for j in range(p):
-                prefetch(columns[j, 0], columns[j, 1] * coming)
-                value = gather(columns[j, 0], columns[j, 1], columns[j, 2], row, slab)
-                x[slab, j] = where(present, value - centre[j], 0.0)
-                reach[j] = maximum(reach[j], absolute(x[slab, j]))
-            if len(tiles.counts):
-                grid(tiles.counts, 0, 1)[slab] = where(present, _read(columns, p, row, slab), 0.0)
-    for j in range(p):
-        extents[0, j], extents[1, j] = lane(largest_across(reach[j], True), 0), lane(largest_across(level[j], True), 0)
+    first_tile = 0
+    for begin in range(slabs[0], slabs[1], _RUN):
+        end = min(begin + _RUN, slabs[1])
+        while tiles.start[first_tile + 1] <= begin:
+            first_tile += 1
+        for j in range(columns[0], min(columns[1], p)):
+            address, stride, kind = source[j, 0], source[j, 1], source[j, 2]
+            reach = level = splat(0.0)
+            tile = first_tile
+            while tiles.start[tile] < end:
+                centre = _centre(source, j, omits_anchor, row, anchor, tiles, tile)
+                level = maximum(level, absolute(centre))
+                for slab in range(max(begin, tiles.start[tile]), min(end, tiles.start[tile + 1])):
+                    prefetch(address, stride * rows[min(slab + _RUN, len(rows) - 1), slab % LANES])  # lanes take turns
+                    value = gather(address, stride, kind, row, slab) - centre
+                    x[slab, j] = value = where(sign[slab] * sign[slab] > 0, value, 0.0)
+                    reach = maximum(reach, absolute(value))
+                tile += 1
+            extents[0, j] = max(extents[0, j], lane(largest_across(reach, True), 0))
+            extents[1, j] = max(extents[1, j], lane(largest_across(level, True), 0))
+        for slab in range(begin, end if columns[1] > p else begin):
+            grid(tiles.counts, 0, 1)[slab] = where(sign[slab] * sign[slab] > 0, _read(source, p, row, slab), 0.0)
