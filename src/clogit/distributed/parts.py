@@ -121,7 +121,8 @@ def make_part(roles: ColumnRoles, design: Design, objects: Collection[str], fram
     name = str(roles.options.cluster)
     labels = without_categories(frame[name].iloc[_row_of_each_cluster(sample)].reset_index(drop=True))
     # A part may hold only the numbers, or only the text, of a column that mixes them.
-    return Part(blocks, totals, sample.clusters.of_stratum, spelt(labels) if name in objects else labels)
+    of_stratum = packed.by_packed_stratum(sample.clusters.of_stratum)
+    return Part(blocks, totals, of_stratum, spelt(labels) if name in objects else labels)
 
 
 def _level_supports(sample: Sample) -> dict[str, list[LevelSupport]]:

@@ -179,6 +179,18 @@ def _run(beta: Floats, border: int, block: Block) -> Floats:
     return block.run(beta, border)
 
 
+class Origins(NamedTuple):
+    """Where the rows and strata of an expansion come from.
+
+    Attributes:
+        row: (copied rows,) the input row that each is a copy of.
+        stratum: (copied strata,) the input stratum that each is made from.
+    """
+
+    row: Codes
+    stratum: Codes
+
+
 class Packed(NamedTuple):
     """A study, ready for the kernels. An offset is one more column, the last, whose coefficient is 1.
 
@@ -188,6 +200,7 @@ class Packed(NamedTuple):
         max_abs_centre: (covariates,) the largest value that it was centred on, which sets its rounding errors.
         has_offset: Whether there is an offset column.
         is_large: Whether the information is most of the cost of a pass.
+        origins: Set if the response expands. The blocks' rows and strata are then the copies.
     """
 
     blocks: Blocks
@@ -195,6 +208,11 @@ class Packed(NamedTuple):
     max_abs_centre: Floats
     has_offset: bool
     is_large: bool = False
+    origins: Origins | None = None
+
+    def by_packed_stratum(self, by_stratum: NDArray[Any]) -> NDArray[Any]:
+        """A value for each of the input's strata, as one for each of the blocks'."""
+        return by_stratum if self.origins is None else by_stratum[self.origins.stratum]
 
     def totals(self, beta: Floats, border: int) -> Totals:
         """One pass over all the blocks."""
@@ -205,6 +223,7 @@ class Packed(NamedTuple):
 
     def reweighted(self, multipliers: Floats) -> Packed:
         """The same strata, each with its weight multiplied by its entry of `multipliers` (strata,)."""
+        multipliers = self.by_packed_stratum(multipliers)
 
         def reweight(block: Block) -> Block:
             return block.with_tiles(weight=block.tiles.weight * multipliers[block.stratum])

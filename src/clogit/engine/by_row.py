@@ -1,10 +1,20 @@
-"""Quantities for each row or stratum, put back in the input's order. `beta` is as for a `Kernel`."""
+"""Quantities for each row or stratum, put back in the input's order. `beta` is as for a `Kernel`.
+
+Where the response expands, the rows and strata are the copies, and `summed` gives the input's.
+"""
 
 import numpy as np
 
-from clogit.arrays import Floats
+from clogit.arrays import Codes, Floats
 from clogit.engine.blocks import Block, Packed, each_block
 from clogit.engine.kernels.sweeps import unpack_residuals
+
+
+def summed(by_copy: Floats, origin: Codes, size: int) -> Floats:
+    """(size, ...) the sums over the copies of each input row or stratum."""
+    sums = np.zeros((size, *by_copy.shape[1:]))
+    np.add.at(sums, origin, by_copy)
+    return sums
 
 
 def residuals(packed: Packed, beta: Floats, rows: int) -> Floats:

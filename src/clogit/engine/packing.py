@@ -27,7 +27,8 @@ _Span: TypeAlias = tuple[Kernel, bool, int, int]  # a block's kernel, whether it
 
 def pack(problem: Problem, threads: int) -> Packed:
     """Pack the informative strata, of which there must be one."""
-    strata, layout, weights = problem.strata, problem.response.layout(), problem.stratum_weights
+    response, origins = problem.response.expansion() or (problem.response, None)
+    strata, layout, weights = response.strata, response.layout(), problem.stratum_weights
     sources = list(problem.columns)
     covariates = len(sources)
     if problem.offset is not None:
@@ -36,7 +37,7 @@ def pack(problem: Problem, threads: int) -> Packed:
     has_counts = isinstance(layout.counts, np.ndarray)
     replication = 1.0 if isinstance(layout.counts, np.ndarray) else float(layout.counts)
     if isinstance(layout.counts, np.ndarray):
-        sources.append(layout.counts)
+        sources.append(layout.counts if origins is None else np.asarray(problem.response.counts))
     sources = [source if source.dtype in _KINDS else source.astype(np.float64) for source in sources]
     table = _address_table(sources)
 
@@ -61,26 +62,29 @@ def pack(problem: Problem, threads: int) -> Packed:
         rows, anchors = np.empty((slabs, LANES), np.int32), np.empty(stratum.shape, np.int32)
         depth = place_rows(plan, is_case, strata.cases, kernel.omits_anchor, stratum, tiles, rows, anchors)
         if weights is not None:
-            tiles.weight[:] *= weights[stratum]
+            tiles.weight[:] *= weights[stratum if origins is None else origins.stratum[stratum]]
         block = Block(kernel, tiles._replace(depth=depth), rows, anchors, stratum)
         if spread and end == begin + 1 and kernel.shares_strata:
             block = _split_if_dominant(block, slabs / len(x), threads)
         return block
 
     def fill(span: _Span) -> tuple[Block, Floats]:
-        return (block := lay_out(span)), _copy_into(table, (0, len(table)), block)
+        read = block = lay_out(span)
+        if origins is not None:
+            read = block._replace(rows=origins.row.take(block.rows), anchors=origins.row.take(block.anchors))
+        return block, _copy_into(table, (0, len(table)), read)
 
     spans = list(_spans(plan, width, layout))
-    if len(plan.order) >= THREADED_ROWS and not _is_laid_out_by_rows(sources):
+    if origins is None and len(plan.order) >= THREADED_ROWS and not _is_laid_out_by_rows(sources):
         # Each read is from a random place. One column at a time, they find it in the cache.
         blocks = map_in_order(lay_out, spans, threads)
         copies = [partial(_copy_into, table, (j, j + 1), block) for j in range(len(table)) for block in blocks]
         extents = map_in_order(call, copies, threads)
     else:
         blocks, extents = map(list, zip(*map_in_order(fill, spans, threads), strict=True))
-    extent = reduce(np.maximum, extents)
+    centred, centre = reduce(np.maximum, extents)[:, :covariates]
     is_large = covariates >= _SEVERAL_COLUMNS and x.size >= _MANY_VALUES
-    return Packed(LocalBlocks(blocks, threads), *extent[:, :covariates], width > covariates, is_large)
+    return Packed(LocalBlocks(blocks, threads), centred, centre, width > covariates, is_large, origins)
 
 
 def _split_if_dominant(block: Block, share: float, threads: int) -> Block:

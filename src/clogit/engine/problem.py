@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Codes, Floats
-from clogit.engine.blocks import Kernel
+from clogit.engine.blocks import Kernel, Origins
 from clogit.io.checksum import Checksum
 
 
@@ -63,6 +63,18 @@ class Layout(NamedTuple):
     lone_kernel: Kernel | None = None
 
 
+class Expansion(NamedTuple):
+    """A likelihood that is a sum over several copies of each stratum, as a ranking's is over its choices.
+
+    Attributes:
+        response: The copies' outcomes and strata, which are what the kernels see.
+        origins: The input's row and stratum behind each.
+    """
+
+    response: Response
+    origins: Origins
+
+
 @dataclass(frozen=True, slots=True)
 class Response(ABC):
     """A family's outcomes, in their strata.
@@ -88,6 +100,11 @@ class Response(ABC):
         return np.asarray(self.y, dtype=np.bool_)
 
     @property
+    def cases(self) -> NDArray[Any]:
+        """(rows,) what each of a row's individuals adds to `strata.cases`."""
+        return self.y
+
+    @property
     @abstractmethod
     def is_control(self) -> Bools:
         """(rows,) the rows that the cases are compared with. A row may be both."""
@@ -99,6 +116,10 @@ class Response(ABC):
 
     @abstractmethod
     def layout(self) -> Layout: ...
+
+    def expansion(self) -> Expansion | None:
+        """The copies to pack in place of the rows, if any. `Problem.reweighted` must not change their numbering."""
+        return None
 
     @abstractmethod
     def given(self, totals: Floats) -> Self:
@@ -161,6 +182,15 @@ class Problem:
         weights = multipliers if self.stratum_weights is None else multipliers * self.stratum_weights
         strata = replace(self.strata, informative=self.strata.informative & (multipliers > 0))
         return replace(self._with_strata(strata), stratum_weights=weights)
+
+    def expanded(self) -> tuple[Problem, Origins | None]:
+        """With the response's expansion written out, if it has one. `pack` needs no such copy of the columns."""
+        if (expansion := self.response.expansion()) is None:
+            return self, None
+        response, (row, stratum) = expansion
+        offset = None if self.offset is None else self.offset[row]
+        weights = None if self.stratum_weights is None else self.stratum_weights[stratum]
+        return Problem(response, [x[row] for x in self.columns], self.names, offset, weights), expansion.origins
 
     def _with_strata(self, strata: Strata) -> Problem:
         return replace(self, response=replace(self.response, strata=strata))

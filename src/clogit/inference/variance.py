@@ -188,7 +188,7 @@ def cluster_variance(solution: Solution, clusters: Clusters, threads: int) -> Va
     if solution.finite is None or (point := solution.at_optimum()) is None or not len(variance.identified):
         return with_sandwich(variance, None, sizes, threads)
     blocks, beta, columns = point[0].blocks, point[1], solution.finite.likelihood.columns
-    layout = clusters.of_stratum, len(clusters.design_stratum), threads
+    layout = solution.packed.by_packed_stratum(clusters.of_stratum), len(clusters.design_stratum), threads
     scores, information = scores_and_information(blocks, beta, columns, *layout)
     working = None
     if clusters.is_sampled:

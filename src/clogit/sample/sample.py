@@ -85,7 +85,7 @@ class Sample:
             response.strata.informative_rows(),
             self.screened.weights.individuals(response.strata.of_row),
         )
-        groups = [rows * response.y, rows & response.is_control]
+        groups = [rows * response.cases, rows & response.is_control]
         groups = groups if individuals is None else [group * individuals for group in groups]
 
         def count(group: NDArray[Any]) -> int:

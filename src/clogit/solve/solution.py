@@ -78,8 +78,10 @@ class Solution(NamedTuple):
         objective: What was maximised, in the coordinates of `whole`.
         finite: The model of the rows that are not predicted perfectly: `whole` without separation, None with no rows.
         optimum: The maximum of `finite`.
-        perfect: (rows,) the rows that are predicted perfectly, or None without separation.
+        perfect: (rows,) the rows that are predicted perfectly, or None without separation. Where the response
+            expands, those of which any copy is.
         lesser_peaks: The other maxima of Firth's objective.
+        perfect_copies: `perfect` for the rows of `Problem.expanded`, which a refit may leave out.
     """
 
     coefficients: Coefficients
@@ -92,6 +94,7 @@ class Solution(NamedTuple):
     optimum: Optimum | None
     perfect: Bools | None = None
     lesser_peaks: Sequence[Optimum] = ()
+    perfect_copies: Bools | None = None
 
     def at_optimum(self) -> tuple[Packed, Floats] | None:
         """The rows that are not predicted perfectly, if there are any, and their packed columns' coefficients."""
@@ -102,7 +105,11 @@ class Solution(NamedTuple):
 
     def residuals(self, rows: int) -> Floats:
         """(rows,) observed less expected outcomes, without stratum weights."""
-        return np.zeros(rows) if (point := self.at_optimum()) is None else by_row.residuals(*point, rows)
+        if (point := self.at_optimum()) is None:
+            return np.zeros(rows)
+        if (origins := self.packed.origins) is None:
+            return by_row.residuals(*point, rows)
+        return by_row.summed(by_row.residuals(*point, len(origins.row)), origins.row, rows)
 
     def inverse_information(self) -> Floats:
         """In the coordinates of `finite`."""
@@ -125,9 +132,13 @@ class Solution(NamedTuple):
         """Each stratum's score (strata, rank) in those coordinates, and its leverage. Both are without its weight."""
         if self.finite is None or (point := self.at_optimum()) is None or not len(self.finite.kept):
             return np.zeros((strata, 0)), np.zeros(strata)
-        likelihood = self.finite.likelihood
-        leverages = by_row.stratum_traces(*point, likelihood.embed(self.inverse_information()), strata)
-        return by_row.stratum_scores(*point, strata)[:, likelihood.free], leverages
+        likelihood, origins = self.finite.likelihood, self.packed.origins
+        packed = strata if origins is None else len(origins.stratum)
+        leverages = by_row.stratum_traces(*point, likelihood.embed(self.inverse_information()), packed)
+        scores = by_row.stratum_scores(*point, packed)[:, likelihood.free]
+        if origins is None:
+            return scores, leverages
+        return by_row.summed(scores, origins.stratum, strata), by_row.summed(leverages, origins.stratum, strata)
 
 
 def solve_problem(
@@ -156,10 +167,10 @@ def _solve(problem: Problem, packed: Packed, model: IdentifiedModel, threads: in
     fit: PartialFit | Separation = fit_model(problem, model, start)
     if isinstance(fit, PartialFit) and not is_certified(model, fit.optimum):
         problem.verify_unchanged()  # a refit comes here long after the problem was made
-        fit = settle(fit, model_of)
+        fit = settle(fit._replace(problem=problem.expanded()[0]), model_of)
     if isinstance(fit, PartialFit):
         return finite_solution(packed, fit.model, fit.optimum)
-    return _limit_solution(packed, model, fit)
+    return _limit_solution(packed, model, fit, problem.rows)
 
 
 def check_scales(packed: Packed, names: Sequence[str]) -> None:
@@ -177,14 +188,25 @@ def finite_solution(packed: Packed, model: IdentifiedModel, optimum: Optimum) ->
     return Solution(coefficients, loglik, model.at_zero.loglik, packed, model, model.likelihood, model, optimum)
 
 
-def _limit_solution(packed: Packed, model: IdentifiedModel, separation: Separation) -> Solution:
-    perfect, rest, divergent, limits = separation
+def _limit_solution(packed: Packed, model: IdentifiedModel, separation: Separation, rows: int) -> Solution:
+    copies, rest, divergent, limits = separation
+    perfect = copies if packed.origins is None else np.bincount(packed.origins.row[copies], minlength=rows) > 0
     finite, optimum = (None, None) if rest is None else (rest.model, rest.optimum)
     beta = np.zeros(len(limits)) if rest is None else rest.model.beta(rest.optimum.theta)
     loglik = 0.0 if optimum is None else optimum.evaluation.loglik
     coefficients = Coefficients(beta, model.null_space, divergent, limits)
     return Solution(
-        coefficients, loglik, model.at_zero.loglik, packed, model, model.likelihood, finite, optimum, perfect
+        coefficients,
+        loglik,
+        model.at_zero.loglik,
+        packed,
+        model,
+        model.likelihood,
+        finite,
+        optimum,
+        perfect,
+        (),
+        copies,
     )
 
 
