@@ -40,7 +40,7 @@ def fit(
     file_options: FileOptions | None = None,
     weights: None = None,
 ) -> FitResult:
-    """Fit a conditional logistic or Poisson regression by its exact likelihood.
+    """Fit a conditional logistic, Poisson, rank-ordered or ordered regression by its exact likelihood.
 
     Args:
         formula: Such as "case ~ dose + C(smoking) + offset(z) + strata(centre, set)". A bracket such as
@@ -48,12 +48,13 @@ def fit(
         data: A pandas, Polars, Arrow or Dask table, a dict of columns, or a file's path. It is not modified.
             A Dask frame is fitted where it lies, on the current client if there is one.
         family: "logit" for cases and controls. "poisson" for counts of events, or "quasipoisson" to allow for their
-            dispersion.
+            dispersion. "ranked" for ranks, of which 1 is the best. "ordered" for a number or an ordered categorical.
         method: "conditional", "firth" for the penalised likelihood, or "unconditional" for stratum intercepts.
         counts: The individuals that each row stands for: a column's name, an array or one whole number.
         stratum_counts: The times that each whole stratum occurred, given by row in the same ways.
         cluster: A column's name or an array. Gives sandwich standard errors, for clusters that hold whole strata. A
-            table from `case_crossover` is clustered without being asked, unless this is False.
+            table from `case_crossover` is clustered without being asked, unless this is False. An ordered fit is
+            always clustered, by default on its strata.
         survey: Sampling weights and design.
         lognormal: The random coefficients that have one sign in every group, such as {"price": "negative"}.
         reml: Estimate the variances of random coefficients by restricted likelihood, which suits few groups.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,7 +67,7 @@ class Expansion(NamedTuple):
     """A likelihood that is a sum over several copies of each stratum, as a ranking's is over its choices.
 
     Attributes:
-        response: The copies' outcomes and strata, which are what the kernels see.
+        response: The copies' outcomes and strata, which are what the kernels see. A copy has its row's count.
         origins: The input's row and stratum behind each.
     """
 
@@ -122,7 +122,7 @@ class Response(ABC):
         return None
 
     @abstractmethod
-    def given(self, totals: Floats) -> Self:
+    def given(self, totals: Floats) -> Response:
         """A stand-in with these totals (strata,), whatever was observed. It serves for `Family.expected`."""
 
     def expected(self, residuals: Floats) -> Floats:

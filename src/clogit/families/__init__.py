@@ -10,8 +10,8 @@ from clogit.errors import DataError
 if TYPE_CHECKING:
     from clogit.sample.family import Family
 
-FamilyName: TypeAlias = Literal["logit", "poisson", "quasipoisson"]
-FOLDERS = {"logit": "logit", "poisson": "poisson", "quasipoisson": "poisson"}
+FamilyName: TypeAlias = Literal["logit", "poisson", "quasipoisson", "ranked", "ordered"]
+FOLDERS = {"logit": "logit", "poisson": "poisson", "quasipoisson": "poisson", "ranked": "ranked", "ordered": "ordered"}
 
 
 def family_named(name: str) -> Family:

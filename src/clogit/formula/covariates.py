@@ -17,7 +17,14 @@ from clogit.engine.problem import Strata
 from clogit.errors import DataError
 from clogit.formula.evaluation import State, calls, evaluate
 from clogit.formula.expressions import Expression
-from clogit.formula.factors import Categories, Coding, distinct_values, learn_coding, refuse_measurement
+from clogit.formula.factors import (
+    Categories,
+    Coding,
+    distinct_values,
+    in_listed_order,
+    learn_coding,
+    refuse_measurement,
+)
 from clogit.formula.lags import unlagged
 from clogit.formula.transforms import SPLINES, SpanningBasis, spread_of
 from clogit.io.columns import EXACT_INTEGERS, Column, as_column, either, if_any, require_numbers
@@ -215,9 +222,13 @@ def calculate_column(expression: Expression, columns: Mapping[str, Column]) -> C
     """An outcome or stratum label that the formula calculates."""
     calculation = calculate(expression, Rows(columns, None), State())
     rows = Rows(columns, calculation.missing, calculations={expression: calculation})
-    found = columns_of(checked_result(expression, rows))
-    if len(found) != 1:
+    result = checked_result(expression, rows)
+    if len(found := columns_of(result)) != 1:
         raise DataError(f"{expression.name} gives {len(found)} columns, where one is needed.")
+    if isinstance(result, Categories) and result.levels is not None:
+        return in_listed_order(result, expression.name)
+    if any(columns[name].ordered and not columns[name].is_ordinal for name in expression.variables):
+        return replace(found[0], is_ordinal=False)  # code is handed every categorical as an ordered one
     return found[0]
 
 

@@ -207,6 +207,16 @@ def treatment_coding(values: Sequence[Any], levels: Sequence[Any], reference: in
     return Coding(tuple(values), tuple(levels), reference, None, suffixes, is_chosen)
 
 
+def in_listed_order(categories: Categories, name: str) -> Column:
+    """The column, as an ordinal one that follows the formula's `levels`."""
+    column, missing = categories.column, categories.column.missing()
+    known = slice(None) if missing is None else ~missing
+    distinct, codes = distinct_values(column.take(known), name), np.full(len(column), -1, np.int32)
+    values, _ = _ordered(categories, distinct.values, name)
+    codes[known] = Coding(tuple(values), tuple(values), None, None, ()).encode(distinct, name, None)
+    return Column(codes, missing, pd.Index(values, object), ordered=True, is_ordinal=True)
+
+
 def _ordered(categories: Categories, values: list[Any], name: str) -> tuple[list[Any], list[Any]]:
     """The values in order, and what each is called."""
     if categories.levels is not None:

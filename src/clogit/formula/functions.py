@@ -180,7 +180,8 @@ ADVICE = {
     "interaction": "Write a:b, or C(a):C(b) for factors.",
     **dict.fromkeys(
         ("ordered", "as.ordered"),
-        "Write C(x, Poly) for polynomial contrasts, or C(x) to compare levels with the first.",
+        "Write C(x, Poly) for polynomial contrasts, or C(x) to compare levels with the first. For an ordered outcome, "
+        "write factor(x, levels=c(...)) with the lowest level first.",
     ),
     "min": "Write x.min() for a column's least value, or pmin(x, 10) row by row.",
     "max": "Write x.max() for a column's greatest value, or pmax(x, 0) row by row.",

@@ -25,6 +25,7 @@ def attributable_fraction(
 ) -> tuple[float, float, float]:
     """The estimate and its limits. `counted` is the argument `range`."""
     check_alpha(alpha)
+    fit.estimates.options.require("attributable")
     exposure, reference = exposure_and_reference(fit, variable, reference)
     state = fit.need_rows("attributable_fraction()")
     sample, inference = state.sample, fit.inference

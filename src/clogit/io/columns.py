@@ -30,6 +30,7 @@ class Column:
         levels: The distinct values of a column of text or categories, as any library's array.
         ordered: Whether the user chose the order of `levels`.
         compact: Whether every level occurs, numbered in order of first appearance.
+        is_ordinal: Whether `levels` is declared to run from low to high, as an ordered categorical's does.
     """
 
     values: NDArray[Any]
@@ -37,6 +38,7 @@ class Column:
     levels: Any = None
     ordered: bool = False
     compact: bool = False
+    is_ordinal: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -58,7 +60,7 @@ class Column:
 
     def take(self, rows: NDArray[Any] | slice) -> Column:
         gaps = None if self.gaps is None else if_any(self.gaps[rows])
-        return Column(self.values[rows], gaps, self.levels, self.ordered)
+        return Column(self.values[rows], gaps, self.levels, self.ordered, is_ordinal=self.is_ordinal)
 
     def to_pandas(self) -> Any:
         """The values as a NumPy or pandas array that a Series or Index takes as it is."""
@@ -219,19 +221,21 @@ def _factorized(values: Any, name: str) -> Column:
     return _coded(codes, levels, compact=True)
 
 
-def _coded(codes: NDArray[Any], levels: Any, *, ordered: bool = False, compact: bool = False) -> Column:
+def _coded(
+    codes: NDArray[Any], levels: Any, *, ordered: bool = False, compact: bool = False, is_ordinal: bool = False
+) -> Column:
     """A column from codes with -1 for missing. Empty text is missing too, as it is in a file."""
     codes = codes.astype(np.int32)
     is_text = getattr(levels.dtype, "kind", "U") in "OU"  # Polars has no kinds, and gives only text here
     if is_text and len(empty := np.flatnonzero(np.asarray(levels == "", dtype=bool))):
         codes[codes == empty[0]] = -1
         compact = False
-    return Column(codes, if_any(codes < 0), levels, ordered, compact)
+    return Column(codes, if_any(codes < 0), levels, ordered, compact, is_ordinal)
 
 
 def _from_extension(values: Any, name: str, labels: bool) -> Column:
     if isinstance(values, pd.Categorical):
-        return _coded(values.codes, values.categories, ordered=True)
+        return _coded(values.codes, values.categories, ordered=True, is_ordinal=bool(values.ordered))
     if isinstance(values.dtype, pd.ArrowDtype):
         return from_arrow(values.__arrow_array__(), name, labels)
     if isinstance(values, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
@@ -254,7 +258,7 @@ def from_arrow(values: Any, name: str, labels: bool, *, keep_order: bool = False
         levels = from_arrow(values.dictionary, name, labels=True)
         if levels.missing() is not None or not (kind.ordered or keep_order):
             return _gathered(levels, codes)
-        return _coded(codes, pd.Index(levels.to_pandas()), ordered=True)
+        return _coded(codes, pd.Index(levels.to_pandas()), ordered=True, is_ordinal=kind.ordered)
     if pa.types.is_null(kind) or (pa.types.is_decimal(kind) and not labels):
         return from_arrow(values.cast(pa.float64()), name, labels)
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
@@ -282,7 +286,7 @@ def _from_polars(values: Any, name: str, labels: bool) -> Column:
     kind = values.dtype
     if kind == pl.Enum:
         codes = values.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return _coded(codes, kind.categories.to_numpy(), ordered=True)
+        return _coded(codes, kind.categories.to_numpy(), ordered=True, is_ordinal=True)
     if kind == pl.String:  # Arrow codes many labels in half the time
         return from_arrow(values.to_arrow(), name, labels)
     if kind == pl.Categorical:

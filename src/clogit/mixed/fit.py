@@ -44,13 +44,16 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool) -
         facts: dict[str, Any] = {"common_count": sample.common_count(), "data_notes": sample.notes}
         pooled, solution = estimate(problem, options, sample.account, None, threads, on_pass=progress.advance, **facts)
         columns = _estimable_columns(solution, design, random, signs)
-        if solution.perfect is not None:  # those rows are certain whatever a group's coefficients are
-            problem = problem.without_rows(solution.perfect)
-            before, (groups, of_stratum) = len(groups), fitted_groups(sample, problem.strata.informative)
+        problem, by_copy = problem.expanded()[0], solution.packed.by_packed_stratum
+        if solution.perfect_copies is not None:  # those rows are certain whatever a group's coefficients are
+            problem = problem.without_rows(solution.perfect_copies)
+            strata = np.arange(len(of_stratum))
+            informative = np.isin(strata, by_copy(strata)[problem.strata.informative])
+            before, (groups, of_stratum) = len(groups), fitted_groups(sample, informative)
             if lost := before - len(groups):
                 note = f"The fixed terms predict all of {counted(lost, 'group')} perfectly, which the groups leave out."
                 pooled = replace(pooled, data_notes=[*pooled.data_notes, note])
-        likelihoods = GroupLikelihoods(problem.only(columns), of_stratum, len(groups), threads)
+        likelihoods = GroupLikelihoods(problem.only(columns), by_copy(of_stratum), len(groups), threads)
         quadrature = Quadrature(likelihoods, len(columns), signs, threads)
         names, reach = tuple(design.names[j] for j in random), solution.packed.max_abs_centred[random]
         beta = solution.coefficients.beta[columns]

@@ -17,6 +17,7 @@ from clogit.engine.objective import PackedLikelihood
 from clogit.engine.packing import pack
 from clogit.engine.problem import Problem, Response
 from clogit.io.columns import Column
+from clogit.io.labels import Labels
 from clogit.solve.solution import Solution
 
 Method: TypeAlias = Literal["conditional", "unconditional", "firth"]
@@ -30,7 +31,7 @@ class Vocabulary(NamedTuple):
         ratio: What exp(beta) is.
         case: What an outcome counts.
         control: What the cases are compared with.
-        no_control: What a stratum has, if it has cases and yet does not inform.
+        no_control: What a stratum has, if it has cases and yet does not inform. Empty if that cannot happen.
         informs: What a stratum must have, to inform.
     """
 
@@ -64,6 +65,26 @@ class Dispersion(NamedTuple):
     null_variance: float = math.nan
 
 
+class Outcomes(NamedTuple):
+    """The outcomes in their strata, for the checks that one column alone does not allow.
+
+    Attributes:
+        name: The outcome's.
+        column: As it was given.
+        y: (rows,) as `read_outcome` gave it.
+        labels: The strata.
+        of_row: (rows,) each row's stratum, or -1 for a row that is left out.
+        blank: (rows,) the rows that lack only their outcome, if any may.
+    """
+
+    name: str
+    column: Column
+    y: NDArray[Any]
+    labels: Labels
+    of_row: Codes
+    blank: Bools | None
+
+
 class Family(ABC):
     """A model of the outcomes of a stratum, given their total.
 
@@ -73,6 +94,8 @@ class Family(ABC):
         refuses: Its column of the support table: the reason, by the key of an option or a result.
         is_choice: Whether strata with one case each are choice sets, so that a new one has one case too.
         is_quasi: Whether the variance is multiplied by `dispersion`.
+        is_composite: Whether its objective counts rows more than once, so that it is always clustered.
+        expands: Whether its response has an `expansion`. Its predictions are then of the row that comes first.
         takes_random: Whether its coefficients may vary between groups.
     """
 
@@ -81,11 +104,17 @@ class Family(ABC):
     refuses: Mapping[str, str] = MappingProxyType({})
     is_choice = False
     is_quasi = False
+    is_composite = False
+    expands = False
     takes_random = False
 
     @abstractmethod
     def read_outcome(self, column: Column, name: str, *, formula: bool) -> tuple[NDArray[Any], Bools | None]:
         """A new array of the outcomes, and the rows where they are missing. `formula` says how to word advice."""
+
+    def check_outcomes(self, outcomes: Outcomes) -> list[str]:
+        """Refuse what a family that `expands` cannot use. Returns what a reader must know of how it was read."""
+        return []
 
     @abstractmethod
     def response(

@@ -104,6 +104,13 @@ class Options:
         cluster = None if self.cluster is False else self.cluster
         given = {"counts": self.counts, "stratum_counts": self.stratum_counts, "cluster": cluster}
         features = [self.method, *self.purpose, *(name for name, value in given.items() if value is not None)]
+        if self.family.is_composite and self.cluster is False:
+            raise DataError(
+                f'family="{self.family.name}" is always clustered, as it uses each row several times. Leave out '
+                "cluster=False, to cluster on the strata."
+            )
+        if self.clusters_on_strata:
+            features.append("cluster")
         if self.group is not None:
             given["group"] = self.group
             features.append("random")
@@ -116,6 +123,11 @@ class Options:
         object.__setattr__(self, "weighting", {name: value for name, value in given.items() if value is not None})
         object.__setattr__(self, "features", frozenset(features))
         support.check_options(self.family, self.features)
+
+    @property
+    def clusters_on_strata(self) -> bool:
+        """Whether the family needs clusters, and the user gave none."""
+        return self.family.is_composite and self.cluster is None and self.survey is None
 
     @cached_property
     def thread_count(self) -> int:
@@ -137,11 +149,13 @@ class Options:
     def described(self, option: str) -> str | None:
         """Where one of `weighting` comes from: its column's name, "an array" or the one number. None if not given."""
         if (value := self.weighting.get(option)) is None:
-            return None
+            return "the strata" if option == "cluster" and self.clusters_on_strata else None
         return str(value) if isinstance(value, str | Real) else "an array"
 
     def title(self, option: str) -> str:
         """One of `weighting` as the user wrote it, for a message."""
+        if option == "cluster" and self.clusters_on_strata:
+            return f'family="{self.family.name}", which clusters on the strata,'
         source = self.described(option)
         return SPELLINGS[option] if source == "an array" else SPELLINGS[option].replace("=", f"={source!r}")
 

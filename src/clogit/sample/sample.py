@@ -101,6 +101,12 @@ class Sample:
             for factor in self.design.factors
         }
 
+    def first_choices(self) -> Problem:
+        """What a family that expands predicts: which row of each stratum comes first."""
+        self.options.require("prediction")
+        problem = self.problem
+        return replace(problem, response=problem.response.given(np.minimum(problem.strata.members, 1)))
+
     def without(self, rows: Bools) -> Sample:
         """With more rows counted as missing. The design stays, and no informative stratum need be left."""
         return self._again(replace(self.screened, missing=either(self.screened.missing, rows)))
@@ -125,7 +131,8 @@ def prepare(source: Source, *, max_columns: int = MAX_COLUMNS, keeps_integers: b
     if not len(screened.y) or (rows.dropped is not None and rows.dropped.all()):
         sample = _assemble(screened, empty_design(model), [], None, ())
     else:
-        sample = _assemble(screened, *learn_design(model, rows, max_columns, options.thread_count), source.notes)
+        notes = [*source.notes, *screened.notes]
+        sample = _assemble(screened, *learn_design(model, rows, max_columns, options.thread_count), notes)
     if sample.account.rows_missing == sample.account.rows > 0:
         screened.refuse_empty_column()
     require_informative(sample.account, sample.design, options.family.words)

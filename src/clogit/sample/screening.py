@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clogit.arrays import Bools, Floats
+from clogit.arrays import Bools, Codes, Floats
 from clogit.engine.problem import Response
 from clogit.errors import DataError
 from clogit.formula.covariates import Calculation, Rows, calculate
@@ -21,6 +21,7 @@ from clogit.io.checksum import Checksum, checksum_of
 from clogit.io.columns import Column, arrays_of, either, if_any
 from clogit.io.labels import Labels, code_labels
 from clogit.messages import at_row, empty_column
+from clogit.sample.family import Outcomes
 from clogit.sample.source import Source
 from clogit.sample.weights import Weights, read_weights
 from clogit.threads import THREADED_ROWS, map_in_order
@@ -39,6 +40,7 @@ class Screened:
         missing: (rows,) where any value that the model needs is missing, if one is anywhere.
         checksums: Of the input's arrays of numbers.
         calculations: The terms that the formula calculates.
+        notes: What a reader must know of the outcome.
     """
 
     source: Source
@@ -49,18 +51,22 @@ class Screened:
     missing: Bools | None
     checksums: Sequence[Checksum]
     calculations: Mapping[Expression, Calculation] = field(default_factory=dict)
+    notes: Sequence[str] = ()
     _response: Response | None = field(default=None, init=False)
 
     def dropped(self) -> Bools | None:
         """(rows,) the rows that are left out, if any is."""
         return either(self.missing, self.weights.zero)
 
+    def strata_of_rows(self, without: Bools | None) -> Codes:
+        """(rows,) with -1 for the rows `without`."""
+        return self.labels.codes if without is None else np.where(without, np.int32(-1), self.labels.codes)
+
     def response(self) -> Response:
         """The outcomes of the rows kept, in their strata."""
         if self._response is None:
             labels, dropped, options = self.labels, self.dropped(), self.source.options
-            codes = labels.codes if dropped is None else np.where(dropped, np.int32(-1), labels.codes)
-            runs = labels.sizes if dropped is None else None
+            codes, runs = self.strata_of_rows(dropped), labels.sizes if dropped is None else None
             self._response = options.family.response(
                 self.y, self.weights.counts, codes, labels.count, runs, options.method
             )
@@ -80,8 +86,9 @@ class Screened:
     def cases_and_controls(self) -> Floats:
         """(rows, 2) the cases and the controls that each row stands for. With no outcome it stands for neither."""
         labels, options, individuals = self.labels, self.source.options, self.weights.individuals(self.labels.codes)
-        response = options.family.response(self.y, 1, labels.codes, labels.count, None, options.method)
-        groups = np.column_stack([response.y, response.is_control]).astype(np.float64)
+        codes = self.strata_of_rows(self.unknown_outcome)
+        response = options.family.response(self.y, 1, codes, labels.count, None, options.method)
+        groups = np.column_stack([response.cases, response.is_control]).astype(np.float64)
         if self.unknown_outcome is not None:
             groups[self.unknown_outcome] = 0
         return groups if individuals is None else groups * individuals[:, None]
@@ -102,11 +109,12 @@ class Screened:
         rows = np.flatnonzero(self.missing if zero is None else self.missing & ~zero)
         rows, strata = rows[codes[rows] >= 0], response.strata
         unknown = np.zeros(len(rows), dtype=np.bool_) if self.unknown_outcome is None else self.unknown_outcome[rows]
-        has_case, has_control = strata.cases > 0, strata.controls > 0
-        has_case[codes[rows[response.is_case[rows] | unknown]]] = True
-        has_control[codes[rows[response.is_control[rows] | unknown]]] = True
-        has_two_rows = strata.sizes + np.bincount(codes[rows], minlength=self.labels.count) > 1
-        lost: Bools = has_case & has_control & has_two_rows & ~strata.informative
+        could_inform = np.zeros(self.labels.count, np.bool_)
+        could_inform[codes[rows[unknown]]] = True
+        could_inform &= strata.sizes + np.bincount(codes[rows], minlength=self.labels.count) > 1
+        known = np.append(np.flatnonzero(np.append(~strata.informative, False)[strata.of_row]), rows[~unknown])
+        could_inform |= response.tally(self.y[known], 1, codes[known], self.labels.count).informative
+        lost: Bools = could_inform & ~strata.informative
         return lost
 
 
@@ -123,7 +131,8 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
     labels, (y, unknown), *checksums = map_in_order(call, jobs, options.thread_count if rows >= THREADED_ROWS else 1)
     weights = read_weights(options, source.table, labels)
     gaps = _missing_rows(variables, checksums, model.only_in_code if states else ())
-    missing = either(unknown, labels.gaps, weights.missing, gaps)
+    incomplete = either(labels.gaps, weights.missing, gaps)
+    missing = either(unknown, incomplete)
     screened = Screened(source, y, unknown, labels, weights, missing, checksums)
     if states:
         is_new_data = all(state.is_fixed for state in states.values())
@@ -131,6 +140,11 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
         screened.calculations, screened.missing = _calculated(states, learnt_from, missing)
     if not all(each.finite for each in checksums):
         _refuse_infinite(variables, checksums, screened.dropped())
+    if options.family.expands and source.outcome is not None:
+        unusable = either(incomplete, weights.zero)
+        blank = unknown if unknown is None or unusable is None else unknown & ~unusable
+        of_row = screened.strata_of_rows(screened.dropped())
+        screened.notes = options.family.check_outcomes(Outcomes(model.outcome.name, outcome, y, labels, of_row, blank))
     return screened
 
 

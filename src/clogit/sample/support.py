@@ -29,7 +29,12 @@ RESULTS = {
     "influence": "influence measures",
     "concordance": "concordance",
     "bootstrap": "bootstrap",
-    "shared": "trend tests and attributable fractions",
+    "shared": "trend tests",
+    "attributable": "attributable fractions",
+    "semi_elasticities": "semi-elasticities",
+    "cross_validation": "cross-validation",
+    "prediction": "predicted chances or counts",
+    "choices": "shares, elasticities, surplus and willingness to pay",
     "odds_ratios": "odds ratios",
 }
 
@@ -54,6 +59,10 @@ _REFUSED = {
     ("random", "concordance"): _OF_THE_POOLED_FIT,
     ("random", "bootstrap"): _OF_THE_POOLED_FIT,
     ("random", "shared"): _OF_THE_POOLED_FIT,
+    ("random", "attributable"): _OF_THE_POOLED_FIT,
+    ("random", "semi_elasticities"): _OF_THE_POOLED_FIT,
+    ("unconditional", "choices"): "Its chances are not those of one choice from a set. Leave out method=.",
+    ("pairwise", "cross_validation"): "A sum over pairs is no likelihood to score. Use an unweighted fit.",
     ("reml", "comparison"): "Restricted likelihoods of different terms cannot be compared. Refit without reml=True.",
     ("survey", "counts"): "Sampling weights belong to individuals. Write the rows out, one for each individual.",
     ("survey", "stratum_counts"): "Sampling weights belong to individuals. Write the strata out.",
@@ -83,6 +92,10 @@ _WITHOUT_ROWS = {
     "concordance": "no",
     "bootstrap": "no",
     "shared": "no",
+    "attributable": "no",
+    "semi_elasticities": "no",
+    "cross_validation": "no",
+    "prediction": "for new data",
 }
 
 
@@ -122,6 +135,14 @@ def _cell(row: str, column: str) -> str:
     return "without stratum_weights" if column == "survey" and _reason("pairwise", row) else "yes"
 
 
+def _family_cell(row: str, family: Family) -> str:
+    if refusal(family, (), row):
+        return "no"
+    if row == "cluster" and family.is_composite:
+        return "always"
+    return "without stratum_weights" if row == "survey" and "pairwise" in family.refuses else "yes"
+
+
 def markdown_table(families: Sequence[Family]) -> str:
     """The manual's table, with a column for each family that refuses something."""
     columns = ("unconditional", "firth", "cluster", "survey", "dask", "random")
@@ -130,6 +151,6 @@ def markdown_table(families: Sequence[Family]) -> str:
     lines = ["| | " + " | ".join(titles) + " |", "|---" * (len(titles) + 1) + "|"]
     for row in ("unconditional", "firth", "counts", "stratum_counts", "cluster", "survey", "dask", "random", *RESULTS):
         cells = [_cell(row, column) for column in columns]
-        cells += ["no" if refusal(family, (), row) else "yes" for family in families]
+        cells += [_family_cell(row, family) for family in families]
         lines.append(f"| {(OPTIONS | RESULTS)[row]} | " + " | ".join(cells) + " |")
     return "\n".join(lines)

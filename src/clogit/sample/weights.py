@@ -129,7 +129,8 @@ class Weights:
         return DataError(
             f"The stratum with {labels.describe(row)} straddles more than one {unit}: {at_row(row)} has "
             f"{units.describe(row)} and {at_row(other)} has {units.describe(other)}. Each stratum must lie within one "
-            f"{unit}. If stratum labels are reused from one {unit} to the next, put both columns in strata()."
+            f"{unit}. If stratum labels are reused from one {unit} to the next, put both columns in strata(), which "
+            "crosses them."
         )
 
     def require_two_units(self, clusters: Clusters | None) -> None:
@@ -234,8 +235,9 @@ def _refuse_too_many_pairs(strata: Strata) -> None:
 
 def read_weights(options: Options, table: Table | None, strata: Labels) -> Weights:
     """Check the options against the rows. Without a table, they cannot name columns."""
+    clusters = strata if options.clusters_on_strata else None
     if not options.weighting:
-        return Weights(options)
+        return Weights(options, units=clusters)
     rows = len(strata.codes)
     numbers: dict[str, Floats] = {}
     groups: dict[str, Labels] = {}
@@ -269,7 +271,7 @@ def read_weights(options: Options, table: Table | None, strata: Labels) -> Weigh
         copies=_copies(numbers["stratum_counts"], strata, options) if "stratum_counts" in numbers else None,
         sampling=numbers.get("survey_weights"),
         stratum_sampling=numbers.get("survey_stratum_weights"),
-        units=_survey_units(groups, strata) if "survey_weights" in numbers else groups.get("cluster"),
+        units=_survey_units(groups, strata) if "survey_weights" in numbers else groups.get("cluster", clusters),
         design_strata=groups.get("design_strata"),
         missing=missing,
         zero=zero,

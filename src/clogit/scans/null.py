@@ -92,7 +92,8 @@ class Null(NamedTuple):
     Attributes:
         sample: The study, whole.
         solution: A fit of all its columns, though perhaps to other rows: see `on_rows_of`.
-        core: The rows that are not predicted perfectly, with the columns that they identify. None if no row is left.
+        core: The rows that are not predicted perfectly, with the columns that they identify. None if no row is left,
+            or if the response expands, so that a row may be certain in only some of its copies.
         conditioned: The same in well-conditioned columns. It is `core` itself unless the confounders are nearly
             collinear.
         separates: Whether the confounders predict any row perfectly.
@@ -130,6 +131,8 @@ def _core(problem: Problem, solution: Solution) -> Start | None:
     if solution.finite is None:
         return None
     if solution.perfect is not None:
+        if solution.packed.origins is not None:
+            return None
         problem = problem.without_rows(solution.perfect)
         if not problem.strata.informative.any():
             return None

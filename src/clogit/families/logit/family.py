@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Codes, Floats
 from clogit.engine.problem import Layout, Problem, Response, Strata
@@ -101,12 +102,12 @@ class Logit(Family):
         "logistic regression", "odds ratio", "case", "control", "no control", "both a case and a control"
     )
 
-    def read_outcome(self, column: Column, name: str, *, formula: bool) -> tuple[Bools, Bools | None]:
+    def read_outcome(self, column: Column, name: str, *, formula: bool) -> tuple[NDArray[Any], Bools | None]:
         return read_outcome(column, name, formula=formula)
 
     def response(
-        self, y: Bools, counts: Floats | int, of_row: Codes, strata: int, runs: Codes | None, method: Method
-    ) -> BinaryResponse:
+        self, y: NDArray[Any], counts: Floats | int, of_row: Codes, strata: int, runs: Codes | None, method: Method
+    ) -> Response:
         return BinaryResponse(
             y, counts, BinaryResponse.tally(y, counts, of_row, strata, runs), method != "unconditional"
         )

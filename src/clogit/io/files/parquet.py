@@ -34,6 +34,7 @@ class ParquetFile:
         source: Its bytes.
         names: The columns that it stores.
         factors: Those that were saved as categories, and for each whether someone chose their order.
+        ordinal: Those of them that are declared to run from low to high.
         group_bytes: The size of each row group.
         partition: The Arrow scalars that its folders' names give, as in `year=2020/`.
     """
@@ -41,6 +42,7 @@ class ParquetFile:
     source: OpenedFile
     names: list[str]
     factors: Mapping[str, bool]
+    ordinal: frozenset[str]
     group_bytes: list[int]
     partition: dict[str, Any]
 
@@ -109,10 +111,16 @@ def to_series(column: FileColumn, name: str, files: Sequence[ParquetFile], table
     """A column as it was before it was saved, from the Arrow table read from each file."""
     arrays = [table[name] for table in tables]
     is_coded = [pa.types.is_dictionary(array.type) for array in arrays]
+    is_ordinal = all(name in file.ordinal for file in files)
     if all(is_coded) and all(file.factors.get(name) for file in files):
         orders = [pd.Index(chunk.dictionary.to_pandas()) for array in arrays for chunk in array.chunks]
         factor = _joined(column, arrays).to_pandas()
-        return pd.Series(factor.cat.set_categories(joined_categories(orders)) if orders else factor)
+        if not orders:
+            return pd.Series(factor)
+        levels = joined_categories(orders)
+        # Where no part has all the levels, or two disagree, their order is a guess.
+        is_ordinal &= len(levels) == max(map(len, orders)) and all(levels[levels.isin(x)].equals(x) for x in orders)
+        return pd.Series(factor.cat.set_categories(levels, ordered=is_ordinal))
     plain = [each.cast(each.type.value_type) if coded else each for each, coded in zip(arrays, is_coded, strict=True)]
     array = _joined(column, plain)
     if pa.types.is_nested(array.type):
@@ -130,7 +138,7 @@ def to_series(column: FileColumn, name: str, files: Sequence[ParquetFile], table
     # Parquet stores categories that are numbers as plain numbers, which would enter a model as a trend.
     is_factor = column.is_value and any(name in file.factors for file in files)
     if is_factor and not pd.api.types.is_string_dtype(series.dtype):
-        series = series.astype("category")
+        series = series.astype(pd.CategoricalDtype(ordered=is_ordinal))
     return series
 
 
@@ -162,13 +170,17 @@ def _inspect(source: OpenedFile) -> ParquetFile:
     factors = {field.name: _has_chosen_order(field) for field in fields if pa.types.is_dictionary(field.type)}
     factors |= dict.fromkeys(_pandas_columns(schema, "categorical"), True)
     sizes = [footer.row_group(group).total_byte_size for group in range(footer.num_row_groups)]
-    return ParquetFile(source, schema.names, factors, sizes, {})
+    ordinal = frozenset(field.name for field in fields if pa.types.is_dictionary(field.type) and _is_ordinal(field))
+    return ParquetFile(source, schema.names, factors, ordinal, sizes, {})
+
+
+def _is_ordinal(field: Any) -> bool:
+    return bool(field.type.ordered or any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()))
 
 
 def _has_chosen_order(field: Any) -> bool:
     """R's factors have codes just wide enough for their levels. Polars and Arrow give 32 bits to text as it comes."""
-    is_enum = any(key.startswith(b"_PL_ENUM") for key in field.metadata or ())
-    return bool(field.type.ordered or is_enum or field.type.index_type.bit_width < 32)
+    return bool(_is_ordinal(field) or field.type.index_type.bit_width < 32)
 
 
 def _pandas_columns(schema: Any, *kinds: str) -> set[str]:

@@ -113,7 +113,8 @@ def _series(column: FileColumn, vector: Any, values: Values, options: FileOption
     classes = values(attributes.get("class"))
     if "factor" in classes:
         levels = ["NA" if level is None else level for level in values(attributes["levels"])]  # as addNA() means
-        return cells.Cells(np.ma.filled(data, 0).astype(np.intp) - 1, []).renamed(levels).categorical()
+        factor = cells.Cells(np.ma.filled(data, 0).astype(np.intp) - 1, []).renamed(levels).categorical()
+        return factor.cat.as_ordered() if "ordered" in classes else factor
     if "integer64" in classes:  # bit64 keeps its integers in the bits of doubles
         data = np.ma.masked_equal(np.asarray(data, np.float64).view(np.int64), np.iinfo(np.int64).min)
     series: pd.Series = pd.Series(data if isinstance(data, list) else np.ma.getdata(data))

@@ -111,6 +111,7 @@ def _readings(
             f"Label them apart, or pass {setting('value_labels', 'codes')}."
         )
     factor = cells.Cells(codes, names).categorical()
+    factor = factor if is_text else factor.cat.as_ordered()  # by its codes
     if is_indicator:
         return [series, factor]
     return [factor] if misleads or options.value_labels == "text" else [factor, series]

@@ -1,0 +1,1 @@
+"""The fixed-effects ordered logit: a conditional logit at every threshold."""

@@ -1,0 +1,1 @@
+"""The rank-ordered logit: a ranking is a sequence of choices."""
