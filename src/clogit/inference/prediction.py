@@ -87,6 +87,9 @@ def fitted_predictor(sample: Sample, solution: Solution) -> Floats:
 
 def fitted_outcomes(sample: Sample, solution: Solution) -> Floats:
     problem, options = sample.problem, sample.options
+    if options.family.expands:
+        problem.verify_unchanged()
+        return expected_outcomes(solution.coefficients, sample.first_choices(), options)
     if "pairwise" not in options.features:
         return problem.response.expected(solution.residuals(problem.rows))
     problem.verify_unchanged()  # those rows were packed as pairs, so they are read again

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from clogit.arrays import Codes, Floats
+from clogit.engine.by_row import summed
 from clogit.formula.design import Design
 from clogit.inference.bootstrap import Bootstrap
 from clogit.inference.combinations import IntervalMethod
@@ -255,6 +256,7 @@ class MixedResult(FitResult):
             if kind == "linear":
                 values = self._linear(problem.columns, problem.offset, problem.strata.of_row < 0, labels)
                 return pd.Series(values, sample.row_index, copy=False)
+            problem = sample.first_choices() if options.family.expands else problem
         elif kind == "linear":
             columns, known_part, missing, index = new_columns(self.design, new)
             return pd.Series(self._linear(columns, known_part, missing, self._new_labels(new)), index, copy=False)
@@ -283,7 +285,7 @@ class MixedResult(FitResult):
         return np.where(missing, np.nan, values + group_shift(self.random, columns, self._places(labels, len(missing))))
 
     def residuals(self) -> pd.Series:
-        """Observed less expected outcomes, where those are what `predict` gives.
+        """Observed less expected outcomes, where those are what `predict` gives. A ranking's add up over its choices.
 
         Returns:
             A value for each row, with counts applied.
@@ -294,7 +296,12 @@ class MixedResult(FitResult):
         """
         sample = self.need_rows("residuals()").sample
         problem, individuals = sample.problem, sample.screened.weights.individuals(sample.problem.strata.of_row)
-        values = np.where(problem.strata.of_row < 0, 0.0, problem.response.y - self.predict().to_numpy())
+        problem.verify_unchanged()
+        (copies, origins), group = problem.expanded(), self._places(group_labels(sample), problem.rows)
+        group = group if origins is None else group[origins.row]
+        expected = average_outcomes(self.random, self.estimates.coefficients, copies, sample.options, group)
+        values = np.where(copies.strata.of_row < 0, 0.0, copies.response.y - expected)
+        values = values if origins is None else summed(values, origins.row, problem.rows)
         if sample.screened.missing is not None:
             values[sample.screened.missing] = np.nan
         return pd.Series(values if individuals is None else values * individuals, sample.row_index, copy=False)

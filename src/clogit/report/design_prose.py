@@ -47,7 +47,8 @@ def design_sentence(fit: FittedModel) -> str:
                 "the members of the cohort who were at risk at the time."
             )
         return f"The design was a matched study, in which each case was compared with {controls} in the same set."
-    return f"The design was stratified, so that {words.case}s were compared only within their own stratum."
+    compared = words.control if fit.estimates.options.family.expands else words.case
+    return f"The design was stratified, so that {compared}s were compared only within their own stratum."
 
 
 def term_sentences(fit: FittedModel, labels: DisplayNames) -> dict[str, tuple[str, str]]:

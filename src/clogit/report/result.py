@@ -396,7 +396,7 @@ class FitResult(FittedModel):
         """Each row's chance of being a case, given the number of cases in its stratum. It is not an absolute risk.
 
         For counts it is the row's expected events, given the stratum's total. In an unconditional fit, strata that were
-        fitted keep their intercepts.
+        fitted keep their intercepts. For rankings it is the chance of coming first. An ordered fit has only "linear".
 
         Args:
             new_data: Other strata, in any form that `fit` takes, or `X` after `fit_arrays`. By default the fitted rows.
@@ -434,7 +434,7 @@ class FitResult(FittedModel):
         return predict_expected(self.estimates.coefficients, sample, cases, self.account)
 
     def residuals(self) -> pd.Series:
-        """Observed less expected outcomes.
+        """Observed less expected outcomes, added up over a ranking's choices or an ordered outcome's thresholds.
 
         Returns:
             A value for each row, with counts and weights applied, so that X'residuals is the score.

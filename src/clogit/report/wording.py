@@ -139,10 +139,11 @@ def weighting_words(fit: FittedModel) -> str:
 def account_facts(account: Account, words: Vocabulary) -> dict[str, str]:
     zero = f", {account.rows_zero_weight:,} for a zero count or weight" * bool(account.rows_zero_weight)
     lost = f" ({account.strata_lost_to_missing:,} lost to missing values)" * bool(account.rows_missing)
+    no_control = f", {account.strata_no_control:,} with {words.no_control}" * bool(words.no_control)
     return {
         "Rows": f"{account.rows:,} given; {account.rows_missing:,} left out for a missing value{zero}",
         "Strata": f"{account.strata:,} in all; {account.informative_strata:,} informative, "
-        f"{account.strata_no_case:,} with no {words.case}, {account.strata_no_control:,} with {words.no_control}{lost}",
+        f"{account.strata_no_case:,} with no {words.case}{no_control}{lost}",
         "In each": f"{_span(*account.stratum_size, 'row')}, {_span(*account.stratum_cases, words.case)}",
         "Analysed": f"{individuals(account, words)} in informative strata",
     }

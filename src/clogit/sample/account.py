@@ -116,9 +116,10 @@ def require_informative(account: Account, design: Design, words: Vocabulary) -> 
         raise DataError("The data has no rows, so there is no informative stratum.")
     dropped = [(account.rows_missing, "a missing value"), (account.rows_zero_weight, "a zero count or weight")]
     notes = "".join(f" {rows:,} of {account.rows:,} rows were left out for {why}." for rows, why in dropped if rows)
+    no_control = f" and {account.strata_no_control:,} have {words.no_control}" * bool(words.no_control)
     raise DataError(
         f"No stratum has {words.informs}, so there is nothing to estimate from: of {account.strata:,} strata, "
-        f"{account.strata_no_case:,} have no {words.case} and {account.strata_no_control:,} have {words.no_control}."
+        f"{account.strata_no_case:,} have no {words.case}{no_control}."
         f"{notes} Check that {design.outcome!r} is the outcome and that {', '.join(map(repr, design.strata))} labels "
         "the matched sets."
     )

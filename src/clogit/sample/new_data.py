@@ -80,7 +80,7 @@ def new_sample(design: Design, fitted: Options, account: Account, new: NewData) 
         needed = [*model.predictor_variables, *variables_of(*(each for each in model.strata if each.code is not None))]
         needed += [name for name in (counts, new.cases) if isinstance(name, str)]
         # Where no stratum had more than one case, an outcome column says only who was chosen from the old alternatives.
-        are_choices = fitted.family.is_choice and account.stratum_cases[1] <= 1
+        are_choices = fitted.family.expands or (fitted.family.is_choice and account.stratum_cases[1] <= 1)
         outcome = model.outcome.variables if new.cases is None and not are_choices else ()
         table = open_table(X, needed, model.label_columns, new.file_options, optional=outcome)
         table = as_the_model_uses(table, model)
@@ -120,6 +120,10 @@ def _has_values(column: Column | None) -> bool:
 
 def with_totals(sample: Sample, cases: Any, account: Account) -> Problem:
     """The new rows, with each stratum's total from `cases`, else from their outcomes, else 1 if the fit's were."""
+    if sample.options.family.expands:
+        problem = sample.first_choices()
+        NewData(None, cases).refuse(["cases"], "a ranking's prediction is each item's chance of coming first")
+        return problem
     if cases is None and sample.screened.source.outcome is not None:
         return sample.problem
     words, design = sample.options.family.words, sample.design

@@ -79,8 +79,8 @@ class Ordered(Family):
         if len(names) > _LEVELS_SHOWN:
             names[2:-1] = ["..."]
         return [
-            f"The outcome has {len(levels)} levels: {' < '.join(names)}. An odds ratio above 1 favours the higher ones. "
-            "A higher outcome is counted for each row above the lowest of its stratum."
+            f"The outcome has {len(levels)} levels: {' < '.join(names)}. An odds ratio above 1 favours the higher "
+            "ones. A higher outcome is counted for each row above the lowest of its stratum."
         ]
 
     def response(
