@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import clogit
-from clogit.families import FOLDERS
+from clogit.families import FOLDERS, family_named
 
 FORMULA = "y ~ a + b + strata(s)"
 # How each family draws outcomes from a linear predictor. A new family must be added here.
@@ -14,7 +14,20 @@ DRAWS = {
     "logit": lambda rng, eta: rng.random(len(eta)) < 1 / (1 + np.exp(-eta)),
     "poisson": lambda rng, eta: rng.poisson(np.exp(eta)),
     "quasipoisson": lambda rng, eta: rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, len(eta))),
+    "ranked": lambda rng, eta: ranks_of(eta + rng.gumbel(size=len(eta))),
+    "ordered": lambda rng, eta: np.digitize(eta + rng.logistic(size=len(eta)), [-1, 0, 1]),
 }
+UNRANKED = 9999
+
+
+def ranks_of(utility):
+    """Among all rows, so that a stratum's ranks have gaps. The worse half are unranked."""
+    return np.where(utility > np.median(utility), (-utility).argsort().argsort() + 1, UNRANKED)
+
+
+def needs(family, key):
+    if key in family_named(family).refuses:
+        pytest.skip(f"{family} refuses {key}")
 
 
 @pytest.fixture(params=FOLDERS)
@@ -47,8 +60,9 @@ def test_row_order_and_labels_do_not_matter(fit, data):
     assert_allclose(numbers(fit(data=shuffled)), numbers(fit()), rtol=1e-8)
 
 
-def test_threads_change_no_bit(fit, data):
-    large = pd.concat([data.assign(s=data.s + 100 * k) for k in range(200)])
+def test_threads_change_no_bit(fit, family, data):
+    copies = 10 if family == "ranked" else 200
+    large = pd.concat([data.assign(s=data.s + 100 * k) for k in range(copies)])
     assert_array_equal(numbers(fit(data=large, threads=1)), numbers(fit(data=large, threads=3)))
 
 
@@ -64,7 +78,8 @@ def test_units_and_offsets_move_the_coefficients(fit):
     assert_allclose([*moved.bse * [1e6, 1], moved.llf], [*plain.bse, plain.llf], rtol=1e-8)
 
 
-def test_stratum_counts_are_strata_written_out(fit, data):
+def test_stratum_counts_are_strata_written_out(fit, family, data):
+    needs(family, "stratum_counts")
     data["k"] = data.s % 3
     written = pd.concat([data[data.k > copy].assign(s=lambda d, copy=copy: d.s + 100 * copy) for copy in range(2)])
     counted, whole = fit(stratum_counts="k"), fit(data=written)
@@ -72,20 +87,27 @@ def test_stratum_counts_are_strata_written_out(fit, data):
     assert (counted.nobs, counted.account.cases) == (whole.nobs, whole.account.cases)
 
 
-def test_a_missing_value_drops_its_row(fit, data):
-    gaps = data.assign(a=data.a.mask(data.index % 7 == 0), y=data.y.mask(data.index % 11 == 0))
+def test_a_missing_value_drops_its_row(fit, family, data):
+    lacks_outcome = (data.s if family == "ranked" else data.index) % 11 == 0  # one blank rank alone is ambiguous
+    gaps = data.assign(a=data.a.mask(data.index % 7 == 0), y=data.y.mask(lacks_outcome))
     assert_allclose(numbers(fit(data=gaps)), numbers(fit(data=gaps.dropna())), rtol=1e-9)
 
 
-def test_predictions_keep_each_total_and_solve_the_score(fit, data):
+def test_residuals_solve_the_score(fit, data):
+    assert_allclose(fit().residuals() @ data[["a", "b"]], 0, atol=1e-6)
+
+
+def test_predictions_keep_each_total(fit, family, data):
+    if family_named(family).expands:
+        pytest.skip("it has no total")
     result = fit()
     assert_allclose(result.predict().groupby(data.s).sum(), data.y.groupby(data.s).sum(), atol=1e-9)
     assert_allclose(result.predict(data), result.predict(), atol=1e-10)
     assert_allclose(result.residuals(), data.y - result.predict(), atol=1e-10)
-    assert_allclose(result.residuals() @ data[["a", "b"]], 0, atol=1e-6)
 
 
-def test_the_information_is_the_curvature_of_the_likelihood(fit):
+def test_the_information_is_the_curvature_of_the_likelihood(fit, family):
+    needs(family, "likelihood")
     result, step = fit(), 1e-3
     a, b = result.params
     sides = [fit(f"y ~ offset({a + h} * a + {b} * b) + strata(s)").llf for h in (-step, step)]
@@ -97,17 +119,21 @@ def test_leverages_add_up_to_the_coefficients(fit):
     assert fit().influence().leverage.sum() == pytest.approx(2)
 
 
-def test_a_profile_limit_is_where_its_test_rejects(fit):
+def test_a_profile_limit_is_where_its_test_rejects(fit, family):
+    needs(family, "likelihood")
     result = fit()
     for limit in result.conf_int(method="profile").loc["a"]:
         assert result.joint_test(f"a = {limit}", method="lr").p_value == pytest.approx(0.05, rel=1e-5)
 
 
-def test_a_column_that_marks_rows_without_an_outcome_is_separated(fit, data):
-    data["z"] = ((data.y == 0) & (data.index % 5 == 0)).astype(int)
+def test_a_column_that_marks_rows_without_an_outcome_is_separated(fit, family, data):
+    data["z"] = ((data.y == (UNRANKED if family == "ranked" else 0)) & (data.index % 5 == 0)).astype(int)
     with pytest.warns(clogit.SeparationWarning):
         limit = fit(FORMULA + " + z")
     rest = fit(data=data[data.z == 0])
+    if family == "ordered":  # strata that only those rows made informative still count as clusters
+        assert_allclose([*limit.params, limit.llf], [*rest.params, -np.inf, rest.llf], 1e-7)
+        return
     assert_allclose([*limit.params, *limit.bse[:2], limit.llf], [*rest.params, -np.inf, *rest.bse, rest.llf], 1e-7)
 
 
@@ -115,7 +141,7 @@ def test_arrays_and_a_scan_give_the_fit(fit, family, data):
     result = fit()
     assert_allclose(numbers(clogit.fit_arrays(data.y, data[["a", "b"]], data.s, family=family)), numbers(result))
     row = clogit.scan("y ~ a + strata(s)", data, ["b"], family=family).iloc[0]
-    want = [result.params["b"], result.bse["b"], result.term_tests("lr").p_value["b"]]
+    want = [result.params["b"], result.bse["b"], result.term_tests().p_value["b"]]
     assert_allclose([row.estimate, row.std_error, row.p_value], want, rtol=1e-6)
 
 
