@@ -303,7 +303,7 @@ def quantiles(memory: Memory, x: Floats, k: int = 4, among: str = "all") -> Any:
             weights = memory.groups[:, _GROUPS.index(among)]
         values, weights = x[weights > 0], weights[weights > 0]
         if not len(values):
-            raise TermError(f"none of the {among} has a value")
+            raise TermError(f"none of the {among} has a value, or the family has no {among}")
         cuts = quantiles_of(values, weights, np.arange(1, count) / count)
         group_of = cuts.searchsorted(values)
         if len(pd.unique(group_of)) < count:

@@ -86,9 +86,10 @@ class Screened:
     def cases_and_controls(self) -> Floats:
         """(rows, 2) the cases and the controls that each row stands for. With no outcome it stands for neither."""
         labels, options, individuals = self.labels, self.source.options, self.weights.individuals(self.labels.codes)
-        codes = self.strata_of_rows(self.unknown_outcome)
-        response = options.family.response(self.y, 1, codes, labels.count, None, options.method)
-        groups = np.column_stack([response.cases, response.is_control]).astype(np.float64)
+        if options.family.expands:  # a row is a case in some of its copies and a control in others
+            return np.zeros((len(self.y), 2))
+        response = options.family.response(self.y, 1, labels.codes, labels.count, None, options.method)
+        groups = np.column_stack([response.y, response.is_control]).astype(np.float64)
         if self.unknown_outcome is not None:
             groups[self.unknown_outcome] = 0
         return groups if individuals is None else groups * individuals[:, None]
