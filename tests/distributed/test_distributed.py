@@ -102,6 +102,17 @@ def test_shuffled_rows_on_workers_give_the_local_result(cluster, study):
     pd.testing.assert_series_equal(pickle.loads(pickle.dumps(remote)).predict(study[4:]), local.predict(study[4:]))
 
 
+def test_rankings_whose_items_lie_in_different_partitions(study):
+    study = shuffled(study.assign(place=study.z.groupby(study.set).rank().clip(upper=5)))
+    check("place ~ x + group + strata(set)", study, family="ranked", cluster="clinic", stratum_counts="copies")
+    for wrong, message in (np.nan, "is missing in"), (1, "share the rank 1"):
+        ranks = study.place.mask((study.place == 2) & (study.set == study.set.mode()[0]), wrong)
+        with pytest.raises(clogit.DataError, match=message):
+            clogit.fit("place ~ x + strata(set)", dd.from_pandas(study.assign(place=ranks), 4), family="ranked")
+    with pytest.raises(clogit.DataError, match="thresholds come from the levels of all rows"):
+        clogit.fit("dose ~ x + strata(set)", dd.from_pandas(study, 4), family="ordered")
+
+
 def test_workers_and_threads_agree_to_the_last_bit(cluster, study):
     data = dd.from_pandas(shuffled(study), 4)
     remote = clogit.fit(PLAIN, data)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -235,6 +236,16 @@ def test_what_has_no_order_is_refused(tmp_path):
     for outcome, source in [*(("y", source) for source in sources), ("I(y)", data), ("C(y)", data)]:
         with pytest.raises(DataError, match="nothing says which is higher"):
             clogit.fit(outcome + FORMULA[1:], source, family="ordered")
+
+
+def test_an_ordered_factor_of_r():
+    pytest.importorskip("rdata")
+    file = Path(__file__).parents[1] / "datasets" / "r_files" / "ordered.rds"
+    data = {"y": [1, 3, 2, 3, 2, 1, 1, 2, 2], "x": [0, 1, 2, 2, 0, 1, 1, 3, 0], "person": np.repeat([1, 2, 3], 3)}
+    want = clogit.fit("y ~ x + strata(person)", data, family="ordered")
+    assert_allclose(numbers(clogit.fit("ordered ~ x + strata(person)", file, family="ordered")), numbers(want))
+    with pytest.raises(DataError, match="nothing says which is higher"):
+        clogit.fit("unordered ~ x + strata(person)", file, family="ordered")
 
 
 def test_an_ordered_fit_is_no_likelihood():

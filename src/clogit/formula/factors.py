@@ -214,7 +214,7 @@ def in_listed_order(categories: Categories, name: str) -> Column:
     distinct, codes = distinct_values(column.take(known), name), np.full(len(column), -1, np.int32)
     values, _ = _ordered(categories, distinct.values, name)
     codes[known] = Coding(tuple(values), tuple(values), None, None, ()).encode(distinct, name, None)
-    return Column(codes, missing, pd.Index(values, object), ordered=True, is_ordinal=True)
+    return Column(codes, missing, pd.Index(values, dtype=object), ordered=True, is_ordinal=True)
 
 
 def _ordered(categories: Categories, values: list[Any], name: str) -> tuple[list[Any], list[Any]]:

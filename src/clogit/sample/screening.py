@@ -104,7 +104,7 @@ class Screened:
 
     def lost_to_missing(self) -> Bools | None:
         """The uninformative strata that their incomplete rows could have made informative."""
-        if self.missing is None:
+        if self.missing is None or self.response().strata.informative.all():
             return None
         response, codes, zero = self.response(), self.labels.codes, self.weights.zero
         rows = np.flatnonzero(self.missing if zero is None else self.missing & ~zero)

@@ -87,7 +87,7 @@ class Weights:
         if self.stratum_sampling is None:
             of_stratum, differs = _spread(weights, strata.of_row, labels)
             if differs is not None and (differs := differs & strata.informative_rows()).any():
-                raise _needs_stratum_weights(labels.describe(differs.argmax()))
+                raise _needs_stratum_weights(labels.describe(differs.argmax()), self.options)
             return of_stratum, None
         what = self.options.title("survey_stratum_weights")
         if (is_zero := kept & (self.stratum_sampling == 0)).any():
@@ -197,12 +197,15 @@ def _with_mean_one(weights: Floats, kept: Bools) -> Floats:
     return weights
 
 
-def _needs_stratum_weights(stratum: str) -> DataError:
+def _needs_stratum_weights(stratum: str, options: Options) -> DataError:
+    fault = f"The survey weights vary within the stratum with {stratum}."
+    if not options.supports("pairwise"):
+        return DataError(f'{fault} With family="{options.family.name}", give each stratum one weight.')
     return DataError(
-        f"The survey weights vary within the stratum with {stratum}. The fit then needs the part of each weight that "
-        "comes from drawing the stratum itself: give it as Survey(stratum_weights=...). That is 1 only if all strata "
-        "had the same chance of being drawn, and a false 1 biases the estimate. Within a stratum, rows must have been "
-        "drawn independently, or as fixed numbers of cases and of controls."
+        f"{fault} The fit then needs the part of each weight that comes from drawing the stratum itself: give it as "
+        "Survey(stratum_weights=...). That is 1 only if all strata had the same chance of being drawn, and a false 1 "
+        "biases the estimate. Within a stratum, rows must have been drawn independently, or as fixed numbers of cases "
+        "and of controls."
     )
 
 

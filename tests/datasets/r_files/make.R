@@ -37,3 +37,8 @@ kinds$both <- matrix(1:8, 4)
 kinds$items <- list(1, 2, 3, 4)
 class(kinds) <- c("tbl_df", "tbl", "data.frame")
 saveRDS(kinds, "kinds.rds")
+
+rated <- data.frame(person = c(1L, 1L, 1L, 2L, 2L, 2L, 3L, 3L, 3L), x = c(0, 1, 2, 2, 0, 1, 1, 3, 0))
+rated$unordered <- factor(c("low", "high", "mid")[c(1, 2, 3, 2, 3, 1, 1, 3, 3)], c("low", "mid", "high"))
+rated$ordered <- as.ordered(rated$unordered)
+saveRDS(rated, "ordered.rds")
