@@ -102,7 +102,7 @@ def fit(
         from clogit.distributed.fit import fit_dask
 
         return fit_dask(formula, data, options)
-    sample = prepare(from_formula(formula, data, options, takes_random=True))
+    sample = prepare(from_formula(formula, data, options, takes_random=True), takes_sparse=True)
     if sample.options.group is None:
         return _warned(fit_sample(sample))
     from clogit.mixed.fit import fit_mixed
@@ -130,7 +130,7 @@ def fit_arrays(
 
     Args:
         y: The outcome.
-        X: The covariates, without an intercept.
+        X: The covariates, without an intercept. The zeros of a large SciPy sparse matrix are never stored.
         strata: Labels of any type, in one or several columns.
         offset: A known part of the predictor.
         names: The columns' names. The default is a frame's own, or x1, x2, ...
@@ -156,7 +156,7 @@ def fit_arrays(
     """
     refuse_weights(weights)
     options = Options(family_named(family), method, counts, stratum_counts, cluster, survey, threads=threads)
-    return _warned(fit_sample(prepare(from_arrays(y, X, strata, offset, names, options))))
+    return _warned(fit_sample(prepare(from_arrays(y, X, strata, offset, names, options), takes_sparse=True)))
 
 
 def _warned(result: FitResult) -> FitResult:
@@ -199,7 +199,7 @@ class Likelihood:
         threads: int | None = None,
     ) -> None:
         options = Options(family_named("logit"), counts=counts, threads=threads)
-        sample = prepare(from_arrays(y, X, strata, offset, None, options))
+        sample = prepare(from_arrays(y, X, strata, offset, None, options), takes_sparse=True)
         self.sample = sample.account
         self._columns = len(sample.design.names)
         self._likelihood = PackedLikelihood(pack(sample.problem, options.thread_count))

@@ -103,6 +103,14 @@ def too_many_columns(columns: int, limit: int, remedy: str) -> DataError:
     return DataError(f"The model would have {columns:,} columns, and the limit is {limit:,}. {remedy}")
 
 
+def too_wide_to_write_out(rows: int, columns: int, most_columns: int, most_values: int) -> DataError:
+    return DataError(
+        f"This needs the design written out with all its zeros. It has {columns:,} columns of {rows:,} rows, and the "
+        f"limit for that is {most_columns:,} columns and {most_values:,} values. Merge the rare levels of its largest "
+        "factor. If this stops the fit itself, some columns are nearly collinear: centre them, or leave one out."
+    )
+
+
 def empty_column(name: str, rows: int) -> DataError:
     return DataError(
         f"{name!r} is missing in all {rows:,} rows, so no informative stratum is left. Fill it in, or take it out of "

@@ -17,6 +17,7 @@ from clogit.distributed.keys import without_categories
 from clogit.distributed.partitions import ColumnRoles, Partitions, inspect_partitions
 from clogit.distributed.regroup import regroup
 from clogit.distributed.tasks import Runner, combined, task
+from clogit.engine.columns import MAX_COLUMNS
 from clogit.errors import DataError
 from clogit.formula.covariates import (
     Covariate,
@@ -35,7 +36,7 @@ from clogit.formula.references import LevelSupport, is_constant_within, with_inf
 from clogit.formula.transforms import Spread, spread_of
 from clogit.messages import rows_at
 from clogit.sample.screening import screen
-from clogit.sample.source import MAX_COLUMNS, value_of
+from clogit.sample.source import value_of
 
 _BLIND_TO_COUNTS = ("cr", "cs", "cc")  # formulaic's splines, which cannot learn from a tally
 

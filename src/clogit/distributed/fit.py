@@ -21,9 +21,10 @@ from clogit.distributed.partitions import ColumnRoles, Partitions, read_partitio
 from clogit.distributed.parts import Part, PartTotals, RemoteBlocks, joint_totals, make_part
 from clogit.distributed.regroup import outline_of, regroup
 from clogit.distributed.tasks import Runner, Task, combined, task
-from clogit.engine.blocks import LocalBlocks, Packed
+from clogit.engine.blocks import LocalBlocks
 from clogit.engine.by_cluster import grouped, scores_and_information
 from clogit.engine.kernels.sweeps import add_to_groups
+from clogit.engine.packed import Packed
 from clogit.errors import DataError
 from clogit.families.logit.passes import as_conditional
 from clogit.families.logit.unconditional import UnconditionalResult

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import block_diag
 
 from clogit.arrays import Codes, Floats, Ints
 from clogit.engine.kernels.lanes import LANES
+from clogit.engine.kernels.sparse import Covariance
 from clogit.engine.kernels.sweeps import substitute, sum_by_stratum
-from clogit.engine.kernels.tiles import SCORE_ONLY, Sink, Tiles, aligned_slabs
+from clogit.engine.kernels.tiles import SCORE_ONLY, Sink, Tiles, aligned_slabs, scratch
 from clogit.threads import map_in_order
 
 Result = TypeVar("Result")
@@ -33,12 +32,15 @@ class Kernel(ABC):
     Attributes:
         omits_anchor: Whether each stratum's anchor row has no place, the others being differences from it.
         shares_strata: Whether threads can share one stratum, in `Block.pieces`.
+        rank: The most factors in its `covariance`, or 0 if it has none and so takes no sparse columns.
         block_work: The values that a pass covers in about half a millisecond.
     """
 
     omits_anchor = False
     shares_strata = False
+    rank = 0
     block_work = 50_000
+    fill_covariance: Callable[[Tiles, Floats, Floats, Covariance], None]
 
     @abstractmethod
     def run(self, block: Block, beta: Floats, border: int, by_row: Floats, sink: Sink | None) -> Floats:
@@ -51,6 +53,14 @@ class Kernel(ABC):
     def skewness(self, block: Block, beta: Floats, matrix: Floats) -> tuple[Floats, Floats]:
         """With A = `matrix` and e = T - E T: the weighted sum of E[(e'Ae) e], and each lane's tr(A I_s)."""
         raise NotImplementedError
+
+    def covariance(self, block: Block, beta: Floats) -> Covariance:
+        """Of the rows' outcomes, given their strata's totals."""
+        tiles = block.tiles
+        values = np.empty(((1 + self.rank) * (len(tiles.x) + 2 * len(tiles.weight)), LANES))
+        result = Covariance(values, np.empty(len(tiles.weight), np.int64))
+        self.fill_covariance(tiles, beta, scratch(tiles, 0), result)
+        return result
 
     def effort(self, start: Ints, spread: bool, width: int) -> tuple[Ints, int]:
         """The work up to each of the tiles that `start` at these slabs, and the work that makes a block."""
@@ -133,6 +143,9 @@ class Block(NamedTuple):
         sum_by_stratum(self.tiles, self.residuals(beta, sink), sums)
         return sums.reshape(sums.shape[0] * sums.shape[1], len(beta))
 
+    def reweighted(self, multipliers: Floats) -> Block:
+        return self.with_tiles(weight=self.tiles.weight * multipliers[self.stratum])
+
     def with_squared_weights(self) -> Block:
         """Under sampling weights, the block whose information is the variance of this one's score."""
         tiles = self.tiles
@@ -170,71 +183,19 @@ class LocalBlocks:
         return LocalBlocks(map_in_order(change, self.blocks, self.threads), self.threads)
 
 
+class DeferredBlocks:
+    """Blocks that are made when first needed."""
+
+    def __init__(self, make: Callable[[], Blocks]) -> None:
+        self._made = cache(make)
+
+    def reduce(self, task: Callable[[Block], Result], combine: Callable[[Result, Result], Result]) -> Result:
+        return self._made().reduce(task, combine)
+
+    def changed(self, change: Callable[[Block], Block]) -> Blocks:
+        return DeferredBlocks(lambda: self._made().changed(change))
+
+
 def each_block(blocks: Blocks, task: Callable[[Block], Result]) -> list[Result]:
     """The results of `task`, in order, for callers that hold the study's rows."""
     return blocks.reduce(lambda block: [task(block)], list.__iadd__)
-
-
-def _run(beta: Floats, border: int, block: Block) -> Floats:
-    return block.run(beta, border)
-
-
-class Origins(NamedTuple):
-    """Where the rows and strata of an expansion come from.
-
-    Attributes:
-        row: (copied rows,) the input row that each is a copy of.
-        stratum: (copied strata,) the input stratum that each is made from.
-    """
-
-    row: Codes
-    stratum: Codes
-
-
-class Packed(NamedTuple):
-    """A study, ready for the kernels. An offset is one more column, the last, whose coefficient is 1.
-
-    Attributes:
-        blocks: The informative strata.
-        max_abs_centred: (covariates,) the largest size of each column once centred within strata.
-        max_abs_centre: (covariates,) the largest value that it was centred on, which sets its rounding errors.
-        has_offset: Whether there is an offset column.
-        is_large: Whether the information is most of the cost of a pass.
-        origins: Set if the response expands. The blocks' rows and strata are then the copies.
-    """
-
-    blocks: Blocks
-    max_abs_centred: Floats
-    max_abs_centre: Floats
-    has_offset: bool
-    is_large: bool = False
-    origins: Origins | None = None
-
-    def by_packed_stratum(self, by_stratum: NDArray[Any]) -> NDArray[Any]:
-        """A value for each of the input's strata, as one for each of the blocks'."""
-        return by_stratum if self.origins is None else by_stratum[self.origins.stratum]
-
-    def totals(self, beta: Floats, border: int) -> Totals:
-        """One pass over all the blocks."""
-        return Totals.of(self.blocks.reduce(partial(_run, beta, border), operator.add), len(beta), border)
-
-    def changed(self, change: Callable[[Block], Block]) -> Packed:
-        return self._replace(blocks=self.blocks.changed(change))
-
-    def reweighted(self, multipliers: Floats) -> Packed:
-        """The same strata, each with its weight multiplied by its entry of `multipliers` (strata,)."""
-        multipliers = self.by_packed_stratum(multipliers)
-
-        def reweight(block: Block) -> Block:
-            return block.with_tiles(weight=block.tiles.weight * multipliers[block.stratum])
-
-        return self.changed(reweight)
-
-    def substituted(self, columns: Ints, triangle: Floats) -> Packed:
-        """A copy whose covariates q solve q @ triangle = x[:, columns]. The offset stays."""
-        covariates = len(columns)
-        if self.has_offset:
-            columns, triangle = np.append(columns, len(self.max_abs_centred)), block_diag(triangle, 1.0)
-        blocks = self.blocks.changed(lambda block: block.substituted(columns, triangle))
-        max_abs_centred = blocks.reduce(lambda block: np.abs(block.tiles.x).max(axis=0).max(axis=1), np.maximum)
-        return Packed(blocks, max_abs_centred[:covariates], np.zeros(covariates), self.has_offset, self.is_large)

@@ -6,8 +6,9 @@ Where the response expands, the rows and strata are the copies, and `summed` giv
 import numpy as np
 
 from clogit.arrays import Codes, Floats
-from clogit.engine.blocks import Block, Packed, each_block
+from clogit.engine.blocks import Block, each_block
 from clogit.engine.kernels.sweeps import unpack_residuals
+from clogit.engine.packed import Packed
 
 
 def summed(by_copy: Floats, origin: Codes, size: int) -> Floats:
@@ -19,14 +20,14 @@ def summed(by_copy: Floats, origin: Codes, size: int) -> Floats:
 
 def residuals(packed: Packed, beta: Floats, rows: int) -> Floats:
     """(rows,) observed less expected outcomes, without stratum weights. Rows that were not packed get 0."""
-    result = np.zeros(rows)
+    result, (blocks, beta) = np.zeros(rows), packed.at(beta)
 
     def fill(block: Block) -> None:
         unpack_residuals(
             block.tiles, block.rows, block.anchors, block.kernel.omits_anchor, block.residuals(beta), result
         )
 
-    each_block(packed.blocks, fill)
+    each_block(blocks, fill)
     return result
 
 

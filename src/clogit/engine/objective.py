@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.blocks import Packed
 from clogit.engine.kernels.tiles import SCORE_ONLY
+from clogit.engine.packed import Packed
 
 
 class Evaluation(NamedTuple):
@@ -77,12 +77,13 @@ class PackedLikelihood:
         if self.on_pass is not None:
             self.on_pass()
         if not self._is_plain:
-            score, information = score[self.free], information[self.free][:, self.free]
+            score, information = score[self.free], information[self.free]
+            information = information[:, self.free] if isinstance(self.free, slice) else information.take(self.free, 1)
         return Evaluation(loglik, score, information)
 
-    def slope(self, theta: Floats) -> tuple[float, Floats]:
+    def slope(self, theta: Floats, offset: float = 1.0) -> tuple[float, Floats]:
         """The log-likelihood and the score, without the cost of the information."""
-        totals = self.packed.totals(self.coefficients(theta), SCORE_ONLY)
+        totals = self.packed.totals(self.coefficients(theta, offset), SCORE_ONLY)
         if self.on_pass is not None:
             self.on_pass()
         return totals.loglik, totals.score[self.free]

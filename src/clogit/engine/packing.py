@@ -10,12 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.blocks import UNWANTED, Block, Kernel, LocalBlocks, Packed
+from clogit.engine.blocks import UNWANTED, Block, DeferredBlocks, Kernel, LocalBlocks, each_block
+from clogit.engine.columns import MAX_BUILT_VALUES, MAX_COLUMNS, Columns, SparseColumns, has_room
 from clogit.engine.kernels.arrange import Plan, copy_columns, place_rows, plan_tiles
 from clogit.engine.kernels.lanes import LANES
 from clogit.engine.kernels.memory import COLUMN_DTYPES
 from clogit.engine.kernels.tiles import Tiles, aligned_slabs
-from clogit.engine.problem import Layout, Problem
+from clogit.engine.packed import Origins, Packed
+from clogit.engine.problem import Layout, Problem, Strata
+from clogit.engine.sparse import SparseBlock, SparseStudy, with_entries
+from clogit.messages import too_wide_to_write_out
 from clogit.threads import THREADED_ROWS, map_in_order
 
 # Eight or more strata of a size share out as blocks. A piece, like a block, is about half a millisecond's work.
@@ -28,8 +32,43 @@ _Span: TypeAlias = tuple[Kernel, bool, int, int]  # a block's kernel, whether it
 def pack(problem: Problem, threads: int) -> Packed:
     """Pack the informative strata, of which there must be one."""
     response, origins = problem.response.expansion() or (problem.response, None)
-    strata, layout, weights = response.strata, response.layout(), problem.stratum_weights
-    sources = list(problem.columns)
+    layout, columns = response.layout(), problem.columns
+    pack_whole = partial(_pack_whole, problem, response.strata, layout, origins, threads)
+    if not isinstance(columns, SparseColumns):
+        return pack_whole(columns)
+
+    def written_out() -> Packed:
+        if not has_room(problem.rows, len(columns)):
+            raise too_wide_to_write_out(problem.rows, len(columns), MAX_COLUMNS, MAX_BUILT_VALUES)
+        problem.verify_unchanged()
+        return pack_whole(columns)
+
+    def beside(block: Block) -> tuple[SparseBlock, Floats]:
+        return with_entries(columns.matrix, block, _reading(block, origins))
+
+    if not layout.kernel.rank:
+        return written_out()
+    part, whole = pack_whole(list(columns.whole.values())), list(columns.whole)
+    blocks, extents = zip(*map_in_order(beside, each_block(part.blocks, lambda block: block), threads), strict=True)
+    extent = reduce(np.maximum, extents)
+    extent[:, whole] = part.max_abs_centred, part.max_abs_centre
+    positions = np.array(whole + [len(columns)] * part.has_offset, np.int64)
+    study = SparseStudy(blocks, positions, columns.matrix.shape, threads)
+    deferred = DeferredBlocks(lambda: written_out().blocks)
+    return Packed(deferred, extent[0], extent[1], part.has_offset, True, origins, study)
+
+
+def _reading(block: Block, origins: Origins | None) -> Block:
+    """The block with the input's rows in place of their copies."""
+    if origins is None:
+        return block
+    return block._replace(rows=origins.row.take(block.rows), anchors=origins.row.take(block.anchors))
+
+
+def _pack_whole(
+    problem: Problem, strata: Strata, layout: Layout, origins: Origins | None, threads: int, columns: Columns
+) -> Packed:
+    weights, sources = problem.stratum_weights, list(columns)
     covariates = len(sources)
     if problem.offset is not None:
         sources.append(problem.offset)
@@ -53,6 +92,7 @@ def pack(problem: Problem, threads: int) -> Packed:
             x=x[first : first + slabs],
             sign=np.empty((slabs, LANES), np.int8),
             counts=np.empty((slabs, LANES)) if has_counts else UNWANTED,
+            shift=UNWANTED,
             start=plan.start[begin : end + 1] - first,
             weight=np.empty(stratum.shape),
             replication=replication,
@@ -69,10 +109,7 @@ def pack(problem: Problem, threads: int) -> Packed:
         return block
 
     def fill(span: _Span) -> tuple[Block, Floats]:
-        read = block = lay_out(span)
-        if origins is not None:
-            read = block._replace(rows=origins.row.take(block.rows), anchors=origins.row.take(block.anchors))
-        return block, _copy_into(table, (0, len(table)), read)
+        return (block := lay_out(span)), _copy_into(table, (0, len(table)), _reading(block, origins))
 
     spans = list(_spans(plan, width, layout))
     if origins is None and len(plan.order) >= THREADED_ROWS and not _is_laid_out_by_rows(sources):

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Codes, Floats
-from clogit.engine.blocks import Kernel, Origins
+from clogit.engine.blocks import Kernel
+from clogit.engine.columns import Columns, chosen_columns, chosen_rows, extended
+from clogit.engine.packed import Origins
 from clogit.io.checksum import Checksum
 
 
@@ -149,7 +151,7 @@ class Problem:
     """
 
     response: Response
-    columns: Sequence[NDArray[Any]]
+    columns: Columns
     names: tuple[str, ...]
     offset: Floats | None = None
     stratum_weights: Floats | None = None
@@ -163,13 +165,16 @@ class Problem:
     def rows(self) -> int:
         return len(self.response.y)
 
-    def with_columns(self, columns: Sequence[NDArray[Any]], names: Sequence[str]) -> Problem:
+    def with_columns(self, columns: Columns, names: Sequence[str]) -> Problem:
         return replace(self, columns=columns, names=tuple(names))
+
+    def with_more(self, columns: Columns, names: Sequence[str]) -> Problem:
+        return self.with_columns(extended(self.columns, columns), (*self.names, *names))
 
     def only(self, columns: Iterable[int]) -> Problem:
         """With the columns at these positions alone."""
         chosen = list(columns)
-        return self.with_columns([self.columns[j] for j in chosen], [self.names[j] for j in chosen])
+        return self.with_columns(chosen_columns(self.columns, chosen), [self.names[j] for j in chosen])
 
     def without_rows(self, rows: Bools) -> Problem:
         """Without these rows, and those of strata that were not informative. No informative stratum need be left."""
@@ -190,7 +195,7 @@ class Problem:
         response, (row, stratum) = expansion
         offset = None if self.offset is None else self.offset[row]
         weights = None if self.stratum_weights is None else self.stratum_weights[stratum]
-        return Problem(response, [x[row] for x in self.columns], self.names, offset, weights), expansion.origins
+        return Problem(response, chosen_rows(self.columns, row), self.names, offset, weights), expansion.origins
 
     def _with_strata(self, strata: Strata) -> Problem:
         return replace(self, response=replace(self.response, strata=strata))

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Floats
+from clogit.engine.columns import SparseColumns
 from clogit.engine.problem import Strata
 from clogit.errors import DataError
 from clogit.formula.evaluation import State, calls, evaluate
@@ -64,6 +65,7 @@ class Rows:
         strata: Their strata, if they have any.
         calculations: The terms that have been calculated for them.
         groups: Gives (rows, 2) the cases and the controls that each row stands for, where terms learn from the rows.
+        sparse: The design's columns, if they were given as a sparse matrix.
     """
 
     columns: Mapping[str, Column]
@@ -72,6 +74,7 @@ class Rows:
     strata: Strata | None = None
     calculations: Mapping[Expression, Calculation] = field(default_factory=dict)
     groups: Callable[[], Floats] | None = None
+    sparse: SparseColumns | None = None
 
     @cached_property
     def kept(self) -> NDArray[np.intp] | None:
@@ -124,6 +127,19 @@ class Covariate:
 
     def columns(self, values: Values, *, reduced: bool) -> Values:
         return values[reduced:] if self.coding is None else self.coding.columns(values[0], reduced=reduced)
+
+    def has_indicators(self, *, reduced: bool) -> bool:
+        """Whether a row is 1 in at most one of the columns, and 0 in the others."""
+        return self.coding is not None and not (reduced and self.coding.contrasts is not None)
+
+    def entries(self, values: Values, *, reduced: bool) -> list[tuple[Any, NDArray[Any]]]:
+        """`columns` as pairs of a position and a value. Indicators are one pair, whose position is by row."""
+        if self.coding is None or not self.has_indicators(reduced=reduced):
+            return list(enumerate(self.columns(values, reduced=reduced)))
+        codes, reference = values[0], self.coding.reference
+        if not reduced or reference is None:
+            return [(codes.astype(np.int32), np.ones(len(codes), np.bool_))]
+        return [(np.subtract(codes, codes >= max(reference, 1), dtype=np.int32), codes != reference)]
 
     def state_for_new_data(self) -> State:
         assert self.state is not None

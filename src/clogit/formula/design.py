@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from itertools import pairwise, product
 from typing import Any, TypeVar
 
@@ -14,6 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Floats
+from clogit.engine.columns import (
+    MAX_BUILT_VALUES,
+    MAX_SPARSE_COLUMNS,
+    Columns,
+    SparseColumns,
+    compressed_rows,
+    is_worth_sparing,
+)
 from clogit.errors import DataError
 from clogit.formula.algebra import full_rank_products, refuse_ambiguous_coding, unspanned_margins, with_absorbed
 from clogit.formula.covariates import Covariate, Rows, Values, learn_covariate
@@ -27,8 +35,12 @@ from clogit.io.columns import require_numbers
 from clogit.messages import too_many_columns
 from clogit.threads import THREADED_ROWS, map_in_order
 
-MAX_BUILT_VALUES = 10**9  # in the columns that factors and interactions add: 8 GB once they are packed for the fit
 OFFSET = "offset="  # the variable that holds an offset which came as an array
+
+_MORE_IF_PLAIN = (
+    f"Factors and sparse matrices may have {MAX_SPARSE_COLUMNS:,} only in a plain conditional fit, with no clusters, "
+    "survey or random terms."
+)
 
 Item = TypeVar("Item")
 
@@ -93,40 +105,77 @@ class Design:
         covariates = (*self.covariates.values(), *self.offsets)
         return {each.expression: each.state_for_new_data() for each in covariates if each.expression.code}
 
-    def apply(self, rows: Rows, threads: int = 1) -> tuple[Values, Floats | None]:
+    def apply(self, rows: Rows, threads: int = 1) -> tuple[Columns, Floats | None]:
         """The columns and the offset for rows that are already screened."""
-        values = {name: covariate.values(rows) for name, covariate in self.covariates.items()}
         offsets = [covariate.values(rows)[0] for covariate in self.offsets]
+        if rows.sparse is not None:
+            return rows.sparse, _total(offsets)
+        values = {name: covariate.values(rows) for name, covariate in self.covariates.items()}
         return self.expand(values, threads), _total(offsets)
 
-    def expand(self, values: Mapping[str, Values], threads: int) -> Values:
-        """Make factors' columns, and multiply out the interactions."""
+    def expand(self, values: Mapping[str, Values], threads: int) -> Columns:
+        """Make factors' columns, and multiply out the interactions. Those of a large factor leave out their zeros."""
         if not values:
             return []
-        parts = dict.fromkeys(part for block in self.products for part in block)
-        made = {part: self.covariates[part[0]].columns(values[part[0]], reduced=part[1]) for part in parts}
-        operands = [each for block in self.products for each in _crossed([made[part] for part in block])]
-        rows = len(operands[0][0])
-        numeric = [j for j, each in enumerate(operands) if len(each) > 1 and any(x.dtype.kind != "b" for x in each)]
+        rows, start = len(next(iter(values.values()))[0]), 0
+        operands: dict[int, tuple[NDArray[Any], ...]] = {}
+        entries: list[tuple[NDArray[Any], NDArray[Any]]] = []
+        made = cache(lambda name, reduced: self.covariates[name].columns(values[name], reduced=reduced))
+        for block in self.products:
+            width, in_row = _extent(block, self.covariates)
+            if is_worth_sparing(rows, width, rows * in_row):
+                entries += self._entries(block, start, values)
+            else:
+                operands.update(enumerate(_crossed([made(*part) for part in block]), start))
+            start += width
+        numeric = [j for j, each in operands.items() if len(each) > 1 and any(x.dtype.kind != "b" for x in each)]
         out = dict(zip(numeric, np.empty((len(numeric), rows)), strict=True))  # one block is faster to page in
 
         def column(j: int) -> NDArray[Any]:
             return _multiplied(operands[j], out[j], self.names[j]) if j in out else reduce(np.logical_and, operands[j])
 
-        return map_in_order(column, range(len(operands)), threads if out and rows >= THREADED_ROWS else 1)
+        whole = map_in_order(column, list(operands), threads if out and rows >= THREADED_ROWS else 1)
+        if not entries:
+            return whole
+        positions, numbers = zip(*entries, strict=True)
+        return SparseColumns(dict(zip(operands, whole, strict=True)), compressed_rows(positions, numbers, start))
+
+    def _entries(
+        self, block: Product, start: int, values: Mapping[str, Values]
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        """For each value that a row can have in the block's columns: its column and the value, both by row."""
+        choices, stride = [], 1
+        for name, reduced in block:
+            covariate = self.covariates[name]
+            choices.append([(stride * j, x) for j, x in covariate.entries(values[name], reduced=reduced)])
+            stride *= len(covariate.names(reduced=reduced))
+        for choice in product(*choices):
+            places, operands = zip(*choice, strict=True)
+            name = ":".join(name for name, _ in block)
+            yield sum(places, start), _multiplied(operands, np.empty(len(operands[0])), name)
 
 
-def learn_design(model: Model, rows: Rows, max_columns: int, threads: int = 1) -> tuple[Design, Values, Floats | None]:
-    """Fix the levels on the rows kept. Gives the design, its columns and the offset."""
+def learn_design(
+    model: Model, rows: Rows, max_columns: int, threads: int = 1, *, takes_sparse: bool = False
+) -> tuple[Design, Columns, Floats | None]:
+    """Fix the levels on the rows kept. Gives the design, its columns and the offset.
+
+    With `takes_sparse`, columns that leave out their zeros do not count against `max_columns`.
+    """
+    if rows.sparse is not None:
+        if len(model.terms) > max_columns and not takes_sparse:
+            raise too_many_columns(len(model.terms), max_columns, _MORE_IF_PLAIN)
+        design = _unexpanded(model)
+        return design, *design.apply(rows)
     if len(model.terms) > max_columns:
         raise too_many_columns(len(model.terms), max_columns, "Use fewer terms, or clogit.penalized_path.")
     design = _plain_design(model)
     if design is not None and all(rows.columns[name].is_numeric for name in model.predictor_variables):
         offsets = [rows.columns[offset.name].values for offset in model.offsets]
         return design, [rows.columns[name].values for name in design.names], _total(offsets)
-    covariates, values = {}, {}
+    covariates, values, most_levels = {}, {}, MAX_SPARSE_COLUMNS if takes_sparse else max_columns
     for name, expression in model.covariates.items():
-        covariates[name], values[name] = learn_covariate(expression, rows, max_columns)
+        covariates[name], values[name] = learn_covariate(expression, rows, most_levels)
         if rows.strata is not None:
             support = partial(level_support, values[name][0], rows.strata)
             covariates[name] = with_informed_reference(covariates[name], support, is_term=(name,) in model.terms)
@@ -134,7 +183,8 @@ def learn_design(model: Model, rows: Rows, max_columns: int, threads: int = 1) -
     size = len(next(iter(values.values()))[0]) if values else 0
     partners = unaccompanied(model, covariates) if rows.strata is not None else []
     constant = frozenset(name for name in partners if rows.strata and is_constant_within(values[name], rows.strata))
-    design = lay_out(model, covariates, tuple(offset for offset, _ in learnt_offsets), max_columns, size, constant)
+    learnt = tuple(offset for offset, _ in learnt_offsets)
+    design = lay_out(model, covariates, learnt, max_columns, size, constant, takes_sparse=takes_sparse)
     return design, design.expand(values, threads), _total([column for _, column in learnt_offsets])
 
 
@@ -189,6 +239,8 @@ def lay_out(
     max_columns: int,
     rows: int,
     constant: frozenset[str] = frozenset(),
+    *,
+    takes_sparse: bool = False,
 ) -> Design:
     """Name and place the columns of covariates that are already learnt.
 
@@ -203,11 +255,15 @@ def lay_out(
     by_term = {":".join(term): blocks_of[term] for term in model.terms}
     products = tuple(block for blocks in by_term.values() for block in blocks)
     part_names = {part: covariates[part[0]].names(reduced=part[1]) for block in products for part in block}
-    widths = {
-        term: sum(math.prod(len(part_names[part]) for part in block) for block in blocks)
-        for term, blocks in by_term.items()
-    }
-    _check_size(widths, max_columns, rows)
+    extents = {term: [_extent(block, covariates) for block in blocks] for term, blocks in by_term.items()}
+    widths = whole = {term: sum(width for width, _ in each) for term, each in extents.items()}
+    if takes_sparse:
+        _check_size(widths, MAX_SPARSE_COLUMNS, 0)
+        whole = {
+            term: sum(width for width, in_row in each if not is_worth_sparing(rows, width, rows * in_row))
+            for term, each in extents.items()
+        }
+    _check_size(whole, max_columns, rows)
     names = tuple(":".join(parts) for block in products for parts in _crossed([part_names[part] for part in block]))
     if len(set(names)) < len(names) or len(by_term) < len(model.terms):
         name = Counter([*names, *(":".join(term) for term in model.terms if len(term) > 1)]).most_common(1)[0][0]
@@ -229,6 +285,15 @@ def lay_out(
         products=products,
         constant=constant,
     )
+
+
+def _extent(block: Product, covariates: Mapping[str, Covariate]) -> tuple[int, int]:
+    """The number of a block's columns, and the most of them in which one row is not 0."""
+    width = in_row = 1
+    for name, reduced in block:
+        size = len(covariates[name].names(reduced=reduced))
+        width, in_row = width * size, in_row * (1 if covariates[name].has_indicators(reduced=reduced) else size)
+    return width, in_row
 
 
 def _check_size(widths: dict[str, int], max_columns: int, rows: int) -> None:

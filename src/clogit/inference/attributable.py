@@ -10,11 +10,12 @@ import pandas as pd
 
 from clogit.arguments import check_alpha, is_number
 from clogit.arrays import Bools, Floats, Ints
+from clogit.engine.columns import weighted_sum
 from clogit.errors import DataError
 from clogit.inference.contrasts import design_rows
 from clogit.inference.curves import Exposure, exposure_and_reference
 from clogit.inference.fitted import FitState, FittedModel
-from clogit.inference.prediction import weighted_residuals, weighted_sum
+from clogit.inference.prediction import weighted_residuals
 from clogit.inference.variance import critical_values, model_variance
 from clogit.messages import listed, shown
 from clogit.sample.sample import Sample

@@ -11,7 +11,6 @@ import pandas as pd
 
 from clogit.arguments import check_alpha, whole_number
 from clogit.arrays import Floats
-from clogit.engine.blocks import LocalBlocks, each_block
 from clogit.errors import ConvergenceError, DataError, StudyWarning
 from clogit.inference.fitted import FittedModel
 from clogit.messages import listed
@@ -139,7 +138,7 @@ def bootstrap(fit: FittedModel, replicates: int, seed: int) -> Bootstrap:
     seed = whole_number("seed", seed, least=0)
     resample = _resampler(sample)
     # Threads share out the replicates, so each replicate runs on one.
-    packed = solution.packed._replace(blocks=LocalBlocks(each_block(solution.packed.blocks, lambda block: block), 1))
+    packed = solution.packed.on_one_thread()
     start = whole.beta if whole.limits is None else None
 
     def replicate(number: int) -> Floats:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from clogit.engine.columns import weighted_sum
 from clogit.inference.fitted import FittedModel
-from clogit.inference.prediction import weighted_sum
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from clogit.arrays import Floats
-from clogit.engine.blocks import Packed
 from clogit.engine.objective import Evaluation
+from clogit.engine.packed import Packed
 from clogit.engine.problem import Problem
 from clogit.inference.variance import Test, Variance, cluster_variance, model_variance
 from clogit.sample.account import Account, LevelCounts

@@ -75,7 +75,7 @@ def notes_of(estimates: Estimates) -> list[str]:
             "cases and of controls. The data cannot show whether they were."
         )
     is_lost = np.isfinite(coefficients.params) & np.isnan(variance.covariance.diagonal())
-    is_lone = is_lost & variance.rests_on_one_cluster(np.eye(len(names)))
+    is_lone = is_lost & (is_lost.any() and variance.rests_on_one_cluster(np.eye(len(names))))
     reasons = {
         "part of the information comes from one cluster alone, whose variation a sandwich cannot tell": is_lone,
         "the score is alike in all clusters": is_lost & ~is_lone,

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Floats
+from clogit.engine.columns import Columns, magnitudes, weighted_sum
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
 from clogit.formula.design import Design
@@ -22,23 +21,12 @@ from clogit.sample.sample import Sample
 from clogit.solve.solution import Coefficients, Solution
 
 _CERTAIN = 800.0  # a gap in log-odds beyond which a chance rounds to 0
-Columns: TypeAlias = Sequence[NDArray[Any]]
-
-
-def weighted_sum(columns: Columns, weights: Floats, offset: Floats | None, rows: int) -> Floats:
-    """X @ weights + offset, a column at a time, so that equal rows give equal sums. Rows left out may hold anything."""
-    total, term = np.zeros(rows) if offset is None else offset.copy(), np.empty(rows)
-    with np.errstate(invalid="ignore"):
-        for j in np.flatnonzero(weights).tolist():
-            total += np.multiply(columns[j], weights[j], out=term, dtype=np.float64)
-    return total
 
 
 def along_direction(columns: Columns, direction: Floats, rows: int) -> tuple[Floats, Floats]:
     """X @ direction, and the differences in it that can be mere rounding error."""
-    involved = np.flatnonzero(direction)
-    sizes = [np.abs(columns[j], dtype=np.float64) for j in involved.tolist()]
-    slack = weighted_sum(sizes, CANCELS * np.abs(direction[involved]) * (len(involved) > 1), None, rows)
+    weights = CANCELS * np.abs(direction) * (np.count_nonzero(direction) > 1)
+    slack = weighted_sum(magnitudes(columns, weights), weights, None, rows)
     return weighted_sum(columns, direction, None, rows), slack
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from clogit.arguments import is_number
 from clogit.arrays import Floats
+from clogit.engine.columns import weighted_sum
 from clogit.errors import DataError
 from clogit.formula.covariates import Covariate
 from clogit.formula.design import Factor
@@ -24,7 +25,6 @@ from clogit.inference.curves import Exposure
 from clogit.inference.estimates import estimate
 from clogit.inference.fitted import FittedModel
 from clogit.inference.hypotheses import identified_part
-from clogit.inference.prediction import weighted_sum
 from clogit.inference.variance import Test
 from clogit.io.columns import Column
 from clogit.messages import listed, not_in_model
@@ -65,9 +65,9 @@ def trend_refit(fit: FittedModel, variable: str, scores: Sequence[float] | None 
         raise DataError(f"scores must be a number for each of {listed(factor.levels)}, and not all the same.")
     steps, own = np.array(given, np.float64), design.terms[factor.term]
     steps = np.delete(steps - steps[factor.positions.index(None)], factor.positions.index(None))
-    column = weighted_sum([problem.columns[j] for j in own], steps, None, problem.rows)
+    column = weighted_sum(problem.only(own).columns, steps, None, problem.rows)
     others = problem.only(j for j in range(len(design.names)) if j not in own)
-    trend = problem.with_columns([*others.columns, column], [*others.names, f"the trend in {variable}"])
+    trend = others.with_more([column], [f"the trend in {variable}"])
     return Inference(*estimate(trend, options, sample.account, sample.clusters, options.thread_count))
 
 

@@ -171,15 +171,16 @@ class Variance(NamedTuple):
 def model_variance(solution: Solution, dispersion: Dispersion | None = None) -> Variance:
     """The inverse information, times the `dispersion` of a quasi-likelihood."""
     identified, basis = solution.inverse_information(), solution.basis
+    covariance = in_beta(identified, basis) if solution.finite is None else solution.finite.beta_covariance(identified)
     if dispersion is None:
-        return Variance(in_beta(identified, basis), identified, basis)
+        return Variance(covariance, identified, basis)
     if not (dispersion.df > 0 and dispersion.value > 0):
         raise DataError(
             "The model fits every row exactly, so no spread is left from which to estimate the dispersion. Use fewer "
             'terms, or leave the dispersion at 1, as family="poisson" does.'
         )
-    identified = identified * dispersion.value
-    return Variance(in_beta(identified, basis), identified, basis, df=dispersion.df, scale=dispersion.value)
+    scale = dispersion.value
+    return Variance(scale * covariance, scale * identified, basis, df=dispersion.df, scale=scale)
 
 
 def cluster_variance(solution: Solution, clusters: Clusters, threads: int) -> Variance:

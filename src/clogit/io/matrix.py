@@ -43,7 +43,7 @@ def read_matrix(X: Any, names: Iterable[str] | None, max_columns: int) -> Matrix
         table = open_table(X, None)
         return _named(list(table.columns.values()), tuple(table.columns), names, table.rows, max_columns)
     if library_of(X) == "scipy":
-        _check_width(X.shape[1], max_columns)
+        check_width(X.shape[1], max_columns)
         X = X.toarray(order="F")
     elif isinstance(X, list | tuple | np.matrix) or not hasattr(X, "__len__"):
         X = as_array(X, "X")
@@ -53,25 +53,25 @@ def read_matrix(X: Any, names: Iterable[str] | None, max_columns: int) -> Matrix
     if dimensions != 2:
         raise DataError(f"X must have a row for each observation and a column for each covariate, not shape {X.shape}.")
     rows, width = X.shape
-    _check_width(width, max_columns)
+    check_width(width, max_columns)
     if type(X) is not np.ndarray or X.dtype.kind not in "biuf":
         return _named([as_column(X[:, j], "X") for j in range(width)], _numbered(width), names, rows, max_columns)
     X = with_plain_dtype(X)
-    columns = {name: Column(X[:, j]) for j, name in enumerate(_checked_names(names, _numbered(width)))}
+    columns = {name: Column(X[:, j]) for j, name in enumerate(column_names_of(width, names))}
     return Matrix(columns, {"X": X} if abs(X.strides[0]) > abs(X.strides[1]) else arrays_of(columns), rows)
 
 
 def _named(
     columns: list[Column], own_names: tuple[str, ...], names: Iterable[str] | None, rows: int, max_columns: int
 ) -> Matrix:
-    _check_width(len(columns), max_columns)
+    check_width(len(columns), max_columns)
     named = dict(zip(_checked_names(names, own_names), columns, strict=True))
     for name, column in named.items():
         require_numbers(column, f"Column {name!r} of X", "Convert it, or use a formula, which codes factors.")
     return Matrix(named, arrays_of(named), rows)
 
 
-def _check_width(width: int, max_columns: int) -> None:
+def check_width(width: int, max_columns: int) -> None:
     if width > max_columns:
         raise too_many_columns(width, max_columns, "Check that X has a row, not a column, for each observation.")
 
@@ -79,6 +79,10 @@ def _check_width(width: int, max_columns: int) -> None:
 @lru_cache(maxsize=8)
 def _numbered(width: int) -> tuple[str, ...]:
     return tuple(f"x{j + 1}" for j in range(width))
+
+
+def column_names_of(width: int, names: Iterable[str] | None) -> tuple[str, ...]:
+    return _checked_names(names, _numbered(width))
 
 
 def _checked_names(names: Iterable[str] | None, default: tuple[str, ...]) -> tuple[str, ...]:

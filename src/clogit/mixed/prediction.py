@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from clogit.arrays import Codes, Floats
+from clogit.engine.columns import Columns
 from clogit.engine.problem import Problem
-from clogit.inference.prediction import Columns, expected_outcomes
+from clogit.inference.prediction import expected_outcomes
 from clogit.mixed.random import RandomCoefficients
 from clogit.sample.options import Options
 from clogit.solve.solution import Coefficients

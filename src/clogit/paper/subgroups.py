@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
 from clogit.arrays import Bools, Floats, Ints
+from clogit.engine.columns import MAX_COLUMNS
 from clogit.errors import DataError, SeparationWarning
 from clogit.formula.design import Design, Factor
 from clogit.formula.factors import Categories, distinct_values, learn_coding
@@ -49,7 +50,6 @@ from clogit.report.tables import confidence, p_equals
 from clogit.report.wording import DisplayNames
 from clogit.sample.account import Account, require_informative
 from clogit.sample.sample import Sample
-from clogit.sample.source import MAX_COLUMNS
 
 MAX_SUBGROUPS = 100  # more distinct values are a measurement or an identifier
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from clogit.arguments import is_number
 from clogit.arrays import Floats, Ints
+from clogit.engine.columns import MAX_COLUMNS
 from clogit.engine.problem import Strata
 from clogit.errors import DataError, SeparationWarning, import_extra
 from clogit.families.logit.family import LOGIT
@@ -25,7 +26,7 @@ from clogit.report.result import fit_sample
 from clogit.sample.new_data import NewData, counts_needed, new_sample, with_totals
 from clogit.sample.options import Options, refuse_weights
 from clogit.sample.sample import Sample, prepare
-from clogit.sample.source import MAX_COLUMNS, from_arrays
+from clogit.sample.source import from_arrays
 from clogit.solve.solution import Coefficients
 
 _base: Any = import_extra("sklearn.base", "sklearn", "clogit.ConditionalLogit")

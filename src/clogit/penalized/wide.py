@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.blocks import Block, Packed, Totals, each_block
+from clogit.engine.blocks import Block, Totals, each_block
 from clogit.engine.kernels.lanes import LANES
+from clogit.engine.packed import Packed
 from clogit.engine.packing import pack
 from clogit.engine.problem import Problem
 from clogit.solve.rank import ROUNDING

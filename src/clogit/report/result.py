@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from clogit.arguments import Seed
 from clogit.arrays import Floats
-from clogit.engine.blocks import Packed
+from clogit.engine.packed import Packed
 from clogit.errors import DataError
 from clogit.inference.attributable import attributable_fraction
 from clogit.inference.bootstrap import Bootstrap, bootstrap

@@ -11,22 +11,21 @@ import numpy as np
 import pandas as pd
 
 from clogit.arrays import Bools, Floats
+from clogit.engine.columns import Columns
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
-from clogit.formula.covariates import Values
 from clogit.formula.design import OFFSET, Design
 from clogit.formula.parser import variables_of
 from clogit.formula.value_labels import as_the_model_uses
 from clogit.io.columns import Column, as_column, if_any
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import column_names, common_index, common_length, is_frame, open_table
-from clogit.io.matrix import read_matrix
 from clogit.sample.account import Account
 from clogit.sample.family import Method
 from clogit.sample.options import Options
 from clogit.sample.sample import Sample, sample_under
 from clogit.sample.screening import Screened, screen_variables
-from clogit.sample.source import OpenedModel, from_arrays
+from clogit.sample.source import OpenedModel, from_arrays, read_covariates
 from clogit.sample.weights import constant_within, option_column, read_amounts
 
 
@@ -46,20 +45,20 @@ class NewData(NamedTuple):
                 raise DataError(f"{name}= has no use here: {reason}.")
 
 
-def new_columns(design: Design, new: NewData) -> tuple[Values, Floats | None, Bools, pd.Index[Any] | None]:
+def new_columns(design: Design, new: NewData) -> tuple[Columns, Floats | None, Bools, pd.Index[Any] | None]:
     """The design's columns and offset for rows without strata, which of the rows are incomplete, and their index."""
     new.refuse(("cases", "counts", "strata"), "the linear predictor of a row does not depend on its stratum")
     model, X = design.model, _checked(design, new)
     if design.formula is None:
-        matrix = read_matrix(X, design.names, len(design.names))
+        matrix, _, sparse = read_covariates(X, design.names, len(design.names))
         variables = dict(matrix.columns) | ({} if new.offset is None else {OFFSET: as_column(new.offset, "offset")})
         rows, index = common_length({"X": matrix, **variables}), common_index({"X": new.data, "offset": new.offset})
     else:
         table = as_the_model_uses(open_table(X, model.predictor_variables, (), new.file_options), model)
-        variables, rows, index = table.columns, table.rows, table.index
+        variables, rows, index, sparse = table.columns, table.rows, table.index, None
     screened = screen_variables(variables, design.states(), model.only_in_code)
     missing = np.zeros(rows, dtype=np.bool_) if screened.dropped is None else screened.dropped
-    return *design.apply(screened), missing, index
+    return *design.apply(replace(screened, sparse=sparse)), missing, index
 
 
 def new_sample(design: Design, fitted: Options, account: Account, new: NewData) -> Sample:
@@ -103,7 +102,7 @@ def _checked(design: Design, new: NewData) -> Any:
     if bool(design.offsets) != (new.offset is not None):
         raise DataError(f"The model was fitted {'with' if design.offsets else 'without'} an offset. Predict likewise.")
     X = _by_name(new.data, design.names) if is_frame(new.data) else new.data
-    if (width := len(read_matrix(X, None, np.iinfo(np.int32).max).columns)) != len(design.names):
+    if (width := len(read_covariates(X, None, np.iinfo(np.int32).max)[1])) != len(design.names):
         raise DataError(f"X has {width} columns, but the model was fitted to {len(design.names)}.")
     return X
 

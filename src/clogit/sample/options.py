@@ -129,6 +129,11 @@ class Options:
         """Whether the family needs clusters, and the user gave none."""
         return self.family.is_composite and self.cluster is None and self.survey is None
 
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether the fit can do without a large factor's zeros, and so is not held to the limits on whole columns."""
+        return self.features <= {"conditional", "counts", "stratum_counts"}
+
     @cached_property
     def thread_count(self) -> int:
         return thread_count(self.threads)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from clogit.engine.columns import stored_whole
 from clogit.engine.problem import Problem
 from clogit.errors import DataError, StudyWarning
 from clogit.io.columns import EXACT_INTEGERS
@@ -35,14 +36,14 @@ class Rounding(NamedTuple):
 def roundings(problem: Problem) -> dict[str, Rounding]:
     """By design column, for a problem with an informative stratum."""
     found = {}
-    for name, column in zip(problem.names, problem.columns, strict=True):
+    for j, column in stored_whole(problem.columns).items():
         if column.dtype.kind == "f" or max(abs(column.item(0)), abs(column.item(-1))) < EXACT_INTEGERS:
             continue  # a far origin shows in any row
         rows, anchors = problem.strata.with_anchors()
         values = column[rows].astype(np.int64)
         spread = np.abs((values - column[anchors].astype(np.int64)).astype(np.float64)).max()
         spacing = int(np.spacing(np.abs(column[rows].astype(np.float64)).max()))
-        found[name] = Rounding(int(column[rows].min()), spread, spacing, int(np.bitwise_or.reduce(values)))
+        found[problem.names[j]] = Rounding(int(column[rows].min()), spread, spacing, int(np.bitwise_or.reduce(values)))
     return found
 
 
@@ -78,7 +79,7 @@ def lagged_outcomes(problem: Problem, screened: Screened) -> list[str]:
     y, codes, kept = screened.y, screened.labels.codes, problem.strata.of_row
     first = int(np.argmax(kept >= 0)) if kept[0] < 0 else 0
     numbers = {name: each.values for name, each in screened.source.variables.items() if each.is_numeric}
-    columns = numbers | dict(zip(problem.names, problem.columns, strict=True))
+    columns = numbers | {problem.names[j]: column for j, column in stored_whole(problem.columns).items()}
     candidates = [name for name, column in columns.items() if column.item(first) % 1 == 0]
 
     def matching(rows: NDArray[np.intp], names: list[str]) -> tuple[list[str], NDArray[Any]]:

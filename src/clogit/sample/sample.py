@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Floats
+from clogit.engine.columns import MAX_COLUMNS, Columns, column_totals
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
 from clogit.formula.design import Design, empty_design, learn_design
@@ -23,7 +23,7 @@ from clogit.sample.family import Method
 from clogit.sample.options import Options
 from clogit.sample.pitfalls import lagged_outcomes, refuse_rounded, roundings, warn_of_lagged_outcomes
 from clogit.sample.screening import Screened, screen
-from clogit.sample.source import MAX_COLUMNS, Source
+from clogit.sample.source import Source
 from clogit.sample.weights import MAX_STRATUM_COUNT, Clusters
 
 
@@ -72,6 +72,8 @@ class Sample:
     def variable(self, name: str) -> pd.Series:
         """An input column that the covariates or the offset use, with all its rows."""
         variables = self.screened.source.variables
+        if (sparse := self.screened.source.sparse) is not None and name in self.design.names:
+            return pd.Series(sparse[self.design.names.index(name)], self.row_index, np.float64, name, copy=True)
         if name not in variables:
             raise unknown_column(name, variables)
         return pd.Series(variables[name].to_pandas(), index=self.row_index, name=name, copy=True)
@@ -88,16 +90,15 @@ class Sample:
         groups = [rows * response.cases, rows & response.is_control]
         groups = groups if individuals is None else [group * individuals for group in groups]
 
-        def count(group: NDArray[Any]) -> int:
-            return int(np.count_nonzero(group) if group.dtype.kind == "b" else group.sum())
+        counts = [column_totals(columns, group) for group in groups]
 
-        def by_level(positions: Sequence[int | None], group: NDArray[Any]) -> tuple[int, ...]:
-            counts = [0 if j is None else count(group * columns[j]) for j in positions]
-            counts[positions.index(None)] = count(group) - sum(counts)
-            return tuple(counts)
+        def by_level(positions: Sequence[int | None], k: int) -> tuple[int, ...]:
+            found = [0 if j is None else round(counts[k](j)) for j in positions]
+            found[positions.index(None)] = round(float(groups[k].sum())) - sum(found)
+            return tuple(found)
 
         return {
-            factor.term: LevelCounts(*(by_level(factor.positions, group) for group in groups))
+            factor.term: LevelCounts(*(by_level(factor.positions, k) for k in range(2)))
             for factor in self.design.factors
         }
 
@@ -120,19 +121,24 @@ class Sample:
         return _assemble(screened, self.design, self.problem.columns, self.problem.offset, self.notes)
 
 
-def prepare(source: Source, *, max_columns: int = MAX_COLUMNS, keeps_integers: bool = False) -> Sample:
+def prepare(
+    source: Source, *, max_columns: int = MAX_COLUMNS, keeps_integers: bool = False, takes_sparse: bool = False
+) -> Sample:
     """The one way in: calculate the terms, leave out incomplete rows, learn the design, and check what remains.
 
-    `keeps_integers` is for a method that never turns huge whole numbers into floats.
+    `keeps_integers` is for a method that never turns huge whole numbers into floats. `takes_sparse` is for the plain
+    fit, which does without the zeros of a large factor.
     """
     model, options = source.model, source.options
+    takes_sparse &= options.takes_sparse
     screened = screen(source, {each: State() for each in model.calculated})
     rows = screened.rows()
     if not len(screened.y) or (rows.dropped is not None and rows.dropped.all()):
         sample = _assemble(screened, empty_design(model), [], None, ())
     else:
         notes = [*source.notes, *screened.notes]
-        sample = _assemble(screened, *learn_design(model, rows, max_columns, options.thread_count), notes)
+        learnt = learn_design(model, rows, max_columns, options.thread_count, takes_sparse=takes_sparse)
+        sample = _assemble(screened, *learnt, notes)
     if sample.account.rows_missing == sample.account.rows > 0:
         screened.refuse_empty_column()
     require_informative(sample.account, sample.design, options.family.words)
@@ -151,7 +157,7 @@ def sample_under(design: Design, source: Source) -> Sample:
 
 
 def _assemble(
-    screened: Screened, design: Design, columns: Sequence[NDArray[Any]], offset: Floats | None, notes: Sequence[str]
+    screened: Screened, design: Design, columns: Columns, offset: Floats | None, notes: Sequence[str]
 ) -> Sample:
     """Count what remains without the incomplete and weightless rows, and apply the weights to it."""
     labels, weights, response, options = screened.labels, screened.weights, screened.response(), screened.source.options

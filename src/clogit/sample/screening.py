@@ -75,7 +75,8 @@ class Screened:
     def rows(self) -> Rows:
         """The variables, for a design to learn from or be applied to."""
         strata = self.response().strata
-        return Rows(self.source.variables, self.dropped(), strata=strata, calculations=self.calculations)
+        variables, sparse = self.source.variables, self.source.sparse
+        return Rows(variables, self.dropped(), strata=strata, calculations=self.calculations, sparse=sparse)
 
     def written_out(self) -> Rows:
         """The rows that terms learn from: all that stand for somebody, complete or not."""

@@ -6,16 +6,18 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from clogit.engine.columns import MAX_COLUMNS, MAX_SPARSE_COLUMNS, SparseColumns, is_worth_sparing
 from clogit.errors import DataError
 from clogit.formula.covariates import calculate_column
 from clogit.formula.design import OFFSET, array_model
 from clogit.formula.expressions import Expression
 from clogit.formula.parser import Model, ParsedFormula, parse_formula, resolve, variables_of
 from clogit.formula.value_labels import as_the_model_uses
-from clogit.io.columns import Column, arrays_of, as_column, require_numbers
+from clogit.io.columns import Column, arrays_of, as_column, library_of, require_numbers
 from clogit.io.frames import (
     Table,
     column_names,
@@ -27,12 +29,12 @@ from clogit.io.frames import (
     own_name,
 )
 from clogit.io.labels import COHORT_ROW, SITE_MONTH, STRATUM, STRATUM_COUNT
-from clogit.io.matrix import read_matrix
+from clogit.io.matrix import Matrix, check_width, column_names_of, read_matrix
 from clogit.messages import in_formula, unknown_column
 from clogit.sample.options import Options, with_built_columns
 from clogit.sample.support import ONLY_FIT_TAKES_RANDOM
 
-MAX_COLUMNS = 2_000
+_MOSTLY_FILLED = 0.25  # a column of a sparse matrix with more values than this share is quicker to use whole
 
 
 @dataclass(slots=True)
@@ -49,6 +51,7 @@ class Source:
         index: The input's pandas index, if it had one.
         table: Where options find the columns that they name. None when the input is arrays.
         notes: What a reader must know of how it was read.
+        sparse: All the columns of a sparse `X`, of which `variables` has only those that are stored whole.
     """
 
     model: Model
@@ -60,6 +63,7 @@ class Source:
     index: pd.Index[Any] | None
     table: Table | None = None
     notes: Sequence[str] = ()
+    sparse: SparseColumns | None = None
 
 
 class OpenedModel(NamedTuple):
@@ -159,6 +163,31 @@ def value_of(expression: Expression, table: Table) -> Column:
     return table.columns[expression.name] if expression.code is None else calculate_column(expression, table.columns)
 
 
+def read_covariates(
+    X: Any, names: Iterable[str] | None, max_columns: int
+) -> tuple[Matrix, tuple[str, ...], SparseColumns | None]:
+    """The columns of `X` that are stored whole, the names of all, and all those of a large sparse matrix."""
+    if library_of(X) == "scipy" and X.ndim == 2 and X.dtype.kind in "biuf":
+        from scipy.sparse import csr_array
+
+        rows, width = X.shape
+        check_width(width, max(MAX_SPARSE_COLUMNS, max_columns))
+        X = csr_array(X, dtype=np.float64, copy=True)
+        X.sum_duplicates()
+        values = np.bincount(X.indices, minlength=width)
+        is_whole = values > rows * _MOSTLY_FILLED
+        is_whole[X.indices[~np.isfinite(X.data)]] = True  # so that they are screened as any column is
+        if is_worth_sparing(rows, width - int(is_whole.sum()), int(values[~is_whole].sum())):
+            names, whole = column_names_of(width, names), np.flatnonzero(is_whole).tolist()
+            matrix = read_matrix(X[:, whole], [names[j] for j in whole], max_columns)
+            if whole:
+                X.data[is_whole[X.indices]] = 0
+                X.eliminate_zeros()
+            return matrix, names, SparseColumns({j: matrix.columns[names[j]].values for j in whole}, X)
+    matrix = read_matrix(X, names, max_columns)
+    return matrix, tuple(matrix.columns), None
+
+
 def from_arrays(
     y: Any,
     X: Any,
@@ -170,9 +199,9 @@ def from_arrays(
 ) -> Source:
     """From arrays, once their lengths and indexes agree. The columns are views of `X`. New data has `...` for `y`."""
     outcome = None if y is ... else as_column(y, "y")
-    matrix = read_matrix(X, names, max_columns)
+    matrix, names, sparse = read_covariates(X, names, max_columns)
     strata_names, strata_columns = label_columns(strata, "strata")
-    model = array_model(own_name(y, "y"), strata_names, tuple(matrix.columns), offset is not None)
+    model = array_model(own_name(y, "y"), strata_names, names, offset is not None)
     sized = {"X": matrix, "y": matrix if outcome is None else outcome, "strata": strata_columns[0]}
     if offset is not None:
         sized["offset"] = matrix.columns[OFFSET] = column = as_column(offset, "offset")
@@ -180,4 +209,4 @@ def from_arrays(
         matrix.arrays[OFFSET] = column.values
     common_length(sized)
     index = common_index({"y": y, "X": X, "strata": strata, "offset": offset, **options.weighting})
-    return Source(model, options, outcome, strata_columns, matrix.columns, matrix.arrays, index)
+    return Source(model, options, outcome, strata_columns, matrix.columns, matrix.arrays, index, sparse=sparse)

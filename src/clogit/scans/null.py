@@ -80,7 +80,7 @@ class Start(NamedTuple):
     def with_exposure(self, name: str, column: NDArray[Any]) -> Start:
         """The exposure comes last, so that it is the column dropped if it is collinear with the others."""
         problem = self.problem
-        return Start(problem.with_columns([*problem.columns, column], (*problem.names, name)), np.append(self.beta, 0))
+        return Start(problem.with_more([column], [name]), np.append(self.beta, 0))
 
 
 class Null(NamedTuple):

@@ -1,19 +1,22 @@
-"""Small dense algebra, straight from LAPACK: NumPy's wrappers cost more than a small fit's whole pass."""
+"""Small dense algebra, straight from LAPACK: NumPy's wrappers cost more than a small fit's whole pass.
+
+A symmetric matrix is handed over transposed, which is the order that LAPACK keeps.
+"""
 
 from scipy.linalg import lapack
 
-from clogit.arrays import Floats
+from clogit.arrays import Floats, Ints
 
 
 def is_positive_definite(matrix: Floats) -> bool:
-    return bool(lapack.dpotrf(matrix)[1] == 0)
+    return bool(lapack.dpotrf(matrix.T, clean=False)[1] == 0)
 
 
 def solve(matrix: Floats, right: Floats) -> Floats | None:
     """matrix^-1 @ right, or None if the matrix is not positive definite."""
     if not len(right):
         return right
-    _, solution, failure = lapack.dposv(matrix, right)
+    _, solution, failure = lapack.dposv(matrix.T, right)
     return None if failure else solution
 
 
@@ -21,11 +24,16 @@ def inverse(matrix: Floats) -> Floats | None:
     """The inverse, exactly symmetric, or None if the matrix is not positive definite."""
     if not len(matrix):
         return matrix
-    factor, failure = lapack.dpotrf(matrix)
+    factor, failure = lapack.dpotrf(matrix.T)
     if failure:
         return None
-    root: Floats = lapack.dtrtri(factor)[0]
-    return root @ root.T
+    upper: Floats = lapack.dpotri(factor, overwrite_c=True)[0].T
+    upper.ravel()[:: len(upper) + 1] /= 2
+    return upper + upper.T
+
+
+def submatrix(matrix: Floats, kept: Ints) -> Floats:
+    return matrix.take(kept, axis=0).take(kept, axis=1)
 
 
 def in_beta(covariance: Floats, basis: Floats | None) -> Floats:

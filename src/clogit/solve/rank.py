@@ -8,12 +8,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, lapack, solve_triangular
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.blocks import Block, Packed, Totals
+from clogit.engine.blocks import Block, Totals
 from clogit.engine.objective import Evaluation, PackedLikelihood
-from clogit.solve.linalg import in_beta, is_positive_definite
+from clogit.engine.packed import Packed
+from clogit.solve.linalg import in_beta, is_positive_definite, submatrix
 
 # A column is collinear with those before it if they explain all but this share of its length.
 RANK_TOLERANCE = 1e-10
@@ -23,6 +24,11 @@ ROUNDING = 4 * float(np.finfo(float).eps)
 _WELL_CONDITIONED = 1e-6
 # A column takes part in a dependence if it supplies this share of it: well above the rank tolerance's noise.
 _TAKES_PART = 1e-8
+# A sparse design that cannot be written out has no better coordinates. Its standard errors keep six digits or more.
+_TOLERABLE = 1e-9
+# With this shift Cholesky's factor exists, and leaves a collinear column less than that share of its information.
+_SMALL_SHIFT, _SPENT = 1e-12, 1e-7
+_MAGNIFIED = 1e6  # an alias is followed so far that the rank tolerance moves predictors by 1e-4: clear, and yet linear
 # The shift outweighs the rounding error of any information matrix. Three factors then resolve 15 digits.
 _SHIFT, _MOST_FACTORS = 1e-10, 3
 
@@ -53,7 +59,10 @@ class IdentifiedModel(NamedTuple):
     def basis(self) -> Floats:
         """(p, rank) such that beta = basis @ theta."""
         basis = np.zeros((len(self.null_space), len(self.kept)))
-        basis[self.kept] = np.eye(len(self.kept)) if self.whitening is None else self.whitening
+        if self.whitening is None:
+            basis[self.kept, np.arange(len(self.kept))] = 1.0
+        else:
+            basis[self.kept] = self.whitening
         return basis
 
     @property
@@ -66,10 +75,18 @@ class IdentifiedModel(NamedTuple):
         return self.whitening is None and len(self.kept) == len(self.null_space)
 
     def beta(self, theta: Floats) -> Floats:
-        return theta if self.is_plain else self.basis @ theta
+        if self.is_plain:
+            return theta
+        beta = np.zeros(len(self.null_space))
+        beta[self.kept] = theta if self.whitening is None else self.whitening @ theta
+        return beta
 
     def beta_covariance(self, covariance: Floats) -> Floats:
-        return in_beta(covariance, None if self.is_plain else self.basis)
+        if self.is_plain:
+            return covariance
+        whole = np.zeros((len(self.null_space),) * 2)
+        whole[np.ix_(self.kept, self.kept)] = in_beta(covariance, self.whitening)
+        return whole
 
     def theta(self, beta: Floats) -> Floats:
         """The point that predicts as `beta` does."""
@@ -98,26 +115,82 @@ def identify(packed: Packed, on_pass: Callable[[], None] | None = None) -> Ident
     likelihood = PackedLikelihood(packed, None, on_pass)
     bare = null_fingerprint = likelihood(np.zeros(p), offset=0.0)
     # A column can vary, yet only in strata of weight 0.
-    kept = ((packed.max_abs_centred > ROUNDING * packed.max_abs_centre) & (bare.information.diagonal() > 0)).nonzero()[
-        0
-    ]
-    triangle, null_space = None, np.empty((p, 0))
-    if len(kept) < p or not _is_well_conditioned(bare.information):
-        null_space = np.delete(np.eye(p), kept, axis=1)
-        if not _is_well_conditioned(bare.information[np.ix_(kept, kept)]):
-            kept, triangle, null_space = _rank_by_qr(packed, kept, bare)
+    varies = (packed.max_abs_centred > ROUNDING * packed.max_abs_centre) & (bare.information.diagonal() > 0)
+    kept, triangle, null_space = varies.nonzero()[0], None, np.empty((p, 0))
+    if len(kept) < p:
+        bare, null_space = _among(null_fingerprint, kept), _axes(p, np.flatnonzero(~varies))
+    least = _WELL_CONDITIONED if packed.can_be_written_out else _TOLERABLE
+    if not _is_well_conditioned(bare.information, least):
+        if packed.is_large and (found := _exact_aliases(likelihood, kept, null_fingerprint, least)) is not None:
+            kept, null_space = found
+        else:
+            kept, triangle, null_space = _rank_by_qr(packed, kept, null_fingerprint)
+        bare = _among(null_fingerprint, kept)
+    if len(kept) < p:
         likelihood = PackedLikelihood(packed, kept, on_pass)
-        bare = Evaluation(bare.loglik, bare.score[kept], bare.information[np.ix_(kept, kept)])
     model = IdentifiedModel(likelihood, kept, None, null_space, bare.information, bare, null_fingerprint)
     if triangle is not None and not _is_well_conditioned(bare.information):
         return rebased(model, triangle)
     return model._replace(at_zero=likelihood(np.zeros(len(kept)))) if packed.has_offset else model
 
 
-def _is_well_conditioned(information: Floats) -> bool:
-    lowered = information.copy()
-    lowered.ravel()[:: len(lowered) + 1] *= 1 - _WELL_CONDITIONED
-    return is_positive_definite(lowered)
+def _among(at: Evaluation, columns: Ints) -> Evaluation:
+    return Evaluation(at.loglik, at.score[columns], submatrix(at.information, columns))
+
+
+def _axes(p: int, columns: Ints) -> Floats:
+    """These columns of the identity."""
+    axes = np.zeros((p, len(columns)))
+    axes[columns, np.arange(len(columns))] = 1.0
+    return axes
+
+
+def _with_diagonal_times(information: Floats, factor: float) -> Floats:
+    changed = information.copy()
+    changed.ravel()[:: len(changed) + 1] *= factor
+    return changed
+
+
+def _is_well_conditioned(information: Floats, least: float = _WELL_CONDITIONED) -> bool:
+    return is_positive_definite(_with_diagonal_times(information, 1 - least))
+
+
+def _noise(packed: Packed, bare: Evaluation) -> Floats:
+    """The length of each column's rounding errors. At zero, the log-likelihood is about the rows' total weight."""
+    return np.asarray(ROUNDING * np.sqrt(-bare.loglik) * packed.max_abs_centre)
+
+
+def _exact_aliases(
+    likelihood: PackedLikelihood, varying: Ints, bare: Evaluation, least: float
+) -> tuple[Ints, Floats] | None:
+    """The kept columns and the null space, if those are well conditioned and the others exactly collinear with them.
+
+    The information suggests each alias, to five digits. The score far along it then measures what is left of it in the
+    rows themselves, for the cost of a pass that stores no zeros.
+    """
+    p, lengths, noise = len(bare.score), np.sqrt(bare.information.diagonal()), _noise(likelihood.packed, bare)
+    shifted = _with_diagonal_times(submatrix(bare.information, varying), 1 + _SMALL_SHIFT)
+    factor, failure = lapack.dpotrf(shifted.T, clean=False, overwrite_a=True)
+    is_spent = factor.diagonal() ** 2 < _SPENT * lengths[varying] ** 2
+    kept, dropped = varying[~is_spent], np.delete(np.arange(p), varying[~is_spent])
+    if failure or not _is_well_conditioned(information := submatrix(bare.information, kept), least):
+        return None
+    factor, null_space = lapack.dpotrf(information.T, clean=False, overwrite_a=True)[0], _axes(p, dropped)
+    spent, places = varying[is_spent], np.searchsorted(dropped, varying[is_spent])
+    null_space[np.ix_(kept, places)] = -lapack.dpotrs(factor, bare.information[np.ix_(kept, spent)])[0]
+    aliases, distances = null_space[:, places], _MAGNIFIED * np.sqrt(-bare.loglik) / lengths[spent]
+    scores = np.array([likelihood.slope(far, offset=0.0)[1] for far in (aliases * distances).T.copy()]).T
+    products = (bare.score[:, None] - scores) / distances  # the information times each alias
+    corrections = lapack.dpotrs(factor, products[kept])[0]
+    left = np.sqrt(np.abs((aliases * products).sum(axis=0) - (corrections * products[kept]).sum(axis=0)))
+    aliases[kept] -= corrections
+    rounding = noise @ np.abs(aliases)
+    if not (left <= RANK_TOLERANCE * lengths[spent] + rounding).all():
+        return None
+    takes_part = np.abs(aliases) * lengths[:, None] > _TAKES_PART * lengths[spent] + rounding
+    null_space[:, places] = np.where(takes_part & (np.arange(p)[:, None] < spent), aliases, 0.0)
+    null_space[spent, places] = 1.0
+    return kept, null_space
 
 
 def _information_after(columns: Ints, factors: list[Floats], block: Block) -> Floats:
@@ -147,12 +220,8 @@ def _accurate_factor(packed: Packed, columns: Ints, information: Floats) -> Floa
 
 def _rank_by_qr(packed: Packed, varying: Ints, bare: Evaluation) -> tuple[Ints, Floats, Floats]:
     """The kept columns, their triangular factor, and the null space."""
-    compressed = _accurate_factor(packed, varying, bare.information[np.ix_(varying, varying)])
-    # At zero, the log-likelihood is about the total weight that the rows have in the information.
-    lengths, noise = (
-        np.linalg.norm(compressed, axis=0),
-        ROUNDING * np.sqrt(-bare.loglik) * packed.max_abs_centre[varying],
-    )
+    compressed = _accurate_factor(packed, varying, submatrix(bare.information, varying))
+    lengths, noise = np.linalg.norm(compressed, axis=0), _noise(packed, bare)[varying]
     orthonormal, triangle = np.empty(compressed.shape[::-1]), np.zeros((len(varying),) * 2)
     dependence = np.eye(len(packed.max_abs_centred))
     kept: list[int] = []

@@ -9,8 +9,8 @@ import numpy as np
 
 from clogit.arrays import Bools, Floats
 from clogit.engine import by_row
-from clogit.engine.blocks import Packed
 from clogit.engine.objective import Objective
+from clogit.engine.packed import Packed
 from clogit.engine.packing import pack
 from clogit.engine.problem import Problem
 from clogit.errors import ConvergenceError, DataError

@@ -32,6 +32,7 @@ class Tiles(NamedTuple):
         x: (slabs, columns, 8) covariates, centred within strata. Padding is 0.
         sign: (slabs, 8) +1 for a control, -1 for a case.
         counts: (slabs, 8) individuals in each row, or sampling weights for pairs. Empty if all rows count alike.
+        shift: (slabs, 8) the part of the predictor that comes from columns which are not in `x`, or empty.
         start: (tiles + 1,) the first slab of each tile.
         weight: (tiles, 8) each stratum's multiplier. A lane left over repeats a stratum, with weight 0.
         replication: The count of every row, when `counts` is empty.
@@ -42,6 +43,7 @@ class Tiles(NamedTuple):
     x: Floats
     sign: NDArray[np.int8]
     counts: Floats
+    shift: Floats
     start: Ints
     weight: Floats
     replication: float
@@ -77,8 +79,10 @@ class Work(NamedTuple):
     x: Grid
     sign: Grid
     given_count: Grid
+    shift: Grid
     weight: Grid
     has_counts: bool
+    has_shift: bool
     replication: float
     spread: bool
     share: float  # of a stratum, that one lane carries
@@ -143,8 +147,10 @@ def open_work(tiles: Tiles, memory: Any, border: int, piece: int) -> Work:
         grid(tiles.x, 0, columns),
         grid(tiles.sign, 0, 1),
         grid(tiles.counts, 0, 1),
+        grid(tiles.shift, 0, 1),
         grid(tiles.weight, 0, 1),
         len(tiles.counts) > 0,
+        len(tiles.shift) > 0,
         tiles.replication,
         tiles.spread,
         1 / LANES if tiles.spread else 1.0,
@@ -199,7 +205,8 @@ def slabs_ahead(work: Work, depth: int) -> int:
 def predictor(work: Work, slab: int, beta: Floats) -> Lanes:
     """x'beta, in two sums so that neither waits for the other."""
     last = work.columns - 1
-    even, odd = work.x[slab, last] * beta[last] if work.columns % 2 else splat(0.0), splat(0.0)
+    even = work.x[slab, last] * beta[last] if work.columns % 2 else splat(0.0)
+    odd = work.shift[slab] if work.has_shift else splat(0.0)
     for j in range(0, last, 2):
         even = multiply_add(work.x[slab, j], beta[j], even)
         odd = multiply_add(work.x[slab, j + 1], beta[j + 1], odd)

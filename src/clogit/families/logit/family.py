@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Codes, Floats
+from clogit.engine.columns import chosen_rows
 from clogit.engine.problem import Layout, Problem, Response, Strata
 from clogit.families.logit.passes import CONTOUR, PAIRWISE, SOFTMAX, UNCONDITIONAL
 from clogit.families.logit.unconditional import UnconditionalResult
@@ -153,7 +154,7 @@ def _with_all_cases(problem: Problem, response: BinaryResponse) -> Problem:
         counts=new_counts,
         strata=replace(strata, of_row=strata.of_row[rows], sizes=strata.sizes + (short > 0)),
     )
-    columns, offset = [column[rows] for column in problem.columns], problem.offset
+    columns, offset = chosen_rows(problem.columns, rows), problem.offset
     return Problem(response, columns, problem.names, None if offset is None else offset[rows])
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Codes, Floats, Ints
-from clogit.engine.blocks import Origins
+from clogit.engine.packed import Origins
 from clogit.engine.problem import Expansion, Layout, Response, Strata
 from clogit.errors import DataError
 from clogit.families.logit.family import BinaryResponse

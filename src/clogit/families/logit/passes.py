@@ -8,9 +8,11 @@ from functools import partial
 import numpy as np
 
 from clogit.arrays import Codes, Floats, Ints
-from clogit.engine.blocks import UNWANTED, Block, Kernel, Packed, each_block, empty_totals
+from clogit.engine.blocks import UNWANTED, Block, Kernel, each_block, empty_totals
 from clogit.engine.kernels.lanes import LANES
+from clogit.engine.kernels.sparse import MAX_RANK
 from clogit.engine.kernels.tiles import MAX_NODES, Sink, scratch
+from clogit.engine.packed import Packed
 from clogit.families.logit.kernels.contour import (
     COVARIANCE,
     SHARED_VALUES,
@@ -20,6 +22,7 @@ from clogit.families.logit.kernels.contour import (
     contour_passes,
     split_stage,
 )
+from clogit.families.logit.kernels.covariance import contour_covariance, softmax_covariance
 from clogit.families.logit.kernels.pairwise import pairwise_pass
 from clogit.families.logit.kernels.skewness import contour_skewness, softmax_skewness
 from clogit.families.logit.kernels.softmax import softmax_pass, softmax_passes
@@ -36,7 +39,9 @@ class SoftmaxKernel(Kernel):
     """Strata with one case or one control."""
 
     omits_anchor = True
+    rank = 1
     block_work = 100_000
+    fill_covariance = staticmethod(softmax_covariance)
 
     def run(self, block: Block, beta: Floats, border: int, by_row: Floats, sink: Sink | None) -> Floats:
         totals = empty_totals(len(beta), border)
@@ -60,6 +65,11 @@ class ContourKernel(Kernel):
 
     is_conditional: bool
     shares_strata = True
+    fill_covariance = staticmethod(contour_covariance)
+
+    @property
+    def rank(self) -> int:  # type: ignore[override]
+        return MAX_RANK * self.is_conditional
 
     def run(
         self, block: Block, beta: Floats, border: int, by_row: Floats, sink: Sink | None, intercepts: Floats = UNWANTED

@@ -20,6 +20,7 @@ from clogit.errors import DataError
 from clogit.families.poisson.kernels import (
     count_events,
     log_coefficients,
+    multinomial_covariance,
     multinomial_pass,
     multinomial_skewness,
     pearson,
@@ -36,7 +37,9 @@ _LOG_FACTORIALS = gammaln(np.arange(1024) + 1.0)  # looking one up is ten times 
 
 
 class MultinomialKernel(Kernel):
+    rank = 1
     block_work = 100_000
+    fill_covariance = staticmethod(multinomial_covariance)
 
     def run(self, block: Block, beta: Floats, border: int, by_row: Floats, sink: Sink | None) -> Floats:
         totals = empty_totals(len(beta), border)
@@ -122,7 +125,8 @@ class Poisson(Family):
         """Pearson's. Rows that are predicted perfectly tell nothing of it, and add no degree of freedom."""
         if solution.finite is None or (point := solution.at_optimum()) is None:
             return Dispersion(math.nan, 0.0)
-        squares, free, variance = point[0].blocks.reduce(partial(_pearson_sums, point[1]), operator.add).tolist()
+        blocks, beta = point[0].at(point[1])
+        squares, free, variance = blocks.reduce(partial(_pearson_sums, beta), operator.add).tolist()
         df = free - len(solution.finite.kept)
         return Dispersion(squares / df, df, variance / df**2) if df > 0 else Dispersion(math.nan, df)
 

@@ -11,6 +11,7 @@ from clogit.engine.kernels.elementary import clipped_exp, log
 from clogit.engine.kernels.gram import add_to_cumulant, end_tile, make_room, quadratic_form, write_totals
 from clogit.engine.kernels.lanes import Lanes, maximum, splat, sum_of_lanes, where
 from clogit.engine.kernels.memory import grid, prefetch
+from clogit.engine.kernels.sparse import Covariance, planes_at
 from clogit.engine.kernels.tiles import (
     Sink,
     Tiles,
@@ -110,6 +111,19 @@ def multinomial_skewness(
         grid(traces, 0, 1)[tile] = across(trace, work.spread)
     for j in range(work.columns):
         cumulant[j] = sum_of_lanes(work.score[j])
+
+
+@kernel
+def multinomial_covariance(tiles: Tiles, beta: Floats, memory: Floats, covariance: Covariance) -> None:
+    """N diag(p) - N p p'."""
+    work, used = open_work(tiles, memory, 0, 0), 0
+    for tile in range(len(tiles.weight)):
+        first, depth = tiles.start[tile], tiles.start[tile + 1] - tiles.start[tile]
+        planes, total = planes_at(covariance, used, depth), _multinomial(work, first, depth, beta)[0]
+        for i in range(depth):
+            planes[0, i], planes[1, i] = total * work.stay[i], work.stay[i]
+        planes[1, depth], planes[1, depth + 1], covariance.rank[tile] = splat(0.0), -total, 1
+        used += 2 * (depth + 2)
 
 
 @kernel

@@ -10,7 +10,18 @@ from clogit.arrays import Floats, Ints
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.elementary import log
 from clogit.engine.kernels.gram import add_products, end_tile, make_room, write_totals
-from clogit.engine.kernels.lanes import Lanes, complex_lanes, imag, maximum, multiply_add, real, splat, sqrt, where
+from clogit.engine.kernels.lanes import (
+    ComplexLanes,
+    Lanes,
+    complex_lanes,
+    imag,
+    maximum,
+    multiply_add,
+    real,
+    splat,
+    sqrt,
+    where,
+)
 from clogit.engine.kernels.memory import grid, prefetch
 from clogit.engine.kernels.tiles import (
     QUEUE_ROWS,
@@ -136,6 +147,13 @@ def finish_node_totals(work: Work, nodes: int) -> None:
 
 
 @step
+def scaled_root(c: ComplexLanes) -> ComplexLanes:
+    """An s with s^2 = 2 Re(s) c."""
+    modulus = maximum(sqrt(real(c) * real(c) + imag(c) * imag(c)), _TINY)
+    return c + where(real(c) < 0, -modulus, modulus)
+
+
+@step
 def add_node_covariance(work: Work, nodes: int, weight: Lanes, queued: int, sink: Sink | None) -> int:
     """The low-rank term of (13), as real outer products: with s^2 = c, Re(c U U') = Re(sU) Re(sU)' - Im(sU) Im(sU)'."""
     if nodes == 0 or work.border == SCORE_ONLY:
@@ -143,9 +161,7 @@ def add_node_covariance(work: Work, nodes: int, weight: Lanes, queued: int, sink
     finish_node_totals(work, nodes)
     weight *= work.share
     for m in range(nodes):
-        c = work.node_weight[m]
-        modulus = maximum(sqrt(real(c) * real(c) + imag(c) * imag(c)), _TINY)
-        root = c + where(real(c) < 0, -modulus, modulus)  # root^2 = 2 Re(root) c
+        root = scaled_root(work.node_weight[m])
         queued = make_room(work, queued, 2, sink)
         work.queue_weight[queued] = weight / (2 * real(root))
         work.queue_weight[queued + 1] = -work.queue_weight[queued]
@@ -175,7 +191,7 @@ def contour_pass(
     """As `softmax_pass`. Also fills `intercepts`, unless it is empty, with the saddle points."""
     work = open_work(tiles, memory, border, 0)
     clear_sums(work)
-    loglik, queued, is_null = splat(0.0), 0, True
+    loglik, queued, is_null = splat(0.0), 0, not work.has_shift
     for j in range(work.columns):
         is_null &= beta[j] == 0
     for tile in range(len(tiles.weight)):
