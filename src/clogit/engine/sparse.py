@@ -40,6 +40,8 @@ class SparseBlock(NamedTuple):
 
     def shifted(self, beta: Floats) -> Block:
         """The block, with the sparse columns' part of the predictor built in."""
+        if not beta.any():
+            return self.block
         shift = np.empty(self.block.tiles.sign.shape)
         shift_predictor(self.block.tiles, self.entries, beta, self.by_place(), shift)
         return self.block.with_tiles(shift=shift)

@@ -14,13 +14,15 @@ from clogit.solve.newton import FIRST_RADIUS, LOGLIK_ROUNDING, RADIUS_GROWTH, SE
 
 # The errors in a predictor that two climbs aim for. The information is taken afresh after each.
 _GOALS = (0.03, SETTLED_CHANGE / 2)
+# With sparse columns it costs so much more than the score that each climb goes all the way, and a step beyond.
+_SPARSE_GOALS = (SETTLED_CHANGE / 50,) * 2
 _SLOW = 0.5  # a step that leaves this share of the decrement shows that the information is out of date
-_MOST_STEPS = 8
+_MOST_STEPS = 24
 
 
 def approach(likelihood: PackedLikelihood, theta: Floats, at: Evaluation) -> tuple[Floats, Evaluation]:
     """A point no lower than `theta`, and the likelihood there."""
-    for goal in _GOALS:
+    for goal in _GOALS if likelihood.packed.sparse is None else _SPARSE_GOALS:
         point = _climb(likelihood, theta, at, goal)
         if point is not theta and _is_no_lower((trial := likelihood(point)).loglik, at.loglik):
             theta, at = point, trial
@@ -40,7 +42,7 @@ def _climb(likelihood: PackedLikelihood, theta: Floats, at: Evaluation, goal: fl
     while not failure and len(history) < _MOST_STEPS:
         step = _quasi_newton_step(factor, history, score)
         change, decrement = float(likelihood.max_predictor_change(step).max()), float(score @ step)
-        if not (goal < change < math.inf or history) or not decrement < _SLOW * last_decrement:
+        if not (max(goal, SETTLED_CHANGE) < change < math.inf or history) or not decrement < _SLOW * last_decrement:
             break
         if change * min(1.0, change / last_change) < goal:
             return theta + step

@@ -176,6 +176,15 @@ def add_node_covariance(work: Work, nodes: int, weight: Lanes, queued: int, sink
     return queued + 1
 
 
+@step
+def is_at_zero(work: Work, beta: Floats) -> bool:
+    """Whether a stratum's rows all have one chance. Its cases are then a simple random sample, and W = 0."""
+    is_null = not work.has_shift
+    for j in range(work.columns):
+        is_null &= beta[j] == 0
+    return is_null
+
+
 @kernel
 def contour_pass(
     tiles: Tiles,
@@ -191,14 +200,12 @@ def contour_pass(
     """As `softmax_pass`. Also fills `intercepts`, unless it is empty, with the saddle points."""
     work = open_work(tiles, memory, border, 0)
     clear_sums(work)
-    loglik, queued, is_null = splat(0.0), 0, not work.has_shift
-    for j in range(work.columns):
-        is_null &= beta[j] == 0
+    loglik, queued, is_null = splat(0.0), 0, is_at_zero(work, beta)
     for tile in range(len(tiles.weight)):
         first, depth, weight = tiles.start[tile], tiles.start[tile + 1] - tiles.start[tile], work.weight[tile]
         contour = lay_contour(work, first, depth, beta, conditional)
         nodes, inflated = contour.nodes, weight
-        if conditional and is_null:  # rows that all have one chance are drawn without replacement, and W = 0
+        if conditional and is_null:
             nodes, inflated = 0, weight * contour.members / (contour.members - 1)
         loglik += weight * contour.loglik
         if len(intercepts):
