@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
-from numba.core import caching, cgutils, event, serialize
+from numba.core import caching, cgutils, codegen, compiler, event, registry, serialize, types
 
 from clogit.progress import on_terminal
 
@@ -103,7 +103,7 @@ def kernel(function: Function) -> Function:
     Kernels are serial: Numba's own parallel loops die after `fork` and abort when two threads call them.
     """
     function.__qualname__ += f"_{_sources_digest(Path(function.__code__.co_filename).parent)}"  # names the cache file
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
         dispatcher._cache = _KernelCache(function)
     except RuntimeError:
@@ -111,18 +111,50 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+class _StepLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A step's LLVM, left as it was emitted. It is optimised and made machine code once, as a part of its kernel."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _StepCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        context = self.state.targetctx
+        self.state.library, self.state.flags.no_compile = _StepLibrary(context.codegen(), function.__name__), True
+        compiled = super().compile_extra(function)
+        context.insert_user_function(compiled.fndesc, compiled.fndesc, [compiled.library])
+        return compiled._replace(entry_point=compiled.fndesc)  # which callers use only as a key
+
+
+class _Step(registry.CPUDispatcher):  # type: ignore[misc]
+    def add_overload(self, compiled: Any) -> None:
+        self.overloads[tuple(compiled.signature.args)] = compiled
+
+    def get_call_template(self, kinds: Any, named: Any) -> Any:
+        """Numba would compile the step again for each constant that it is given."""
+        return super().get_call_template(tuple(map(types.unliteral, kinds)), named)
+
+
 # Parts of kernels need no Python wrapper and no reference counting, and compile faster without them.
-_INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
 
 
 def step(function: Function) -> Function:
     """A part of a kernel, inlined where it is called. Only compiled code may call it."""
-    return cast(Function, numba.njit(function, forceinline=True, **_INNER))
+    return cast(Function, _Step(function, {}, _INNER | {"forceinline": True}, _StepCompiler))
 
 
 def subroutine(function: Function) -> Function:
     """A `step` that is too long to inline."""
-    return cast(Function, numba.njit(function, **_INNER))
+    return cast(Function, _Step(function, {}, _INNER, _StepCompiler))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
