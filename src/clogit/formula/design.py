@@ -142,7 +142,7 @@ class Design:
 
     def _entries(
         self, block: Product, start: int, values: Mapping[str, Values]
-    ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    ) -> Iterator[tuple[Any, NDArray[Any]]]:
         """For each value that a row can have in the block's columns: its column and the value, both by row."""
         choices, stride = [], 1
         for name, reduced in block:
@@ -165,8 +165,8 @@ def learn_design(
     if rows.sparse is not None:
         if len(model.terms) > max_columns and not takes_sparse:
             raise too_many_columns(len(model.terms), max_columns, _MORE_IF_PLAIN)
-        design = _unexpanded(model)
-        return design, *design.apply(rows)
+        given = _unexpanded(model)
+        return given, *given.apply(rows)
     if len(model.terms) > max_columns:
         raise too_many_columns(len(model.terms), max_columns, "Use fewer terms, or clogit.penalized_path.")
     design = _plain_design(model)
