@@ -20,13 +20,23 @@ from matplotlib.figure import Figure
 from workloads import WORKLOADS, best_time, family_of
 
 import clogit
+from clogit.engine.jit import HAS_AVX512
 
 DOCS = Path(__file__).parent.parent / "docs"
 EXACT_PEERS = ("R clogit", "PyPI survival", "R clogistic", "statsmodels")
-# Times as fast as (PyPI survival, R clogit).
-GOALS = dict.fromkeys(("pairs", "sets", "steps", "panel", "clinics"), (25, 100))
-GOALS |= {"wide": (15, 100), "regions": (400, None), "infert": (2, None)}
-GOALS |= dict.fromkeys(("sets, shuffled", "panel, shuffled", "sets, factor"), (15, None))
+SLOW_PEERS_ON = ("sets", "panel", "infert")  # the last two are never the fastest, and take minutes
+# Times as fast as PyPI's survival, with AVX2.
+GOALS = {"pairs": 90, "sets of 7": 70, "wide": 25, "panel of 13": 55, "clinics": 130, "regions": 1500}
+GOALS |= {
+    "sets": 25,
+    "steps": 25,
+    "panel": 25,
+    "sets, shuffled": 50,
+    "panel, shuffled": 15,
+    "sets, factor": 15,
+    "infert": 2,
+}
+R_GOAL = 100
 POISSON_GOAL = 40  # times as fast as the faster peer
 AGREEMENT = 1e-3  # in standard errors. The peers stop on the log-likelihood's relative change, well short of rounding.
 
@@ -101,8 +111,8 @@ def peer_table(rows, against, limit):
 
 def missed_goals(rows, limit):
     for row in rows:
-        for peer, goal in zip(("PyPI survival", "R clogit"), GOALS[row.name], strict=True):
-            if goal and peer in row.peers and (row.peers[peer] or limit) / row.ours < goal:
+        for peer, goal in (("PyPI survival", GOALS[row.name]), ("R clogit", R_GOAL * (row.name != "infert"))):
+            if peer in row.peers and (row.peers[peer] or limit) / row.ours < goal:
                 yield f"`{row.name}`: {goal} times {peer}"
         if row.ours > 0.005 and row.one_thread / row.ours < 1.7:
             yield f"`{row.name}`: 1.7 times one thread"
@@ -113,8 +123,8 @@ def chart(rows, limit):
     figure = Figure((7, 3.4), layout="constrained")
     ax, places = figure.add_subplot(), np.arange(len(rows))
     ax.scatter([row.ours for row in rows], places, color="black", label="clogit", zorder=3)
-    for k, peer in enumerate(peer for peer in EXACT_PEERS if peer in rows[0].peers):
-        times, shifted = np.array([row.peers[peer] or np.inf for row in rows]), places + 0.14 * (k - 1.5)
+    for k, peer in enumerate(peer for peer in EXACT_PEERS[:2] if peer in rows[0].peers):
+        times, shifted = np.array([row.peers[peer] or np.inf for row in rows]), places + 0.14 * (k - 0.5)
         ax.scatter(times[np.isfinite(times)], shifted[np.isfinite(times)], color=f"C{k}", label=peer)
         ax.scatter(np.full(np.isinf(times).sum(), limit), shifted[np.isinf(times)], color=f"C{k}", marker=">")
     ax.set(xscale="log", xlabel=f"Seconds for a whole fit (an arrow: stopped at {limit:g} s)")
@@ -135,7 +145,8 @@ def machine():
         ask = f"cat(format(packageVersion('{peers.R_PACKAGES[peer]}')))"
         versions.append(f"R's {peers.R_PACKAGES[peer]} {subprocess.check_output(['Rscript', '-e', ask], text=True)}")
     processor = model[1] if model else platform.machine()
-    return f"Measured on {os.cpu_count()} cores of {processor}, with {', '.join(versions)}."
+    vectors = "AVX-512" if HAS_AVX512 else "AVX2" if cpuinfo.exists() and " avx2" in cpuinfo.read_text() else "no AVX2"
+    return f"Measured on {os.cpu_count()} cores of {processor}, compiled for {vectors}, with {', '.join(versions)}."
 
 
 def poisson_table(row, limit):
@@ -148,9 +159,11 @@ def poisson_table(row, limit):
 
 
 def beside_peers(names, limit):
-    # The shuffled and factor variants are compared with the fastest peer only.
+    def against(name):
+        return ["PyPI survival"] if "," in name else EXACT_PEERS if name in SLOW_PEERS_ON else EXACT_PEERS[:2]
+
     logits = [name for name in names if family_of(name) == "logit"]
-    rows = [measure(name, ["PyPI survival"] if "," in name else EXACT_PEERS, limit) for name in logits]
+    rows = [measure(name, against(name), limit) for name in logits]
     missed = "; ".join(missed_goals(rows, limit)) or "none"
     parts = {"peers": f"{peer_table(rows, EXACT_PEERS, limit)}\n\nGoals missed: {missed}."} if rows else {}
     if "panel" in names:

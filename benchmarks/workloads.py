@@ -51,8 +51,8 @@ def ragged():
     return study(sizes, rng.random(len(sizes)) < 0.5)
 
 
-def shuffled(name):
-    data, terms = WORKLOADS[name]()
+def shuffled(*shape):
+    data, terms = equal(*shape)
     data = data.sample(frac=1, random_state=0, ignore_index=True)
     return Workload(data.assign(s="id-" + data.s.astype(str)), terms)
 
@@ -76,15 +76,17 @@ def infert():
 
 
 WORKLOADS = {
-    "pairs": partial(equal, 500_000, 2, True),
+    "pairs": partial(equal, 500_000, 2, True, 8),
     "sets": partial(equal, 200_000, 5, True),
+    "sets of 7": partial(equal, 120_000, 7, True, 12),
     "steps": partial(equal, 20_000, 51, True),
-    "wide": partial(equal, 20_000, 5, True, 100),
+    "wide": partial(equal, 20_000, 6, True, 80),
     "panel": partial(equal, 100_000, 10, False),
-    "clinics": partial(equal, 2_048, 100, False),
-    "regions": partial(equal, 128, 1_000, False),
-    "sets, shuffled": partial(shuffled, "sets"),
-    "panel, shuffled": partial(shuffled, "panel"),
+    "panel of 13": partial(equal, 60_000, 13, False, 9),
+    "clinics": partial(equal, 1_536, 130, False),
+    "regions": partial(equal, 96, 1_300, False),
+    "sets, shuffled": partial(shuffled, 200_000, 4, True),
+    "panel, shuffled": partial(shuffled, 100_000, 10, False),
     "sets, factor": with_factor,
     "infert": infert,
     "counts": counts,

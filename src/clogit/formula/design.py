@@ -140,9 +140,7 @@ class Design:
         positions, numbers = zip(*entries, strict=True)
         return SparseColumns(dict(zip(operands, whole, strict=True)), compressed_rows(positions, numbers, start))
 
-    def _entries(
-        self, block: Product, start: int, values: Mapping[str, Values]
-    ) -> Iterator[tuple[Any, NDArray[Any]]]:
+    def _entries(self, block: Product, start: int, values: Mapping[str, Values]) -> Iterator[tuple[Any, NDArray[Any]]]:
         """For each value that a row can have in the block's columns: its column and the value, both by row."""
         choices, stride = [], 1
         for name, reduced in block:

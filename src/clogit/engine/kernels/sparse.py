@@ -1,4 +1,4 @@
-"""Columns that are mostly 0, such as a large factor's: equation (25).
+"""Columns that are mostly 0, such as a large factor's: equation (27).
 
 A stratum touches few of them, so each has a list of its own. Their part of the predictor goes to the family's kernel as
 a shift, and the family gives back the residuals and the `Covariance` of the rows. No zero is stored or multiplied.
