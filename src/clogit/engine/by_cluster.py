@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.blocks import Block, Blocks, each_block
 from clogit.engine.kernels.cluster_terms import Terms, add_products, factorise, lay_out_runs
+from clogit.engine.kernels.lanes import LANES
 from clogit.engine.kernels.sweeps import add_to_groups
 from clogit.engine.kernels.tiles import Sink
 from clogit.threads import map_in_order
@@ -20,36 +23,60 @@ Result = TypeVar("Result")
 _RUN_VALUES = 2**18  # about a millisecond's work, which stays in the cache
 
 
+class _Units(NamedTuple):
+    """The parts of clusters that one block holds.
+
+    Attributes:
+        block: The block.
+        of_lane: (tiles, 8) each lane's unit.
+        cluster: (units,) each one's cluster.
+        terms: (units,) the terms of its information, or more than p if they are to be summed.
+    """
+
+    block: Block
+    of_lane: Codes
+    cluster: Codes
+    terms: Ints
+
+
+def _units(beta: Floats, columns: Ints, cluster_of_stratum: Codes, block: Block) -> _Units:
+    p, tiles = len(columns), block.tiles
+    of_lane, cluster = pd.factorize(cluster_of_stratum.take(block.stratum).reshape(-1))
+    rows = np.bincount(of_lane, np.diff(tiles.start).repeat(LANES))
+    units = _Units(block, of_lane.astype(np.int32).reshape(-1, LANES), cluster, np.where(rows > p, p + 1, 0))
+    if not (is_summed := rows > p).all():
+        block.run(beta, 0, sink=_sink(units, columns, units.terms, is_summed, np.empty((0, p)), np.empty(0)))
+    return units
+
+
+def _sink(units: _Units, columns: Ints, cursor: Ints, is_summed: Bools, x: Floats, weight: Floats) -> Sink:
+    return Sink(units.of_lane, columns, cursor, is_summed, x, weight, np.zeros(1, np.int64))
+
+
 def scores_and_information(
     blocks: Blocks, beta: Floats, columns: Ints, cluster_of_stratum: Codes, clusters: int, threads: int
 ) -> tuple[Floats, Terms]:
     """(clusters, p) the weighted sums of the strata's scores, and those of their informations."""
-    p, strata = len(columns), len(cluster_of_stratum)
-
-    def sink(block: Block, cursor: Ints, is_summed: Bools, x: Floats, weight: Floats) -> Sink:
-        return Sink(block.stratum, columns, cursor, is_summed, x, weight, np.zeros(1, np.int64))
-
-    sizes, is_summed = np.zeros(strata, np.int64), np.zeros(strata, np.bool_)
-
-    def count(block: Block) -> tuple[Codes, Floats, Floats]:
-        by_stratum = block.stratum_scores(beta, sink(block, sizes, is_summed, np.empty((0, p)), np.empty(0)))
-        weights = np.ascontiguousarray(block.by_stratum(block.tiles.weight))
-        return cluster_of_stratum[block.by_stratum(block.stratum)], weights, by_stratum
-
-    scores = np.zeros((clusters, len(beta)))
-    for groups, weights, values in each_block(blocks, count):
-        add_to_groups(groups, weights, values, scores)
-
-    is_summed = sizes > p
-    start, cursor = lay_out_runs(cluster_of_stratum, np.minimum(sizes, p), clusters)
+    p, by_block = len(columns), each_block(blocks, partial(_units, beta, columns, cluster_of_stratum))
+    cluster, terms = np.concatenate([u.cluster for u in by_block]), np.concatenate([u.terms for u in by_block])
+    start, places = lay_out_runs(cluster, np.minimum(terms, p), clusters)
     x, weight = np.zeros((start[-1], p)), np.empty(start[-1])
 
-    def fill(block: Block) -> None:
-        block.run(beta, 0, sink=sink(block, cursor, is_summed, x, weight))
-        if (summed := block.stratum[is_summed[block.stratum]]).size:
-            factorise(np.unique(cursor[summed]), x, weight, np.empty((p + 1, p)))
+    def fill(job: tuple[_Units, Ints]) -> Floats:
+        (units, cursor), sums = job, np.zeros((len(job[1]), len(beta)))
+        block, is_summed = units.block, units.terms > p
+        by_stratum = block.stratum_scores(beta, _sink(units, columns, cursor, is_summed, x, weight))
+        factorise(cursor[is_summed], x, weight, np.empty((p + 1, p)))
+        groups, weights = (np.ascontiguousarray(block.by_stratum(each)) for each in (units.of_lane, block.tiles.weight))
+        add_to_groups(groups, weights, by_stratum, sums)
+        return sums
 
-    each_block(blocks, fill)
+    cursors = np.split(places, np.cumsum([len(u.cluster) for u in by_block[:-1]], dtype=np.int64))
+    scores = np.zeros((clusters, len(beta)))
+    for units, sums in zip(
+        by_block, map_in_order(fill, list(zip(by_block, cursors, strict=True)), threads), strict=True
+    ):
+        add_to_groups(units.cluster, np.ones(len(sums)), sums, scores)
     return scores if p == len(beta) else scores.take(columns, axis=1), compressed(Terms(start, x, weight), threads)
 
 
@@ -61,9 +88,9 @@ def grouped(x: Floats, weight: Floats, cluster: Codes, clusters: int) -> Terms:
 
 
 def compressed(terms: Terms, threads: int) -> Terms:
-    """The same matrices, in at most p terms each."""
+    """The same matrices, in at most p terms each. Up to twice as many are left alone, as not worth a copy of all."""
     p, sizes = terms.x.shape[1], np.diff(terms.start)
-    if sizes.max(initial=0) <= p:
+    if sizes.max(initial=0) <= 2 * p:
         return terms
     start = np.concatenate([[0], np.minimum(sizes, p).cumsum()])
     result = Terms(start, np.empty((start[-1], p)), np.empty(start[-1]))

@@ -38,8 +38,8 @@ def pack(problem: Problem, threads: int) -> Packed:
         return pack_whole(columns)
 
     def written_out() -> Packed:
-        if not has_room(problem.rows, len(columns)):
-            raise too_wide_to_write_out(problem.rows, len(columns), MAX_COLUMNS, MAX_BUILT_VALUES)
+        if not has_room(len(layout.is_case), len(columns)):
+            raise too_wide_to_write_out(len(layout.is_case), len(columns), MAX_COLUMNS, MAX_BUILT_VALUES)
         problem.verify_unchanged()
         return pack_whole(columns)
 
@@ -53,7 +53,7 @@ def pack(problem: Problem, threads: int) -> Packed:
     extent = reduce(np.maximum, extents)
     extent[:, whole] = part.max_abs_centred, part.max_abs_centre
     positions = np.array(whole + [len(columns)] * part.has_offset, np.int64)
-    study = SparseStudy(blocks, positions, columns.matrix.shape, threads)
+    study = SparseStudy(blocks, positions, (len(layout.is_case), len(columns)), threads)
     deferred = DeferredBlocks(lambda: written_out().blocks)
     return Packed(deferred, extent[0], extent[1], part.has_offset, True, origins, study)
 

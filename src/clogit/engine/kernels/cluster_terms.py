@@ -1,4 +1,4 @@
-"""Symmetric matrices of many clusters, each held as a sum of at most p terms w x x', and equation (20) on them.
+"""Symmetric matrices of many clusters, each held as a sum of at most 2p terms w x x', and equation (20) on them.
 
 Clusters with few rows then cost no more than those rows, however wide the model is.
 """

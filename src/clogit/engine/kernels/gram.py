@@ -9,7 +9,7 @@ from typing import Any
 from clogit.arrays import Floats
 from clogit.engine.jit import step, subroutine
 from clogit.engine.kernels.lanes import LANES, PARTS, Lanes, Part, lane, multiply_add, splat, splat_part, sum_of_lanes
-from clogit.engine.kernels.memory import Grid, in_parts
+from clogit.engine.kernels.memory import Grid, in_parts, number_grid
 from clogit.engine.kernels.tiles import QUEUE_ROWS, SCORE_ONLY, SQUARE, Sink, Work
 
 Three = tuple[Part, Part, Part]
@@ -88,36 +88,54 @@ def _multiply_out(queue: Grid, weight: Grid, weighted: Grid, rows: int, columns:
         gram[0, j] += sum_of_lanes(squares)
 
 
+@step
+def _sum_rows(sink: Sink) -> tuple[int, ...]:
+    """For each lane, the first row of the sum that it adds to, or -1. A tuple stays in registers."""
+
+    def of(k: int) -> Any:
+        unit = sink.unit[sink.tile[0], k]
+        return sink.cursor[unit] if sink.is_summed[unit] else -1
+
+    return of(0), of(1), of(2), of(3), of(4), of(5), of(6), of(7)
+
+
 @subroutine
-def _hand_over(queue: Grid, weight: Grid, rows: int, sink: Sink) -> None:
-    """Give each lane's rows to its stratum."""
-    p, stratum, is_counting = len(sink.columns), sink.stratum[sink.tile[0]], len(sink.x) == 0
-    is_any_summed = False
+def _hand_over(queue: Grid, weight: Grid, weighted: Grid, rows: int, sink: Sink) -> None:
+    """Give each lane's rows to its unit."""
+    p, tile, is_counting = len(sink.columns), sink.tile[0], len(sink.x) == 0
+    x, is_any_summed = number_grid(sink.x, 0, p), False
     for k in range(LANES):
-        s = stratum[k]
-        is_any_summed |= sink.is_summed[s]
-        for row in range(0 if sink.is_summed[s] else rows):
-            if lane(weight[row], k) != 0:
+        unit = sink.unit[tile, k]
+        is_any_summed |= sink.is_summed[unit]
+        for row in range(0 if sink.is_summed[unit] else rows):
+            value = lane(weight[row], k)
+            if value != 0:
+                term = sink.cursor[unit]
+                sink.cursor[unit] = term + 1
                 if not is_counting:
-                    sink.weight[sink.cursor[s]] = lane(weight[row], k)
+                    sink.weight[term] = value
                     for j in range(p):
-                        sink.x[sink.cursor[s], j] = lane(queue[row, sink.columns[j]], k)
-                sink.cursor[s] += 1
-    for j in range(p if is_any_summed else 0):
+                        x[term, j] = lane(queue[row, sink.columns[j]], k)
+    if is_counting or not is_any_summed:
+        return
+    firsts = _sum_rows(sink)
+    for j in range(p):
+        for row in range(rows):
+            weighted[row] = weight[row] * queue[row, sink.columns[j]]
         for i in range(j + 1):
-            total = splat(0.0)
+            total, column = splat(0.0), sink.columns[i]
             for row in range(rows):
-                total += weight[row] * queue[row, sink.columns[j]] * queue[row, sink.columns[i]]
+                total = multiply_add(weighted[row], queue[row, column], total)
             for k in range(LANES):
-                if sink.is_summed[stratum[k]]:
-                    sink.x[sink.cursor[stratum[k]] + j, i] += lane(total, k)
+                if firsts[k] >= 0:
+                    x[firsts[k] + j, i] += lane(total, k)
 
 
 @step
 def end_tile(work: Work, queued: int, sink: Sink | None) -> int:
     """A sink takes each tile's rows apart from the next tile's. Returns the queue's length."""
     if sink is not None:
-        _hand_over(work.queue, work.queue_weight, queued, sink)
+        _hand_over(work.queue, work.queue_weight, work.weighted, queued, sink)
         sink.tile[0] += 1
         return 0
     return queued
@@ -132,7 +150,7 @@ def make_room(work: Work, queued: int, wanted: int, sink: Sink | None) -> int:
         if work.border > SCORE_ONLY:
             _multiply_out(work.queue, work.queue_weight, work.weighted, queued, work.columns, work.border, work.gram)
     else:
-        _hand_over(work.queue, work.queue_weight, queued, sink)
+        _hand_over(work.queue, work.queue_weight, work.weighted, queued, sink)
     return 0
 
 

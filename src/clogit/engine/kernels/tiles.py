@@ -52,19 +52,19 @@ class Tiles(NamedTuple):
 
 
 class Sink(NamedTuple):
-    """Where a pass puts each stratum's terms w x x' of the information, instead of adding them up.
+    """Where a pass puts the terms w x x' of the information, by *unit*: some of the block's strata.
 
     Attributes:
-        stratum: (tiles, 8) the stratum in each lane.
+        unit: (tiles, 8) the unit of each lane.
         columns: (p,) the packed columns that are wanted.
-        cursor: (strata,) each stratum's next row of `x`. If `x` has no rows, the terms are only counted here.
-        is_summed: (strata,) true where the terms are added, as a lower triangle, into p rows of `x`.
+        cursor: (units,) each one's next row of `x`. If `x` has no rows, the terms are only counted here.
+        is_summed: (units,) true where the terms are added, as a lower triangle, into p rows of `x`.
         x: (terms, p).
         weight: (terms,).
         tile: (1,) the tile that the queue belongs to.
     """
 
-    stratum: Codes
+    unit: Codes
     columns: Ints
     cursor: Ints
     is_summed: Bools
