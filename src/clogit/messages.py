@@ -14,6 +14,8 @@ from clogit.errors import DataError
 MOST_NAMED = 12  # terms named in a note before "and 9 more"
 LISTED = 8  # values quoted in a message before "..."
 LONGEST_VALUE = 60
+CROSSED = "Columns in strata() are crossed: each combination is a stratum, and their effects are not added"
+IN_STRATA = f"it belongs in strata(). {CROSSED}"
 ACROSS_STRATA = (
     "It would reach across strata, and depend on the order of the rows. Make a lagged or cumulative covariate in the "
     "data, within each stratum. Never use a lagged outcome as a covariate: its estimate is badly biased."

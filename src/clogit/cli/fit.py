@@ -116,6 +116,8 @@ _WEIGHTS_ARE_AMBIGUOUS = (
     type=click.Choice(["wald", "profile"]),
     help="The kind of interval.  [default: wald; profile for firth]",
 )
+@click.option("--terms", multiple=True, metavar="NAME", help="Show only this variable or term. It can be repeated.")
+@click.option("--ratios/--no-ratios", default=True, help="Show odds or rate ratios, or only the coefficients.")
 @click.option("--report", metavar="PAGE.html", help="Also write a self-contained report.")
 @click.option("--table", metavar="FILE", help="Also write the ratios, as .docx, .xlsx, .md, .tex, .html or .csv.")
 @label_option
@@ -134,6 +136,8 @@ def command(
     weights: str | None,
     alpha: float,
     intervals: Any,
+    terms: tuple[str, ...],
+    ratios: bool,
     report: str | None,
     table: str | None,
     labels: dict[str, str],
@@ -146,6 +150,7 @@ def command(
     Examples:
       clogit fit study.csv "case ~ dose + C(smoking) + strata(set)"
       clogit fit panel.dta "union ~ married + strata(id)" --cluster id --report study.html
+      clogit fit panel.dta "union ~ married + C(year) + strata(id)" --terms married --no-ratios
       clogit fit register/ "case ~ pm25 + strata(id)" --workers 4 --memory-limit 8GB
       clogit fit steps.csv "case ~ forest + (forest | animal) + strata(animal, step)" --reml
     """
@@ -164,6 +169,10 @@ def command(
         )
     if labels and report is None and table is None:
         raise DataError("--label is for --report and --table. Add one of them, or leave it out.")
+    if as_json and (terms or not ratios):
+        raise DataError(
+            "--terms and --no-ratios shape the printed summary, which --json replaces. Leave out one of them."
+        )
     check_outputs([file], reports={"--report": report}, ratios={"--table": table})
     fit = fit_file(formula, file, **options)
     if as_json:
@@ -171,7 +180,7 @@ def command(
         for note in fit.notes:
             advice.echo(note, err=True)
     else:
-        text = advice.with_flags(str(fit.summary(alpha, intervals)), command)
+        text = advice.with_flags(str(fit.summary(alpha, intervals, terms=terms or None, ratios=ratios)), command)
     if report is not None:
         fit.report(report, alpha, intervals, labels=labels)
     if table is not None:

@@ -158,7 +158,7 @@ class ExactResult:
             alpha: One minus the confidence level.
 
         Returns:
-            The attributes and both intervals.
+            The attributes and both intervals. The account is also under sample, as in every other result.
 
         Examples:
             >>> result.to_dict()["term"]
@@ -166,7 +166,8 @@ class ExactResult:
         """
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         intervals = {"conf_int": self.conf_int(alpha), "mid_p_conf_int": self.conf_int(alpha, "mid-p")}
-        return {**public, "account": asdict(self.account), "alpha": alpha, **intervals, "notes": self.notes}
+        account = dict.fromkeys(("account", "sample"), asdict(self.account))
+        return {**public, **account, "alpha": alpha, **intervals, "notes": self.notes}
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The study, the tests, and the estimates and intervals on both scales.

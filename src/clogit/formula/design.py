@@ -32,7 +32,7 @@ from clogit.formula.functions import FACTOR_MAKERS
 from clogit.formula.parser import Model
 from clogit.formula.references import is_constant_within, level_support, with_informed_reference
 from clogit.io.columns import require_numbers
-from clogit.messages import too_many_columns
+from clogit.messages import IN_STRATA, too_many_columns
 from clogit.threads import THREADED_ROWS, map_in_order
 
 OFFSET = "offset="  # the variable that holds an offset which came as an array
@@ -299,7 +299,7 @@ def _check_size(widths: dict[str, int], max_columns: int, rows: int) -> None:
     if total <= max_columns and built * rows <= MAX_BUILT_VALUES:
         return
     widest = max(widths, key=widths.__getitem__)
-    remedy = f"The widest term is {widest}, with {widths[widest]:,}. If it identifies sets, it belongs in strata()."
+    remedy = f"The widest term is {widest}, with {widths[widest]:,}. If it identifies sets, {IN_STRATA}."
     if total > max_columns:
         raise too_many_columns(total, max_columns, remedy)
     raise DataError(

@@ -17,7 +17,7 @@ from clogit.errors import DataError
 from clogit.formula.formulaic_compat import has_base
 from clogit.io.columns import Column, as_column, looks_like_number
 from clogit.io.labels import code_values
-from clogit.messages import TermError, as_typed, at_row, in_formula, listed, shown, too_many_columns
+from clogit.messages import IN_STRATA, TermError, as_typed, at_row, in_formula, listed, shown, too_many_columns
 
 MEASUREMENT_LEVELS = 10  # text with more distinct values than this ...
 MEASUREMENT_SHARE = 0.9  # ... and this share of numbers among them is a measurement
@@ -139,7 +139,7 @@ def distinct_values(column: Column, name: str, limit: int | None = None) -> Dist
         codes, count = column.values, len(column.levels)
         occurring = np.arange(count) if column.compact else np.flatnonzero(np.bincount(codes, minlength=count))
     if limit is not None and len(occurring) - 1 > limit:
-        remedy = f"{name} has {len(occurring):,} levels. If it identifies subjects or sets, it belongs in strata()."
+        remedy = f"{name} has {len(occurring):,} levels. If it identifies subjects or sets, {IN_STRATA}."
         raise too_many_columns(len(occurring) - 1, limit, remedy)
     if column.levels is not None:
         return Distinct(codes, count, occurring, _plain(column.level_values()[occurring].tolist()))

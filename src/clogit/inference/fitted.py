@@ -169,6 +169,10 @@ class FittedModel:
     def _variation(self) -> Variation:
         return Variation()
 
+    def _spreads(self, alpha: float) -> pd.DataFrame | None:
+        """The SDs and correlations of random coefficients, as `RandomCoefficients.tidy` has them."""
+        return None
+
     @cached_property
     def _grouping(self) -> object:
         """Equal for two fits whose random terms have the same groups."""
@@ -188,6 +192,12 @@ class FittedModel:
     def bic(self) -> float:
         """Schwarz's criterion, with log(`nobs`) for each parameter."""
         return self._criterion(math.log(self.nobs))
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's R-squared, 1 - `llf` / `llnull`."""
+        self.estimates.options.require("comparison")
+        return 1 - self.llf / self.llnull if self.llnull else math.nan
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`: the inverse information, or the sandwich under `cluster=` or `survey=`.

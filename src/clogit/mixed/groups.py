@@ -33,7 +33,8 @@ def groups_of_strata(sample: Sample, groups: Labels) -> Codes:
         raise DataError(
             f"The stratum with {sample.screened.labels.describe(row)} straddles more than one group: {at_row(row)} has "
             f"{groups.describe(row)} and {at_row(other)} has {groups.describe(other)}. Each stratum must lie within "
-            f"one group. If stratum labels are reused from one group to the next, add {groups.names[0]} to strata()."
+            f"one group. If stratum labels are reused from one group to the next, add {groups.names[0]} to strata(), "
+            "which crosses its columns."
         )
     return of_stratum[:-1]
 

@@ -21,16 +21,16 @@ from clogit.inference.prediction import check_prediction_kind, linear_predictor
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, open_table
 from clogit.io.labels import Labels, code_labels
-from clogit.io.paths import PathLike
 from clogit.messages import named
 from clogit.mixed.groups import group_labels, groups_of_strata, places_among
 from clogit.mixed.plots import MixedPlots
 from clogit.mixed.prediction import average_outcomes, group_shift
 from clogit.mixed.random import RandomCoefficients
-from clogit.mixed.wording import mixed_ratios, mixed_summary, write_mixed_report
+from clogit.mixed.wording import mixed_ratios, mixed_report_parts, mixed_summary, spreads
 from clogit.report.ratios import RatioTable
+from clogit.report.report import ReportParts
 from clogit.report.result import FitResult
-from clogit.report.summary import Summary
+from clogit.report.summary import Summary, SummaryOptions, comparison_measures
 from clogit.report.tables import statistic
 from clogit.sample.new_data import NewData, new_columns, new_sample, with_totals
 from clogit.sample.options import RowValues
@@ -39,7 +39,8 @@ from clogit.sample.options import RowValues
 class MixedResult(FitResult):
     """What `clogit.fit` returns for a formula with random terms. `params` are the means over the groups' population.
 
-    Its tests and intervals are Wald's. Profiles, `influence`, `concordance` and `bootstrap` are refused.
+    Its tests and intervals are Wald's. Its summary and report add the SDs and correlations, and the error of
+    integration. Profiles, `influence`, `concordance`, `semi_elasticities` and `bootstrap` are refused.
 
     Attributes:
         random (RandomCoefficients): How the coefficients vary, and each group's own.
@@ -114,7 +115,7 @@ class MixedResult(FitResult):
     def more_measures(self) -> list[str]:
         if self._is_restricted:
             return [f"Restricted log-likelihood {statistic(self.llf)}"]
-        return [f"Log-likelihood {statistic(self.llf)}", f"AIC {statistic(self.aic)}", f"BIC {statistic(self.bic)}"]
+        return [f"Log-likelihood {statistic(self.llf)}", *comparison_measures(self)]
 
     def global_tests(self) -> pd.DataFrame:
         """Wald's test that every mean is 0.
@@ -128,21 +129,14 @@ class MixedResult(FitResult):
         """
         return self._global_wald_test()
 
-    def summary(self, alpha: float = 0.05, method: IntervalMethod = None) -> Summary:
-        """The account of the data, the means, the SDs and correlations, the error of integration, and notes.
+    def _summary(self, options: SummaryOptions) -> Summary:
+        return mixed_summary(self, self.random, options)
 
-        Args:
-            alpha: One minus the confidence level.
-            method: Only "wald".
+    def _report_parts(self, options: SummaryOptions) -> ReportParts:
+        return mixed_report_parts(self, self.random, options)
 
-        Returns:
-            Text when printed, and HTML in a notebook.
-
-        Examples:
-            >>> fit.summary().facts["Groups"]
-            '4 with an informative stratum (animal)'
-        """
-        return mixed_summary(self, self.random, alpha, method)
+    def _spreads(self, alpha: float) -> pd.DataFrame:
+        return spreads(self.random, alpha)
 
     def to_dict(self, alpha: float = 0.05, method: IntervalMethod = None) -> dict[str, Any]:
         """The fit as plain values.
@@ -188,27 +182,6 @@ class MixedResult(FitResult):
     def plot(self) -> MixedPlots:
         """Plots, each returning Matplotlib axes: `groups`, `forest` and `dose_response`."""
         return MixedPlots(self, self.random)
-
-    def report(
-        self,
-        path: PathLike,
-        alpha: float = 0.05,
-        method: IntervalMethod = None,
-        *,
-        labels: Mapping[str, str] | None = None,
-    ) -> None:
-        """Write one self-contained HTML page, with the random coefficients among its tables, plots and methods.
-
-        Args:
-            path: The file to write. A failure leaves an existing one as it was.
-            alpha: One minus the confidence level.
-            method: Only "wald".
-            labels: What to call variables or terms, as in `odds_ratios`.
-
-        Examples:
-            >>> fit.report("fishers.html")
-        """
-        write_mixed_report(self, self.random, path, alpha, method, labels)
 
     def predict(
         self,

@@ -20,11 +20,10 @@ from clogit.inference.imputation import PooledVariance, pool_estimates
 from clogit.inference.trends import trend_refit
 from clogit.inference.variance import Test
 from clogit.io.paths import PathLike
-from clogit.messages import listed, one_line
-from clogit.report.ratios import RatioTable, ratio_table, variance_words
+from clogit.messages import listed
+from clogit.report.ratios import RatioTable, ratio_table
 from clogit.report.result import FitResult
-from clogit.report.summary import Summary
-from clogit.report.tables import TextTable, degrees_of_freedom
+from clogit.report.summary import Summary, SummaryOptions
 from clogit.sample.account import LevelCounts
 
 
@@ -130,7 +129,8 @@ def _same(a: Any, b: Any) -> bool:
 class PooledResult(FitResult):
     """What `clogit.pool` returns: a `FitResult` whose tests and intervals are all Wald's, on t and F.
 
-    It has no likelihood and no rows of its own. For residuals, influence and the like, use one of `fits`.
+    Its summary shows each term's degrees of freedom and fraction of missing information (FMI). It has no likelihood
+    and no rows of its own. For residuals, influence and the like, use one of `fits`.
 
     Attributes:
         fits: The fit to each imputation.
@@ -191,35 +191,9 @@ class PooledResult(FitResult):
         """
         return self._global_wald_test()
 
-    def summary(self, alpha: float = 0.05, method: IntervalMethod = None) -> Summary:
-        """A fit's summary, with each term's degrees of freedom and fraction of missing information (FMI).
-
-        Args:
-            alpha: One minus the confidence level.
-            method: Only "wald".
-
-        Returns:
-            Text when printed, and HTML in a notebook.
-
-        Examples:
-            >>> pooled.summary().title
-            'Conditional logistic regression, pooled over 2 imputations'
-        """
-        summary, terms = super().summary(alpha, method), self.tidy(alpha, method)
-        shown = [row[0] for row in summary.coefficients.rows]  # a curve stands in for a crossbasis's coefficients
-        terms = terms[terms["term"].map(one_line).isin(shown)]
-        columns: dict[str, Iterable[str]] = {}
-        for title, *cells in zip(summary.coefficients.header, *summary.coefficients.rows, strict=True):
-            columns[title] = cells
-            if title == "t":
-                columns["df"] = map(degrees_of_freedom, terms["df"])
-                columns["FMI"] = ["" if np.isnan(value) else f"{value:.3f}" for value in terms["fmi"]]
-        return replace(
-            summary,
-            title=f"{summary.title}, pooled over {self.imputations} imputations",
-            facts=summary.facts | {"Variance": variance_words(self)},
-            coefficients=TextTable.of(columns),
-        )
+    def _summary(self, options: SummaryOptions) -> Summary:
+        summary = super()._summary(options)
+        return replace(summary, title=f"{summary.title}, pooled over {self.imputations} imputations")
 
     def trend_test(self, variable: str, method: TestMethod = None, *, scores: Sequence[float] | None = None) -> Test:
         """The test for trend across a factor's levels, from the slope in each imputation, pooled.

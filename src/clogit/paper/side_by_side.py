@@ -31,12 +31,22 @@ from clogit.report.design_prose import units
 from clogit.report.documents import Destination, Document, deliver
 from clogit.report.ratios import CURVE, REFERENCE, interval_key, ratio_table, shown_ratios, term_labels
 from clogit.report.result import FitResult
-from clogit.report.tables import WIDTH, TextTable, confidence, journal_p_value, noted_table, number, statistic
+from clogit.report.tables import (
+    WIDTH,
+    TextTable,
+    confidence,
+    interval_text,
+    journal_p_value,
+    noted_table,
+    number,
+    statistic,
+)
 from clogit.report.wording import DisplayNames
 
 Scale: TypeAlias = Literal["ratio", "coefficient"]
 
 _LONGEST_LIST = 32  # characters; a longer list of adjustments would widen its column, so it goes in the footnote
+_BOUNDARY = "at the boundary"
 _IF_NONE = {"Adjusted for": "nothing", "Rows with a missing value": "0"}  # beside a model that has some
 
 
@@ -168,6 +178,33 @@ class _Model:
         chosen = every if wanted is None else [_chosen(fit, name) for name in wanted]
         self.shown = {term for parts in chosen for term, _ in parts}
         self.sections = [[line for part in parts for line in self._lines(*part)] for parts in chosen]
+        columns = (design.terms[term] if j is None else [j] for parts in chosen for term, j in parts)
+        self.spreads = self._spreads(alpha, {design.names[j] for own in columns for j in own}, labels)
+        self.sections.append([_Line(*row) for row in self.spreads[["variable", "level", "cell"]].to_numpy()])
+
+    def _spreads(self, alpha: float, shown: set[str], labels: Mapping[str, str]) -> pd.DataFrame:
+        """A mixed fit's SDs and correlations of the coefficients that are shown. Neither scale transforms them."""
+        if (rows := self.fit._spreads(alpha)) is None:
+            return pd.DataFrame(columns=["variable", "level", "cell"])
+        rows, names = rows[rows["terms"].map(shown.issuperset)], DisplayNames(self.fit.design, labels)
+        if self.scale == "ratio":
+            brackets = [interval_text(low, high, 2) for low, high in rows[["conf_low", "conf_high"]].to_numpy()]
+        else:
+            brackets = [number(error, 3) for error in rows["std_error"]]
+        values = [number(value, 2 if self.scale == "ratio" else 3) or "not estimable" for value in rows["estimate"]]
+        brackets = [
+            _BOUNDARY if status == "boundary" else text for status, text in zip(rows["status"], brackets, strict=True)
+        ]
+        if len(rows):
+            group, ratio = self.fit.design.model.group, self.fit.words.ratio
+            self.remarks[f"SD: standard deviation between groups ({group}) of the log {ratio}."] = None
+        kinds = rows["kind"].map({"sd": "SD", "correlation": "Correlation"})
+        about = [" with ".join(map(names.column, terms)) for terms in rows["terms"]]
+        return rows.assign(
+            variable=[f"{kind} of {terms}" for kind, terms in zip(kinds, about, strict=True)],
+            level="",
+            cell=[value + f" ({text})" * bool(text) for value, text in zip(values, brackets, strict=True)],
+        )
 
     def _rows(self, alpha: float) -> pd.DataFrame:
         fit, design = self.fit, self.fit.design
@@ -325,7 +362,11 @@ def _footnote(models: list[_Model]) -> str:
 
 
 def _numbers(models: list[_Model]) -> pd.DataFrame:
-    parts = [m.rows[m.rows["of_term"].isin(m.shown)].reset_index().assign(model=m.title) for m in models]
+    parts = []
+    for model in models:
+        parts.append(model.rows[model.rows["of_term"].isin(model.shown)].reset_index().assign(model=model.title))
+        if len(spreads := model.spreads):
+            parts.append(spreads.assign(model=model.title, term=spreads["kind"] + " of " + spreads["term"], note=""))
     names = ["model", "term", "variable", "level", "cases", "controls", "estimate", "std_error", "ratio"]
     return pd.concat(parts, ignore_index=True)[[*names, "conf_low", "conf_high", "p_value", "note"]]
 
@@ -352,7 +393,8 @@ class ModelTable:
 
         Returns:
             A row for each model and coefficient or reference level: model, term, variable, level, cases, controls,
-            estimate, std_error, ratio, the ratio's conf_low and conf_high, p_value and note.
+            estimate, std_error, ratio, the ratio's conf_low and conf_high, p_value and note. A mixed fit adds rows such
+            as "sd of price", which have no ratio, and their estimate's own limits.
 
         Examples:
             >>> table.tidy()["ratio"].round(2).tolist()

@@ -349,7 +349,7 @@ def _facts(path: PenalizedPath, folds: int) -> dict[str, str]:
         "Unpenalised": some(list(path.unpenalized), 12) or "none",
         "Penalties": f"{len(path.alphas):,}, from {path.alphas[0]:.6g} to {path.alphas[-1]:.6g}",
         **{label: source for label, source in counts.items() if source is not None},
-        **account_facts(path.account, LOGIT.words),
+        **account_facts(path.account, LOGIT.words, path.design.strata),
     }
     if folds:
         facts["Folds"] = f"{folds:,}, of whole " + (f"clusters ({given('cluster')})" if given("cluster") else "strata")

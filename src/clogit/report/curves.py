@@ -11,7 +11,7 @@ from clogit.inference.combinations import IntervalMethod
 from clogit.inference.curves import Exposure, curve_table
 from clogit.inference.fitted import FittedModel
 from clogit.messages import one_line
-from clogit.report.tables import TextTable, confidence, exponentiated, p_value, ratios
+from clogit.report.tables import TextTable, confidence, p_value, with_intervals
 from clogit.report.wording import DisplayNames, level_words
 
 _PERCENTILES = (1, 10, 25, 75, 90, 99)
@@ -33,7 +33,9 @@ class LaggedTerm(NamedTuple):
     table: TextTable
 
 
-def lagged_terms(fit: FittedModel, alpha: float, method: IntervalMethod, labels: DisplayNames) -> list[LaggedTerm]:
+def lagged_terms(
+    fit: FittedModel, alpha: float, method: IntervalMethod, labels: DisplayNames, as_ratios: bool = True
+) -> list[LaggedTerm]:
     """A term that has no single curve, or one that is not all finite, keeps its coefficients and is not listed."""
     found = []
     for term, covariate in fit.design.covariates.items():
@@ -42,13 +44,15 @@ def lagged_terms(fit: FittedModel, alpha: float, method: IntervalMethod, labels:
         if variable is not None and {fit.estimates.coefficients.status[j] for j in columns} == {"finite"}:
             exposure = Exposure(fit, variable)
             try:
-                found.append(LaggedTerm(columns, exposure, *_table(exposure, alpha, method, labels)))
+                found.append(LaggedTerm(columns, exposure, *_table(exposure, alpha, method, labels, as_ratios)))
             except DataError:  # it interacts with another variable, or needs rows that the fit lacks
                 continue
     return found
 
 
-def _table(exposure: Exposure, alpha: float, method: IntervalMethod, labels: DisplayNames) -> tuple[Any, TextTable]:
+def _table(
+    exposure: Exposure, alpha: float, method: IntervalMethod, labels: DisplayNames, as_ratios: bool
+) -> tuple[Any, TextTable]:
     fit, spread = exposure.fit, exposure.spread
     if spread is None or spread.values is not None:
         points = dict.fromkeys(exposure.grid(), "")
@@ -58,14 +62,14 @@ def _table(exposure: Exposure, alpha: float, method: IntervalMethod, labels: Dis
         reference = spread.percentiles[50]
     points.pop(reference, None)
     curve = curve_table(exposure, reference, list(points), None, alpha, method)
-    shown = [ratios(row, decimals=3) for row in exponentiated(curve[["estimate", "conf_low", "conf_high"]])]
+    values, intervals = with_intervals(curve, as_ratios=as_ratios)
     title = f"{labels.variable(exposure.variable)}, over lags {exposure.lags_in_words()}"
     kind = "profile" if fit.inference.is_profiled(method) else "Wald"
     return reference, TextTable.of(
         {
             one_line(f"{title}, against {level_words(reference)}"): [level_words(x) + at for x, at in points.items()],
             "p-value": map(p_value, curve["p_value"]),
-            f"cumulative {fit.words.ratio}": [ratio for ratio, _ in shown],
-            f"{confidence(alpha)} {kind} CI": [interval for _, interval in shown],
+            f"cumulative {fit.words.ratio if as_ratios else 'estimate'}": values,
+            f"{confidence(alpha)} {kind} CI": intervals,
         }
     )

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import warnings
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from html import escape
 from importlib.metadata import version
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,9 +23,9 @@ from clogit.report.design_prose import design_sentence, term_sentences, units
 from clogit.report.plots.figures import Axes, detached_axes, figure_bytes
 from clogit.report.plots.forest import draw_forest, forest_rows, forest_size
 from clogit.report.plots.methods import FitPlots
-from clogit.report.ratios import RatioTable, paper_table, ratio_table
-from clogit.report.summary import p_value_note, summarise, tests_table
-from clogit.report.tables import confidence, facts_html, noted_table, page, page_format, paragraph
+from clogit.report.ratios import RatioTable, paper_table
+from clogit.report.summary import Summary, SummaryOptions, p_value_note, tests_table
+from clogit.report.tables import TextTable, confidence, facts_html, noted_table, page, paragraph
 from clogit.report.wording import DisplayNames
 from clogit.sample.account import Account
 from clogit.sample.family import Vocabulary
@@ -33,17 +34,36 @@ _MOST_FOREST_ROWS, _MOST_OF_A_KIND = 60, 4
 _MOST_REFITS = 100  # a likelihood-ratio test refits the model, so testing every term costs the cube of their number
 
 
-def write_report(
-    fit: FittedModel, path: PathLike, alpha: float, method: IntervalMethod, labels: Mapping[str, str] | None = None
-) -> None:
+class ReportParts(NamedTuple):
+    """What a kind of result brings to the page.
+
+    Attributes:
+        summary: Its summary.
+        ratios: Its table of ratios.
+        tables: Further sections, by title. They follow the ratios.
+        figures: Each draws one more plot, and gives its axes and caption.
+        tested: What the term tests are of.
+        estimation: The methods paragraph's sentences on the estimator, if not the usual ones.
+        inference: Likewise those on intervals and tests.
+    """
+
+    summary: Summary
+    ratios: RatioTable
+    tables: Mapping[str, Sequence[TextTable]] = MappingProxyType({})
+    figures: Sequence[Callable[[], tuple[Axes, str]]] = ()
+    tested: str = "each term"
+    estimation: Sequence[str] = ()
+    inference: Sequence[str] = ()
+
+
+def write_report(fit: FittedModel, path: PathLike, options: SummaryOptions, own: ReportParts) -> None:
     """The page is finished before the file is touched."""
-    page_format(path)
-    names, table = DisplayNames(fit.design, labels), ratio_table(fit, alpha, method, labels)
-    summary = summarise(fit, alpha, method, labels)
+    alpha, method, labels = options.alpha, options.method, options.labels
+    names, summary, table = DisplayNames(fit.design, labels), own.summary, own.ratios
     can_refit = fit.estimates.has_likelihood and fit.state is not None and len(fit.design.terms) <= _MOST_REFITS
     term_test = wording.likelihood_ratio(fit) if can_refit else "Wald"
     term_tests = tests_table(fit, fit.term_tests("lr" if can_refit else "wald").rename(index=names.terms()), "Term")
-    kept = f"{term_test.capitalize()} tests of each term, with all other terms kept."
+    kept = f"{term_test.capitalize()} tests of {own.tested}, with all other terms kept."
     kept += f" A term that is also in an interaction is tested only where its {fit.words.ratio}s hold." * any(
         len(term) > 1 for term in fit.design.model.terms
     )
@@ -55,28 +75,25 @@ def write_report(
     sections = {
         "Model and sample": [facts_html(summary.facts), *notes],
         f"{fit.words.ratio.capitalize()}s": [*(line for term in lagged for line in noted_table(term.table)), *ratios],
+        **{title: [line for each in tables for line in noted_table(each)] for title, tables in own.tables.items()},
         "Term tests": noted_table(term_tests, kept),
-        "Plots": plot_parts(fit, others, lagged, alpha, method, labels),
+        "Plots": _plots(fit, others, lagged, options, own),
         "Coefficients": [
             *noted_table(summary.coefficients, p_values),
             *noted_table(summary.conditional),
             *noted_table(summary.tests, summary.measures),
         ],
-        "Methods": [paragraph(methods_paragraph(fit, alpha, method, term_test, names), "methods")],
+        "Methods": [paragraph(_methods(fit, options, own, term_test, names), "methods")],
     }
     body = (line for title, parts in sections.items() if parts for line in (f"<h2>{title}</h2>", *parts))
     outcome = f": {names.variable(fit.design.outcome)}" * (fit.design.formula is not None)
     write_atomically(path, page(summary.title + outcome, body))
 
 
-def plot_parts(
-    fit: FittedModel,
-    table: RatioTable,
-    lagged: list[LaggedTerm],
-    alpha: float,
-    method: IntervalMethod,
-    labels: Mapping[str, str] | None,
+def _plots(
+    fit: FittedModel, table: RatioTable, lagged: list[LaggedTerm], options: SummaryOptions, own: ReportParts
 ) -> list[str]:
+    alpha, method, labels = options.alpha, options.method, options.labels
     if not fit.df_model:
         return []
     try:
@@ -90,7 +107,8 @@ def plot_parts(
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         by_lag = (figure for term in lagged for figure in _lag_figures(term, alpha, method, labels))
         drawn = [term.exposure.variable for term in lagged]
-        return [*by_lag, *_figures(fit, table, drawn, alpha, method, labels)]
+        more = (_figure_html(*draw()) for draw in own.figures)
+        return [*by_lag, *_figures(fit, table, drawn, alpha, method, labels), *more]
 
 
 def _lag_figures(
@@ -101,16 +119,16 @@ def _lag_figures(
     plots, name = FitPlots(fit), DisplayNames(fit.design, labels).variable(variable)
     options: dict[str, Any] = {"alpha": alpha, "method": method, "labels": labels}
     ax = plots.dose_response(variable, reference, **options, ax=detached_axes())
-    yield figure_html(ax, f"The cumulative {fit.words.ratio} along {name}, with pointwise limits.")
+    yield _figure_html(ax, f"The cumulative {fit.words.ratio} along {name}, with pointwise limits.")
     if any(len(covered) > 1 for covered in exposure.columns.values()):
         return
     ends = exposure.grid() if spread is None else [spread.percentiles[1], spread.percentiles[99]]
     for value in (value for value in ends if value != reference):
         ax = plots.lag_curve(variable, value, reference, **options, ax=detached_axes())
-        yield figure_html(ax, f"The {fit.words.ratio} at each lag, for {name} at {wording.level_words(value)}.")
+        yield _figure_html(ax, f"The {fit.words.ratio} at each lag, for {name} at {wording.level_words(value)}.")
     if spread is not None and spread.values is None:
         ax = plots.surface(variable, reference, labels=labels, ax=detached_axes())
-        yield figure_html(ax, f"The {fit.words.ratio} over {name} and its lags.")
+        yield _figure_html(ax, f"The {fit.words.ratio} over {name} and its lags.")
 
 
 def _figures(
@@ -127,7 +145,7 @@ def _figures(
     if rows["ratio"].notna().any():
         forest = draw_forest(detached_axes(forest_size(rows)), rows, wording.ratio_label(fit, alpha, method))
         part = f" Only the first {len(rows)} of {len(every_row):,} rows are shown." * (len(rows) < len(every_row))
-        yield figure_html(
+        yield _figure_html(
             forest,
             f"{fit.words.ratio.capitalize()}s. An arrow marks an interval that is infinite or runs off the plot.{part}",
         )
@@ -137,14 +155,14 @@ def _figures(
     status = fit.term_status
     if fit.estimates.options.supports("influence") and (status == "finite").any():
         # A stratum's label is often a person's identifier, and a report gets passed around.
-        yield figure_html(
+        yield _figure_html(
             FitPlots(fit).influence(label=0, ax=detached_axes()), "Each stratum's influence on the estimates."
         )
     if fit.estimates.has_likelihood:
         kinds = ["infinite", "finite"] if fit.inference.is_profiled(method) else ["infinite"]
         for term in [term for kind in kinds for term in status.index[status == kind]][:_MOST_OF_A_KIND]:
             ax = FitPlots(fit).profile(term, alpha=alpha, labels=labels, ax=detached_axes())
-            yield figure_html(ax, f"The profile likelihood of {DisplayNames(fit.design, labels).column(term)}.")
+            yield _figure_html(ax, f"The profile likelihood of {DisplayNames(fit.design, labels).column(term)}.")
 
 
 def _curves(
@@ -160,12 +178,12 @@ def _curves(
         except DataError as error:  # it needs a choice that only the user can make, or is not identified
             yield paragraph(f"There is no dose-response plot of {name}. {error}", "small")
         else:
-            yield figure_html(
+            yield _figure_html(
                 ax, f"The {fit.words.ratio} along {name}, with pointwise limits. Any marks are percentiles."
             )
 
 
-def figure_html(ax: Axes, caption: str) -> str:
+def _figure_html(ax: Axes, caption: str) -> str:
     image, text = b64encode(figure_bytes(ax, "svg")).decode(), escape(one_line(caption))
     return f'<figure><img alt="{text}" src="data:image/svg+xml;base64,{image}"><figcaption>{text}</figcaption></figure>'
 
@@ -173,26 +191,24 @@ def figure_html(ax: Axes, caption: str) -> str:
 _CR2 = "with Bell and McCaffrey's correction (CR2)"
 
 
-def methods_paragraph(
-    fit: FittedModel, alpha: float, method: IntervalMethod, term_test: str, labels: DisplayNames
-) -> str:
+def _methods(fit: FittedModel, options: SummaryOptions, own: ReportParts, term_test: str, labels: DisplayNames) -> str:
     """`term_test` names the test that was used for whole terms."""
-    described = term_sentences(fit, labels)
+    alpha, method, described = options.alpha, options.method, term_sentences(fit, labels)
     sentences = [
         design_sentence(fit),
-        model_sentence(fit, labels, described),
+        _model_sentence(fit, labels, described),
         *(sentence for _, sentence in described.values()),
-        _estimator(fit),
-        *weight_sentences(fit),
-        *sample_sentences(fit.account, units(fit)),
-        *_inference(fit, alpha, method, term_test),
-        *irregular_term_sentences(fit, alpha, method, labels),
+        *(own.estimation or [_estimator(fit)]),
+        *_weight_sentences(fit),
+        *_sample_sentences(fit.account, units(fit)),
+        *(own.inference or _inference(fit, alpha, method, term_test)),
+        *_irregular_term_sentences(fit, alpha, method, labels),
         f"The analysis used clogit {version('clogit')}.",
     ]
     return " ".join(sentences)
 
 
-def model_sentence(fit: FittedModel, labels: DisplayNames, described: Mapping[str, tuple[str, str]]) -> str:
+def _model_sentence(fit: FittedModel, labels: DisplayNames, described: Mapping[str, tuple[str, str]]) -> str:
     design = fit.design
     model = f"{'unconditional' if fit.method == 'unconditional' else 'conditional'} {fit.words.model}"
     plain = labels.terms() | {term: name for term, (name, _) in described.items()}
@@ -202,7 +218,8 @@ def model_sentence(fit: FittedModel, labels: DisplayNames, described: Mapping[st
     offsets = joined([offset.expression.name for offset in design.offsets])
     offset = f", and {offsets} as an offset" * bool(offsets)
     outcome = labels.variable(design.outcome)
-    return f"We used {model} of {outcome} on {terms}, with strata defined by {joined(design.strata)}{offset}."
+    strata = wording.strata_words(design.strata)
+    return f"We used {model} of {outcome} on {terms}, with strata defined by {strata}{offset}."
 
 
 def _estimator(fit: FittedModel) -> str:
@@ -215,7 +232,7 @@ def _estimator(fit: FittedModel) -> str:
     return f"The {fit.estimator}{comma} {verb}.{bias}"
 
 
-def weight_sentences(fit: FittedModel) -> list[str]:
+def _weight_sentences(fit: FittedModel) -> list[str]:
     given = fit.estimates.options
     sentences = {
         "Each row stood for a given number of individuals in its stratum ({}).": given.described("counts"),
@@ -228,7 +245,7 @@ def weight_sentences(fit: FittedModel) -> list[str]:
     return [sentence.format(source) for sentence, source in sentences.items() if source is not None]
 
 
-def sample_sentences(account: Account, words: Vocabulary) -> list[str]:
+def _sample_sentences(account: Account, words: Vocabulary) -> list[str]:
     reasons = {"a missing value": account.rows_missing, "a zero count or weight": account.rows_zero_weight}
     left_out = joined([f"{count:,} for {reason}" for reason, count in reasons.items() if count])
     rows = f"Of {account.rows:,} rows, " + (f"we left out {left_out}." if left_out else "none had a missing value.")
@@ -264,7 +281,9 @@ def _inference(fit: FittedModel, alpha: float, method: IntervalMethod, term_test
     return [f"The variance is {kind}.", f"{intervals}, from the t distribution with {freedom}.", tests]
 
 
-def irregular_term_sentences(fit: FittedModel, alpha: float, method: IntervalMethod, labels: DisplayNames) -> list[str]:
+def _irregular_term_sentences(
+    fit: FittedModel, alpha: float, method: IntervalMethod, labels: DisplayNames
+) -> list[str]:
     status, sentences = fit.term_status, []
     if diverging := list(map(labels.column, status.index[status.isin(["infinite", "undetermined"])])):
         sentences.append(f"Because of separation, no finite estimate exists for {some(diverging, 12)}.")

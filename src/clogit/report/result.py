@@ -39,8 +39,9 @@ from clogit.io.paths import PathLike
 from clogit.progress import Progress
 from clogit.report.plots.methods import FitPlots
 from clogit.report.ratios import RatioTable, ratio_table
-from clogit.report.report import write_report
-from clogit.report.summary import Summary, summarise
+from clogit.report.report import ReportParts, write_report
+from clogit.report.summary import Summary, SummaryOptions, summarise
+from clogit.report.tables import page_format
 from clogit.sample.new_data import NewData, new_sample
 from clogit.sample.options import RowValues
 from clogit.sample.sample import Sample
@@ -59,12 +60,22 @@ class FitResult(FittedModel):
         >>> fit = clogit.fit("case ~ spontaneous + induced + strata(stratum)", "examples/data/infert.csv")
     """
 
-    def summary(self, alpha: float = 0.05, method: IntervalMethod = None) -> Summary:
+    def summary(
+        self,
+        alpha: float = 0.05,
+        method: IntervalMethod = None,
+        *,
+        terms: str | Sequence[str] | None = None,
+        ratios: bool = True,
+    ) -> Summary:
         """The account of the data, the estimates, tests and notes.
 
         Args:
             alpha: One minus the confidence level.
             method: As in `conf_int`.
+            terms: The variables, terms or coefficients to show, in order. A note names the others, which stay in the
+                model. By default all are shown.
+            ratios: False leaves out the odds or rate ratios, and gives the coefficients' own intervals.
 
         Returns:
             Text when printed, and HTML in a notebook.
@@ -72,8 +83,13 @@ class FitResult(FittedModel):
         Examples:
             >>> fit.summary().facts["Analysed"]
             '83 cases and 165 controls in informative strata'
+            >>> fit.summary(terms="induced", ratios=False).coefficients.rows
+            (('induced', '1.4090', '0.3607', '3.91', '9.4e-05', '0.7020 to 2.1160'),)
         """
-        return summarise(self, alpha, method)
+        return self._summary(SummaryOptions(alpha, method, terms, ratios))
+
+    def _summary(self, options: SummaryOptions) -> Summary:
+        return summarise(self, options)
 
     def to_dict(self, alpha: float = 0.05, method: IntervalMethod = None) -> dict[str, Any]:
         """The fit as plain values.
@@ -139,7 +155,12 @@ class FitResult(FittedModel):
         Examples:
             >>> fit.report("infertility.html", labels={"induced": "Induced abortions"})
         """
-        write_report(self, path, alpha, method, labels)
+        page_format(path)
+        options = SummaryOptions(alpha, method, labels=labels)
+        write_report(self, path, options, self._report_parts(options))
+
+    def _report_parts(self, options: SummaryOptions) -> ReportParts:
+        return ReportParts(self._summary(options), ratio_table(self, options.alpha, options.method, options.labels))
 
     def contrast(self, combination: Any, alpha: float = 0.05, method: IntervalMethod = None) -> pd.DataFrame:
         """Linear combinations of the coefficients.

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from itertools import compress
 from textwrap import fill
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from clogit.errors import DataError
+from clogit.formula.design import Design
+from clogit.formula.names import columns_named
 from clogit.inference.combinations import IntervalMethod
 from clogit.inference.fitted import FittedModel
-from clogit.messages import one_line, some
+from clogit.messages import counted, named, one_line, some
 from clogit.report import wording
 from clogit.report.curves import lagged_terms
+from clogit.report.ratios import variance_words
 from clogit.report.tables import (
     WIDTH,
     TextTable,
@@ -28,6 +34,7 @@ from clogit.report.tables import (
     p_value,
     ratios,
     statistic,
+    with_intervals,
 )
 from clogit.report.wording import DisplayNames
 
@@ -42,7 +49,7 @@ class Summary:
         coefficients: The table of estimates.
         conditional: For an unconditional fit, its estimates beside the conditional ones. Otherwise None.
         tests: The tests that every coefficient is 0.
-        measures: The log-likelihood, AIC and BIC, where they have a meaning.
+        measures: The log-likelihood, AIC, BIC and McFadden's R-squared, where they have a meaning.
         notes: What a reader must know.
         curves: The cumulative curve of each distributed lag term, which stands for its coefficients.
 
@@ -75,7 +82,7 @@ class Summary:
         blocks = [
             [self.title, *facts],
             *([table.as_text()] for table in self._tables()),
-            [_wrapped("", self.measures)] * bool(self.measures),
+            [_wrapped_between_items(self.measures)] * bool(self.measures),
             [_wrapped("Note: ", note) for note in self.notes],
         ]
         return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -130,17 +137,37 @@ class LaidOutSummary(Summary):
         return f'<pre class="clogit tex2jax_ignore mathjax_ignore">{escape(self.text)}</pre>'
 
 
-def summarise(
-    fit: FittedModel, alpha: float, method: IntervalMethod, labels: Mapping[str, str] | None = None
-) -> Summary:
-    """`labels` serve the note on where odds ratios hold. The tables keep the names that `params` has."""
+class SummaryOptions(NamedTuple):
+    """The arguments of a fit's `summary`. `labels` serve the notes and curves: tables keep the names of `params`."""
+
+    alpha: float
+    method: IntervalMethod
+    terms: str | Sequence[str] | None = None
+    ratios: bool = True
+    labels: Mapping[str, str] | None = None
+
+    def columns(self, design: Design) -> list[int]:
+        """The coefficients to show, in order."""
+        if self.terms is None:
+            return list(range(len(design.names)))
+        wanted = list(self.terms) if np.iterable(self.terms) and not isinstance(self.terms, str) else [self.terms]
+        if not wanted:
+            raise DataError("terms= is empty. Name the variables to show, or leave it out to show all.")
+        return list(dict.fromkeys(j for name in wanted for j in columns_named(design, name)))
+
+
+def summarise(fit: FittedModel, options: SummaryOptions) -> Summary:
+    alpha, method, _, has_ratios, labels = options
+    if not isinstance(has_ratios, bool | np.bool_):
+        raise DataError(f"ratios= is True or False, not {has_ratios!r}.")
+    shown = options.columns(fit.design)
     terms = fit.tidy(alpha, method)
     is_unconditional = fit.method == "unconditional"
     tests = fit.global_tests()
     names = {"lr": wording.likelihood_ratio(fit).capitalize(), "wald": "Wald", "score": "Score"}
     display = DisplayNames(fit.design, labels)
-    notes = [*fit.notes, *_reading_notes(fit, terms, alpha, method, display)]
-    lagged = lagged_terms(fit, alpha, method, display)
+    notes = [*fit.notes, *_reading_notes(fit, terms.iloc[shown], options, display)]
+    lagged = [term for term in lagged_terms(fit, alpha, method, display, has_ratios) if set(term.columns) <= set(shown)]
     if in_curves := [j for term in lagged for j in term.columns]:
         notes.append(f"The lags' {len(in_curves)} coefficients are in tidy(). For other values and lags, use curve().")
     if fit.estimates.variance.clusters and np.isfinite(terms["std_error"]).any() and tests["p_value"].isna().all():
@@ -148,8 +175,8 @@ def summarise(
     return Summary(
         title=f"{'Unconditional' if is_unconditional else 'Conditional'} {fit.words.model}",
         facts=_facts(fit),
-        coefficients=_coefficients(fit, terms.drop(in_curves), alpha, method),
-        conditional=_beside_conditional(fit) if is_unconditional else None,
+        coefficients=_coefficients(fit, terms.iloc[shown].drop(in_curves), options),
+        conditional=_beside_conditional(fit, shown, has_ratios) if is_unconditional else None,
         tests=tests_table(fit, tests[tests["df"] > 0].rename(index=names), "All coefficients 0"),
         measures=_measures(fit),
         notes=tuple(map(one_line, notes)),
@@ -186,9 +213,9 @@ def _facts(fit: FittedModel) -> dict[str, str]:
         facts["Offset"] = "an array"
     facts |= {
         "Estimator": fit.estimator,
-        "Variance": wording.variance_words(fit),
+        "Variance": variance_words(fit),
         "Weighting": wording.weighting_words(fit),
-        **wording.account_facts(fit.account, fit.words),
+        **wording.account_facts(fit.account, fit.words, fit.design.strata),
     }
     return {label: one_line(text) for label, text in facts.items()}
 
@@ -197,17 +224,22 @@ def _estimates(terms: pd.DataFrame) -> list[str]:
     return [number(value) or status for value, status in zip(terms["estimate"], terms["status"], strict=True)]
 
 
-def _coefficients(fit: FittedModel, terms: pd.DataFrame, alpha: float, method: IntervalMethod) -> TextTable:
-    shown = [ratios(row, decimals=3) for row in exponentiated(terms[["estimate", "conf_low", "conf_high"]])]
+def _coefficients(fit: FittedModel, terms: pd.DataFrame, options: SummaryOptions) -> TextTable:
+    variance = fit.estimates.variance
     columns = {"": list(terms["term"]), "estimate": _estimates(terms), "std. error": map(number, terms["std_error"])}
-    if not (is_profiled := fit.inference.is_profiled(method)):  # beside another test's p-value it would mislead
-        columns["t" if fit.estimates.variance.is_estimated else "z"] = map(statistic, terms["statistic"])
-    if fit.estimates.variance.clusters:
+    if not (is_profiled := fit.inference.is_profiled(options.method)):  # beside another test's p-value it would mislead
+        columns["t" if variance.is_estimated else "z"] = map(statistic, terms["statistic"])
+    # A dispersion gives every term the same degrees of freedom, which the line on the variance states.
+    if variance.is_estimated and (variance.clusters or fit.estimates.dispersion is None):
         columns["df"] = map(degrees_of_freedom, terms["df"])
+    if "fmi" in terms:
+        columns["FMI"] = ["" if np.isnan(value) else f"{value:.3f}" for value in terms["fmi"]]
     columns["p-value"] = map(p_value, terms["p_value"])
-    columns[fit.words.ratio] = [ratio for ratio, _ in shown]
-    intervals = ["* " * is_bound + interval for is_bound, (_, interval) in zip(_bounded(terms), shown, strict=True)]
-    columns[f"{confidence(alpha)} {'profile' if is_profiled else 'Wald'} CI"] = intervals
+    values, intervals = with_intervals(terms, as_ratios=options.ratios)
+    if options.ratios:
+        columns[fit.words.ratio] = values
+    marked = ["* " * is_bound + interval for is_bound, interval in zip(_bounded(terms), intervals, strict=True)]
+    columns[f"{confidence(options.alpha)} {'profile' if is_profiled else 'Wald'} CI"] = marked
     return TextTable.of(columns)
 
 
@@ -218,17 +250,17 @@ def _bounded(terms: pd.DataFrame) -> list[bool]:
     ]
 
 
-def _beside_conditional(fit: FittedModel) -> TextTable:
-    other = fit.conditional
-    return TextTable.of(
-        {
-            "": fit.design.names,
-            "unconditional": _estimates(fit.tidy(method="wald")),
-            "conditional": _estimates(other.tidy(method="wald")),
-            "its std. error": map(number, other.bse),
-            "its odds ratio": [ratios([ratio, np.nan, np.nan], 3)[0] for ratio in exponentiated(other.params)],
-        }
-    )
+def _beside_conditional(fit: FittedModel, shown: list[int], has_ratios: bool) -> TextTable:
+    own, other = (each.tidy(method="wald").iloc[shown] for each in (fit, fit.conditional))
+    columns = {
+        "": own["term"],
+        "unconditional": _estimates(own),
+        "conditional": _estimates(other),
+        "its std. error": map(number, other["std_error"]),
+    }
+    if has_ratios:
+        columns["its odds ratio"] = [ratios([each, np.nan, np.nan], 3)[0] for each in exponentiated(other["estimate"])]
+    return TextTable.of(columns)
 
 
 def _measures(fit: FittedModel) -> str:
@@ -238,8 +270,12 @@ def _measures(fit: FittedModel) -> str:
     supremum = "supremum; " * (fit.estimates.coefficients.limits is not None)
     text = f"{name} {statistic(fit.llf)} ({supremum}{statistic(fit.llnull)} with all coefficients 0)"
     if fit.estimates.options.supports("comparison"):
-        text += f", AIC {statistic(fit.aic)}, BIC {statistic(fit.bic)}"
+        text = ", ".join([text, *comparison_measures(fit)])
     return ", ".join([text, *fit.more_measures()])
+
+
+def comparison_measures(fit: FittedModel) -> list[str]:
+    return [f"AIC {statistic(fit.aic)}", f"BIC {statistic(fit.bic)}", f"McFadden's R-squared {fit.prsquared:z.3f}"]
 
 
 def p_value_note(fit: FittedModel, method: IntervalMethod) -> str:
@@ -249,10 +285,13 @@ def p_value_note(fit: FittedModel, method: IntervalMethod) -> str:
     )
 
 
-def _reading_notes(
-    fit: FittedModel, terms: pd.DataFrame, alpha: float, method: IntervalMethod, labels: DisplayNames
-) -> list[str]:
-    notes = [] if len(terms) else ["The model has no covariates, so there is nothing to estimate."]
+def _reading_notes(fit: FittedModel, terms: pd.DataFrame, options: SummaryOptions, labels: DisplayNames) -> list[str]:
+    """`terms` are the rows of `tidy` that are shown."""
+    alpha, method, shown = options.alpha, options.method, set(terms.index)
+    notes = [] if fit.design.names else ["The model has no covariates, so there is nothing to estimate."]
+    if hidden := [term for term, columns in fit.design.terms.items() if not shown.issuperset(columns)]:
+        count = counted(len(fit.design.names) - len(shown), "coefficient")
+        notes.append(f"In the model and its tests, but not shown: {count}, of {named(hidden)}.")
     if any(_bounded(terms)):
         notes.append(
             "An infinite estimate's interval (*) is one-sided: its bound is the finite end of the "
@@ -260,18 +299,25 @@ def _reading_notes(
         )
     if note := p_value_note(fit, method):
         notes.append(note)
-    if unreadable := list(compress(terms["term"], map(needs_rescaling, terms["estimate"], terms["std_error"]))):
+    unreadable = list(compress(terms["term"], map(needs_rescaling, terms["estimate"], terms["std_error"])))
+    if unreadable and options.ratios:
         notes.append(
             f"{fit.words.ratio.capitalize()}s are for one unit. To make them readable, rescale {some(unreadable)}."
         )
     columns = fit.design.names
-    if moved := [f"{columns[j]} is against {columns[other]}" for j, other in wording.stand_ins(fit).items()]:
+    if moved := [f"{columns[j]} is against {columns[k]}" for j, k in wording.stand_ins(fit).items() if j in shown]:
         notes.append(f"The strata do not compare some levels with the reference, so {'; '.join(moved)}.")
     names = labels.terms()
-    held = [f"{names[term]} {where}" for term, where in wording.conditions(fit.design, labels).items()]
-    if held:
-        notes.append(f"These {fit.words.ratio}s are not overall ones: {'; '.join(held)}. For others, use compare().")
+    conditions = wording.conditions(fit.design, labels).items()
+    if held := [f"{names[term]} {where}" for term, where in conditions if shown & set(fit.design.terms[term])]:
+        what = fit.words.ratio if options.ratios else "coefficient"
+        notes.append(f"These {what}s are not overall ones: {'; '.join(held)}. For others, use compare().")
     return notes
+
+
+def _wrapped_between_items(text: str) -> str:
+    """Break lines only after a comma, so that a measure stays beside its name."""
+    return _wrapped("", re.sub("(?<!,) ", "\xa0", text)).replace("\xa0", " ")
 
 
 def _wrapped(label: str, text: str) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from unicodedata import combining, east_asian_width
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from clogit.arrays import Floats
@@ -75,6 +76,20 @@ def ratios(row: ArrayLike, decimals: int) -> tuple[str, str]:
         decimals = min(max(decimals, math.ceil(math.log10(3 / (high - low)))), _MOST_DECIMALS)
     interval = "" if math.isnan(low) or math.isnan(high) else f"{_ratio(low, decimals)} to {_ratio(high, decimals)}"
     return _ratio(ratio, decimals), interval
+
+
+def with_intervals(table: pd.DataFrame, *, as_ratios: bool) -> tuple[list[str], list[str]]:
+    """The columns estimate, conf_low and conf_high as text: the values and the intervals, or their exponentials'."""
+    rows = table[["estimate", "conf_low", "conf_high"]].to_numpy(np.float64)
+    if as_ratios:
+        cells = [ratios(row, decimals=3) for row in exponentiated(rows)]
+    else:
+        cells = [(number(value), interval_text(low, high)) for value, low, high in rows]
+    return [value for value, _ in cells], [interval for _, interval in cells]
+
+
+def interval_text(low: float, high: float, decimals: int = 4) -> str:
+    return "" if math.isnan(low) or math.isnan(high) else f"{number(low, decimals)} to {number(high, decimals)}"
 
 
 def _ratio(value: float, decimals: int) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from clogit.formula.design import Design
 from clogit.formula.names import short_name
 from clogit.inference.combinations import IntervalMethod
 from clogit.inference.fitted import FittedModel
-from clogit.messages import as_typed, counted, not_in_model, some
+from clogit.messages import as_typed, counted, joined, not_in_model, some
 from clogit.report.tables import confidence
 from clogit.sample.account import Account
 from clogit.sample.family import Vocabulary
@@ -136,17 +136,23 @@ def weighting_words(fit: FittedModel) -> str:
     return "; ".join(f"{kind} ({source})" for kind, source in kinds.items() if source is not None) or "none"
 
 
-def account_facts(account: Account, words: Vocabulary) -> dict[str, str]:
+def account_facts(account: Account, words: Vocabulary, strata: Sequence[str]) -> dict[str, str]:
+    """`strata` are the columns that label them."""
+    crossed = f" ({strata_words(strata)})" * (len(strata) > 1)
     zero = f", {account.rows_zero_weight:,} for a zero count or weight" * bool(account.rows_zero_weight)
     lost = f" ({account.strata_lost_to_missing:,} lost to missing values)" * bool(account.rows_missing)
     no_control = f", {account.strata_no_control:,} with {words.no_control}" * bool(words.no_control)
     return {
         "Rows": f"{account.rows:,} given; {account.rows_missing:,} left out for a missing value{zero}",
-        "Strata": f"{account.strata:,} in all; {account.informative_strata:,} informative, "
+        "Strata": f"{account.strata:,} in all{crossed}; {account.informative_strata:,} informative, "
         f"{account.strata_no_case:,} with no {words.case}{no_control}{lost}",
         "In each": f"{_span(*account.stratum_size, 'row')}, {_span(*account.stratum_cases, words.case)}",
         "Analysed": f"{individuals(account, words)} in informative strata",
     }
+
+
+def strata_words(columns: Sequence[str]) -> str:
+    return joined(columns) + ", crossed" * (len(columns) > 1)
 
 
 def _span(least: int, most: int, noun: str) -> str:

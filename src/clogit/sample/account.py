@@ -12,6 +12,7 @@ from clogit.arrays import Bools, Floats
 from clogit.engine.problem import Strata
 from clogit.errors import DataError
 from clogit.formula.design import Design
+from clogit.messages import CROSSED
 from clogit.sample.family import Vocabulary
 
 
@@ -117,9 +118,11 @@ def require_informative(account: Account, design: Design, words: Vocabulary) -> 
     dropped = [(account.rows_missing, "a missing value"), (account.rows_zero_weight, "a zero count or weight")]
     notes = "".join(f" {rows:,} of {account.rows:,} rows were left out for {why}." for rows, why in dropped if rows)
     no_control = f" and {account.strata_no_control:,} have {words.no_control}" * bool(words.no_control)
+    crossed = f" {CROSSED}. For additive effects, keep one there and make the others terms, as in C(year)."
+    crossed *= len(design.strata) > 1
     raise DataError(
         f"No stratum has {words.informs}, so there is nothing to estimate from: of {account.strata:,} strata, "
         f"{account.strata_no_case:,} have no {words.case}{no_control}."
         f"{notes} Check that {design.outcome!r} is the outcome and that {', '.join(map(repr, design.strata))} labels "
-        "the matched sets."
+        f"the matched sets.{crossed}"
     )
