@@ -13,6 +13,7 @@ _HOMES = {
     "Account": "clogit.sample.account",
     "Bootstrap": "clogit.inference.bootstrap",
     "ConditionalLogit": "clogit.penalized.estimator",
+    "CrossValidation": "clogit.validation",
     "Evaluation": "clogit.engine.objective",
     "ExactResult": "clogit.exact_inference.exact",
     "FTest": "clogit.inference.variance",
@@ -37,6 +38,7 @@ _HOMES = {
     "Test": "clogit.inference.variance",
     "add_lags": "clogit.studies.add_lags",
     "case_crossover": "clogit.studies.case_crossover",
+    "cross_validate": "clogit.validation",
     "exact": "clogit.exact_inference.exact",
     "fit": "clogit.fitting",
     "fit_arrays": "clogit.fitting",
@@ -91,6 +93,8 @@ if TYPE_CHECKING:
     from clogit.studies.add_lags import add_lags as add_lags
     from clogit.studies.case_crossover import case_crossover as case_crossover
     from clogit.studies.nested_case_control import nested_case_control as nested_case_control
+    from clogit.validation import CrossValidation as CrossValidation
+    from clogit.validation import cross_validate as cross_validate
 else:
     # ConditionalLogit needs an extra, so `from clogit import *` must not ask for it.
     __all__ = ["ConvergenceError", "DataError", "SeparationWarning", "StudyWarning", *_HOMES]

@@ -21,7 +21,7 @@ from clogit.formula.expressions import (
     parse_expression,
 )
 from clogit.formula.formulaic_compat import Term
-from clogit.messages import in_formula, joined
+from clogit.messages import CROSSED, in_formula, joined
 
 MAX_FORMULA_LENGTH = 1_000_000
 EXAMPLE = '"case ~ dose + strata(set)"'
@@ -212,7 +212,7 @@ def _bar(summand: Summand) -> Bar:
     if summand.removed or 0 in depths[:-1] or depths[place] != 1 or not left or not right or "|" in right:
         raise DataError(
             "The formula cannot have a | except in a bracket of random terms that stands alone after a +, such as "
-            f"(dose | centre). Put the matched sets in strata(), as in {EXAMPLE}."
+            f"(dose | centre). Put the matched sets in strata(), as in {EXAMPLE}. {CROSSED}."
         )
     if len(columns := [token.name for token in right if isinstance(token, Expression)]) > 1:
         raise _two_groupings(columns)

@@ -10,13 +10,12 @@ import pandas as pd
 
 from clogit.arguments import check_alpha, is_number
 from clogit.arrays import Bools, Floats, Ints
-from clogit.engine.columns import weighted_sum
 from clogit.errors import DataError
 from clogit.inference.contrasts import design_rows
 from clogit.inference.curves import Exposure, exposure_and_reference
-from clogit.inference.fitted import FitState, FittedModel
-from clogit.inference.prediction import weighted_residuals
-from clogit.inference.variance import critical_values, model_variance
+from clogit.inference.fitted import FittedModel
+from clogit.inference.means import MeanErrors, row_weights
+from clogit.inference.variance import critical_values
 from clogit.messages import listed, shown
 from clogit.sample.sample import Sample
 
@@ -49,7 +48,7 @@ def attributable_fraction(
     spared = np.exp(-changes @ fit.estimates.coefficients.beta)
     left = float(shares @ spared)  # 1 - fraction, whose logarithm is nearer to normal
     slope = inference.combine((-(shares * spared) @ changes / left)[None])
-    error = _standard_error(state, cases, shares * (spared / left - 1), slope.weights[0], slope.errors.item())
+    error = MeanErrors(state).of(cases, shares * (spared / left - 1), slope.weights[0], slope.errors.item())
     margin = critical_values(alpha, slope.df).item() * error
     with np.errstate(over="ignore"):
         return 1 - left, float(1 - left * np.exp(margin)), float(1 - left * np.exp(-margin))
@@ -57,10 +56,7 @@ def attributable_fraction(
 
 def _shares_of_cases(sample: Sample) -> Floats:
     """(rows,) with every weight applied. Cases in uninformative strata count too."""
-    problem, weights = sample.problem, sample.screened.weights
-    cases = np.where(problem.strata.of_row >= 0, problem.response.y, 0).astype(np.float64)
-    for each in (weights.individuals(problem.strata.of_row), weights.sampling):
-        cases *= 1 if each is None else each
+    cases = row_weights(sample) * sample.problem.response.y
     return np.asarray(cases / cases.sum())
 
 
@@ -119,29 +115,3 @@ def _is_counted(exposure: Exposure, values: pd.Series, counted: Sequence[Any] | 
     if len(ends) != 2 or not all(is_number(end) or end in (-np.inf, np.inf) for end in ends) or ends[0] > ends[1]:
         raise DataError(f'range must be (low, high), each a number, None or "minimum", not {shown(counted)}.')
     return values.astype(np.float64).between(ends[0], ends[1]).to_numpy()
-
-
-def _standard_error(state: FitState, cases: Ints, own: Floats, slope: Floats, through_beta: float) -> float:
-    """Of log(1 - fraction), from the influence of each independent unit (Graubard and Fears, 2005).
-
-    Args:
-        state: The fit's rows.
-        cases: The rows that have cases.
-        own: (cases,) the influence of their exposures, at fixed coefficients.
-        slope: (p,) the derivative in the coefficients.
-        through_beta: The standard error that comes from those alone, by the fit's own variance.
-    """
-    sample, solution = state
-    problem, weights = sample.problem, sample.screened.weights
-    of_row = problem.strata.of_row
-    units = of_row if weights.units is None else weights.units.codes
-    rows = np.flatnonzero(problem.strata.informative_rows())
-    direction = model_variance(solution).of(np.vstack([slope, np.eye(len(slope))]))[0, 1:]
-    moves = weighted_sum(problem.columns, direction, None, problem.rows)[rows] * weighted_residuals(*state)[rows]
-    count = int(units.max()) + 1
-    parts = np.array([np.bincount(units[cases], own, count), np.bincount(units[rows], moves, count)])
-    if weights.units is None and weights.copies is not None:  # each copy of a stratum is a unit of its own
-        parts = parts / np.sqrt(weights.copies[:count].clip(min=1))
-    (exposures, joint), (_, coefficients) = parts @ parts.T
-    covariance = joint * through_beta / np.sqrt(coefficients) if coefficients else 0.0
-    return float(np.sqrt(np.maximum(through_beta**2 + exposures + 2 * covariance, 0.0)))

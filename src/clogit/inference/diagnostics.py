@@ -1,12 +1,24 @@
 """How much each stratum matters, and how well the fit ranks cases above controls."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from clogit.arrays import Floats
 from clogit.engine.columns import weighted_sum
+from clogit.engine.problem import Problem
+from clogit.errors import DataError
 from clogit.inference.fitted import FittedModel
+from clogit.inference.held_out import certainties
+from clogit.inference.prediction import expected_outcomes
+from clogit.inference.ranking import Ranking, rank_cases
+from clogit.sample.new_data import NewData
+from clogit.sample.observed import observed_sample
+from clogit.threads import map_in_order
+
+_CACHED_ROWS = 2**15  # whose predictor stays in the cache while the columns are added to it
 
 
 @dataclass(frozen=True)
@@ -58,25 +70,36 @@ def influence(fit: FittedModel) -> Influence:
     )
 
 
-def concordance(fit: FittedModel) -> float:
+def concordance(fit: FittedModel, new: NewData, y: Any, stratum_counts: Any) -> float:
     """Of the case-control pairs within strata, the share whose case has the higher predictor. A tie counts a half."""
-    fit.estimates.options.require("concordance")
-    sample, solution = fit.need_rows("concordance()")
-    problem, y = sample.problem, sample.problem.response.is_case
-    problem.verify_unchanged()
-    predictor = weighted_sum(problem.columns, solution.coefficients.beta, problem.offset, problem.rows)
-    if solution.perfect is not None:
-        predictor[solution.perfect] = np.where(y[solution.perfect], np.inf, -np.inf)
-    rows = np.flatnonzero(problem.strata.informative_rows())
-    rows = rows[np.argsort(predictor[rows])]
-    rows = rows[np.argsort(problem.strata.of_row[rows], kind="stable")]
-    stratum, predictor, is_case = problem.strata.of_row[rows], predictor[rows], y[rows]
-    counts = np.broadcast_to(np.asarray(problem.response.counts, np.float64), problem.rows)[rows]
+    options, coefficients = fit.estimates.options, fit.estimates.coefficients
+    options.require("concordance")
+    if new.data is None:
+        for name, value in {**new._asdict(), "y": y, "stratum_counts": stratum_counts}.items():
+            if value is not None:
+                raise DataError(f"{name}= has no use here: it describes new data, and none was given.")
+        sample, solution = fit.need_rows("concordance() without new data")
+        problem = sample.problem
+        problem.verify_unchanged()
+        signs = None if solution.perfect is None else solution.perfect * (2.0 * problem.response.is_case - 1)
+    else:
+        problem = observed_sample(fit.design, options, fit.account, new, y, stratum_counts).problem
+        if coefficients.aliases.size:  # refuses a term that varies here, and did not in the fit
+            expected_outcomes(coefficients, problem, options)
+        signs = certainties(coefficients, problem, options)
+    return ranking_of(problem, coefficients.beta, signs, options.thread_count).concordance
 
-    ties = np.flatnonzero(np.r_[True, (stratum[1:] != stratum[:-1]) | (predictor[1:] != predictor[:-1])])
-    cases, controls = np.add.reduceat(counts * is_case, ties), np.add.reduceat(counts * ~is_case, ties)
-    strata = problem.strata
-    in_play = strata.controls * strata.informative
-    controls_below = np.cumsum(controls) - controls / 2 - (np.cumsum(in_play) - in_play)[stratum[ties]]
-    weights = np.ones(len(in_play)) if problem.stratum_weights is None else problem.stratum_weights
-    return float((weights[stratum[ties]] * cases) @ controls_below / (weights @ (strata.cases * strata.controls)))
+
+def ranking_of(problem: Problem, beta: Floats, signs: Floats | None, threads: int) -> Ranking:
+    """Rows that `certainties` give `signs` go above or below all the rest. A stratum that they leave open is tied."""
+
+    def part(rows: slice) -> None:
+        offset = None if problem.offset is None else problem.offset[rows]
+        predictor[rows] = weighted_sum([x[rows] for x in problem.columns], beta, offset, len(predictor[rows]))
+
+    predictor = np.empty(problem.rows)
+    map_in_order(part, [slice(i, i + _CACHED_ROWS) for i in range(0, problem.rows, _CACHED_ROWS)], threads)
+    if signs is not None:
+        beyond = 1 + 2 * np.abs(predictor[problem.strata.informative_rows()]).max()
+        predictor = np.where(signs == 0, predictor, beyond * np.nan_to_num(signs))
+    return rank_cases(problem, predictor, threads)

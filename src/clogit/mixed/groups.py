@@ -10,7 +10,8 @@ import pandas as pd
 from clogit.arrays import Bools, Codes
 from clogit.errors import DataError
 from clogit.io.labels import Labels, code_labels, label_texts
-from clogit.messages import at_row, counted
+from clogit.messages import counted
+from clogit.sample.grouping import groups_of_strata
 from clogit.sample.sample import Sample
 
 FEWEST_GROUPS = 3
@@ -20,23 +21,6 @@ def group_labels(sample: Sample) -> Labels:
     source = sample.screened.source
     assert source.table is not None and source.options.group is not None
     return code_labels((source.options.group,), [source.table.labels[source.options.group]])
-
-
-def groups_of_strata(sample: Sample, groups: Labels) -> Codes:
-    """(strata,) codes of `groups`, or -1. Refuses a stratum that straddles two."""
-    strata = sample.problem.strata
-    of_stratum = np.full(len(strata.sizes) + 1, -1, np.int32)
-    of_stratum[strata.of_row] = groups.codes
-    if (straddles := (of_stratum[strata.of_row] != groups.codes) & (strata.of_row >= 0)).any():
-        row = int(straddles.argmax())
-        other = np.argmax((strata.of_row == strata.of_row[row]) & (groups.codes != groups.codes[row]))
-        raise DataError(
-            f"The stratum with {sample.screened.labels.describe(row)} straddles more than one group: {at_row(row)} has "
-            f"{groups.describe(row)} and {at_row(other)} has {groups.describe(other)}. Each stratum must lie within "
-            f"one group. If stratum labels are reused from one group to the next, add {groups.names[0]} to strata(), "
-            "which crosses its columns."
-        )
-    return of_stratum[:-1]
 
 
 def fitted_groups(sample: Sample, informative: Bools) -> tuple[pd.Index[Any], Codes]:

@@ -334,17 +334,24 @@ class _Search:
         """The log-likelihood, its nodes and its error. `error` is what it was in the last step."""
         # The error falls no faster than the nodes rise. After that each pass doubles them, and none is wasted.
         nodes = min(MOST_NODES, self.nodes * 2 ** math.ceil(math.log2(error / (_AIM * LOGLIK_TOLERANCE))))
-        values, changes = self.quadrature.values(loadings, modes, self.placement, nodes)
-        while not (error := float(_claimed_error(changes))) <= _AIM * LOGLIK_TOLERANCE:
-            if nodes == MOST_NODES:
-                raise ConvergenceError(
-                    f"With {nodes:,} nodes for each group, the log-likelihood may still be wrong by {error:.2f}. Use "
-                    "fewer random terms."
-                )
-            more = self.quadrature.values(loadings, modes, self.placement, nodes, skipped=nodes)[0]
-            both = np.logaddexp(values, more) - math.log(2)
-            values, changes, nodes = both, values - both, 2 * nodes
-        return float(values.sum()), nodes, error
+        return integrated_loglik(self.quadrature, loadings, modes, self.placement, nodes)
+
+
+def integrated_loglik(
+    quadrature: Quadrature, loadings: Floats, modes: Modes, placement: Moments, nodes: int
+) -> tuple[float, int, float]:
+    """The log-likelihood, its nodes and its error. The `nodes` are doubled until that is within the tolerance."""
+    values, changes = quadrature.values(loadings, modes, placement, nodes)
+    while not (error := float(_claimed_error(changes))) <= _AIM * LOGLIK_TOLERANCE:
+        if nodes == MOST_NODES:
+            raise ConvergenceError(
+                f"With {nodes:,} nodes for each group, the log-likelihood may still be wrong by {error:.2f}. Use "
+                "fewer random terms."
+            )
+        more = quadrature.values(loadings, modes, placement, nodes, skipped=nodes)[0]
+        both = np.logaddexp(values, more) - math.log(2)
+        values, changes, nodes = both, values - both, 2 * nodes
+    return float(values.sum()), nodes, error
 
 
 def _diverges(name: str) -> ConvergenceError:

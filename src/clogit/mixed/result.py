@@ -22,7 +22,7 @@ from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, open_table
 from clogit.io.labels import Labels, code_labels
 from clogit.messages import named
-from clogit.mixed.groups import group_labels, groups_of_strata, places_among
+from clogit.mixed.groups import group_labels, places_among
 from clogit.mixed.plots import MixedPlots
 from clogit.mixed.prediction import average_outcomes, group_shift
 from clogit.mixed.random import RandomCoefficients
@@ -32,6 +32,7 @@ from clogit.report.report import ReportParts
 from clogit.report.result import FitResult
 from clogit.report.summary import Summary, SummaryOptions, comparison_measures
 from clogit.report.tables import statistic
+from clogit.sample.grouping import groups_of_strata
 from clogit.sample.new_data import NewData, new_columns, new_sample, with_totals
 from clogit.sample.options import RowValues
 

@@ -25,9 +25,9 @@ from clogit.inference.fitted import FittedModel
 from clogit.inference.imputation import pool_estimates
 from clogit.inference.notes import notes_of
 from clogit.inference.variance import Test
-from clogit.io.columns import Column, as_column
-from clogit.io.frames import common_index, is_file_source, open_table, own_name
-from clogit.messages import as_typed, counted, listed, not_in_model, one_line, too_many_columns
+from clogit.io.columns import Column
+from clogit.io.frames import own_name
+from clogit.messages import as_typed, counted, not_in_model, one_line, too_many_columns
 from clogit.paper.pooling import PooledResult
 from clogit.report import wording
 from clogit.report.plots.figures import Axes, axes_for, plain, wrapped
@@ -49,6 +49,7 @@ from clogit.report.summary import LaidOutSummary, Summary
 from clogit.report.tables import confidence, p_equals
 from clogit.report.wording import DisplayNames
 from clogit.sample.account import Account, require_informative
+from clogit.sample.grouping import column_by
 from clogit.sample.sample import Sample
 
 MAX_SUBGROUPS = 100  # more distinct values are a measurement or an identifier
@@ -135,28 +136,6 @@ def _factor(design: Design, terms: list[str]) -> Factor | None:
     return next((factor for factor in design.factors if [factor.term] == terms), None)
 
 
-def _labels(sample: Sample, by: Any) -> Column:
-    source = sample.screened.source
-    if not isinstance(by, str):
-        if isinstance(by, list | tuple) and len(by) < sample.problem.rows and all(isinstance(x, str) for x in by):
-            raise DataError(f"by= takes one column's name, or a label for each row, not the list {listed(by)}.")
-        common_index({"by": by}, source.index)
-        return as_column(by, "by")
-    if by in source.variables:
-        return source.variables[by]
-    if (table := source.table) is None:
-        raise DataError(f"by= is the name {by!r}, but arrays have no named columns. Pass the values themselves.")
-    if is_file_source(table.origin) and (hasattr(table.origin, "read") or table.origin == "-"):
-        raise DataError(f"The fit read a stream, which cannot be read again for {by!r}. Pass the values as by=.")
-    known = [name for name in source.model.value_columns if name not in table.other_readings]
-    again = open_table(table.origin, list(dict.fromkeys([by, *known])), list(table.labels), source.options.file_options)
-    pairs = [(table.columns[name], again.columns[name]) for name in known]
-    pairs += [(table.labels[name], again.labels[name]) for name in table.labels]
-    if not all(pd.Series(old.to_pandas()).equals(pd.Series(new.to_pandas())) for old, new in pairs):
-        raise DataError(f"The data has changed since the fit, so the rows of {by!r} may not correspond. Fit again.")
-    return again.columns[by]
-
-
 def _memberships(labels: Column, name: str, rows: Bools) -> tuple[list[Any], list[Bools]]:
     """The labels that occur in `rows`, in a factor's order, and which rows have each."""
     distinct = distinct_values(labels.take(np.flatnonzero(rows)), name)
@@ -177,9 +156,7 @@ def _refit(fit: FitResult, terms: list[str], by: Any, name: str) -> _Split:
         raise DataError("subgroups() takes no random terms. Write the interaction in the formula, and use compare().")
     if isinstance(by, str) and set(terms_named(design, by)) & set(terms):
         raise DataError(f"{by} cannot be split by itself. For an effect that changes along it, fit a spline.")
-    labels, rows = _labels(sample, by), sample.problem.rows
-    if len(labels) != rows:
-        raise DataError(f"by= has {len(labels):,} values, but the data has {rows:,} rows. Give one for each row.")
+    labels = column_by(sample, by)
     if (missing := labels.missing()) is not None:
         sample = sample.without(missing)
         require_informative(sample.account, design, fit.words)

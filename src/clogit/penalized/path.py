@@ -15,9 +15,10 @@ from clogit.errors import DataError, SeparationWarning
 from clogit.families.logit.family import LOGIT
 from clogit.formula.design import Design
 from clogit.formula.names import columns_named
+from clogit.inference.held_out import deal_folds
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
-from clogit.penalized.cross_validation import cross_validate, deal_folds
+from clogit.penalized.cross_validation import cross_validate
 from clogit.penalized.result import SATURATED, PenalizedPath
 from clogit.penalized.scaling import MAX_CANDIDATES, elastic_net
 from clogit.penalized.solver import PathSolver, Step
@@ -103,7 +104,7 @@ def penalized_path(
     folded = cluster if cv is not None else False  # a builder's clusters have no part in the path itself
     options = Options(LOGIT, "conditional", counts, stratum_counts, folded, None, file_options, threads)
     sample, threads = prepare(from_formula(formula, data, options), max_columns=MAX_CANDIDATES), options.thread_count
-    folds = None if cv is None else deal_folds(sample, cv, rng)
+    folds = None if cv is None else deal_folds(sample, cv, rng, "cv")
     free = unpenalised_columns(sample.design, unpenalized)
     if len(free) == len(sample.design.names):
         raise DataError("The model has no penalised term. Add candidates to the formula, or use clogit.fit.")

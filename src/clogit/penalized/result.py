@@ -14,6 +14,7 @@ import pandas as pd
 from clogit.arguments import whole_number
 from clogit.errors import DataError
 from clogit.families.logit.family import LOGIT
+from clogit.inference.held_out import folds_table
 from clogit.inference.notes import alias_notes
 from clogit.inference.prediction import predict_expected
 from clogit.io.file_options import FileOptions
@@ -156,10 +157,7 @@ class PenalizedPath:
         """The fold, from 1, in which each informative stratum was held out, and its copies there. Indexed by label."""
         folds = self._cross_validated().folds
         assert self._labels is not None
-        strata, copies = (np.concatenate(parts) for parts in zip(*folds, strict=True))
-        number = np.repeat(np.arange(1, len(folds) + 1), [len(fold.strata) for fold in folds])
-        table = pd.DataFrame({"fold": number, "copies": copies.astype(np.int64)}, self._labels[strata])
-        return table.iloc[np.argsort(strata, kind="stable")]
+        return folds_table(folds, self._labels)
 
     def coef(self, alpha: Choice = "best") -> pd.Series:
         """Every term's coefficient at one penalty.

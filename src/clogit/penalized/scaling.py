@@ -10,7 +10,8 @@ import numpy as np
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
-from clogit.penalized.wide import StandardisedColumns, standardised_columns, stratum_copies
+from clogit.inference.held_out import stratum_copies
+from clogit.penalized.wide import StandardisedColumns, standardised_columns
 from clogit.solve.solution import Coefficients, Solution, solve_problem
 
 MAX_CANDIDATES = 100_000

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from clogit.arrays import Floats, Ints
 from clogit.errors import ConvergenceError
+from clogit.inference.held_out import stratum_copies
 from clogit.penalized.scaling import ElasticNet, null_curvature
-from clogit.penalized.wide import WideLikelihood, stratum_copies
+from clogit.penalized.wide import WideLikelihood
 from clogit.penalized.working_set import Iterate, Penalty, WorkingSet, combine, correlate
 
 NEWTON_COLUMNS = 1_000  # the side of the largest matrix that is ever formed

@@ -17,6 +17,7 @@ from clogit.engine.kernels.lanes import LANES
 from clogit.engine.packed import Packed
 from clogit.engine.packing import pack
 from clogit.engine.problem import Problem
+from clogit.inference.held_out import stratum_copies
 from clogit.solve.rank import ROUNDING
 from clogit.solve.solution import check_scales
 from clogit.threads import map_in_order
@@ -118,13 +119,6 @@ def _copy_by_column(packed: Packed, target: Floats) -> list[Block]:
     blocks = each_block(packed.blocks, lambda block: block)
     np.concatenate([block.tiles.x.transpose(1, 0, 2) for block in blocks], axis=1, out=target)
     return blocks
-
-
-def stratum_copies(problem: Problem) -> Floats:
-    """(strata,) how often each stratum occurred, or 0 if it is not informative."""
-    return np.where(
-        problem.strata.informative, 1.0 if problem.stratum_weights is None else problem.stratum_weights, 0.0
-    )
 
 
 def _within_variances(problem: Problem, packed: Packed) -> Floats:

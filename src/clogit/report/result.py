@@ -31,6 +31,7 @@ from clogit.inference.prediction import (
     predict_linear,
     weighted_residuals,
 )
+from clogit.inference.semi_elasticities import semi_elasticities
 from clogit.inference.trends import nonlinearity_test, trend_test
 from clogit.inference.variance import Test
 from clogit.io.file_options import FileOptions
@@ -308,6 +309,36 @@ class FitResult(FittedModel):
         values = attributable_fraction(self, variable, reference, range, alpha)
         return pd.Series(values, ["estimate", "conf_low", "conf_high"], name=f"Attributable to {variable}")
 
+    def semi_elasticities(self, alpha: float = 0.05, method: IntervalMethod = None) -> pd.DataFrame:
+        """In a panel, the mean over all rows of d log P(y = 1) / dx, or for counts of d log E(y) / dx.
+
+        For a plain term that is its coefficient times 1 - mean(y), where strata that do not inform count too. The slope
+        goes through interactions, and through all the terms that share a variable. The standard error allows for chance
+        in both the coefficients and the mean. Case-control samples and choice sets are refused.
+
+        Args:
+            alpha: One minus the confidence level.
+            method: As in `conf_int`.
+
+        Returns:
+            estimate, std_error, conf_low and conf_high. There is a row for each covariate or level, named as in
+            `params`, and one for each variable that is in a spline or in several covariates.
+
+        Warns:
+            StudyWarning: A row is NaN, as its slope is not identified or does not exist. Or every stratum has both
+                outcomes, as if the rows had been chosen by them.
+
+        Examples:
+            >>> panel = clogit.fit("union ~ married + lwage + strata(nr)", "examples/data/wagepan_union.csv")
+            >>> (panel.semi_elasticities()["estimate"] / panel.params).round(3).tolist()
+            [0.756, 0.756]
+
+        References:
+            Kitazawa (2012). Hyperbolic transformation and average elasticity in the framework of the fixed effects
+            logit model. Theoretical Economics Letters 2(2).
+        """
+        return semi_elasticities(self, alpha, method)
+
     def trend_test(self, variable: str, method: TestMethod = None, *, scores: Sequence[float] | None = None) -> Test:
         """The test for trend across a factor's levels: of one slope in their scores, refitted in the factor's place.
 
@@ -485,8 +516,28 @@ class FitResult(FittedModel):
         """
         return influence(self)
 
-    def concordance(self) -> float:
+    def concordance(
+        self,
+        new_data: Data | ArrayLike | None = None,
+        *,
+        y: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        counts: RowValues | None = None,
+        stratum_counts: RowValues | None = None,
+        file_options: FileOptions | None = None,
+    ) -> float:
         """The share of case-control pairs within strata in which the case has the higher predictor.
+
+        Args:
+            new_data: Other strata with their outcomes, in any form that `fit` takes, or `X` after `fit_arrays`. By
+                default the fitted rows, which flatter the model: see `clogit.cross_validate`.
+            y: After `fit_arrays`, the new rows' outcomes.
+            strata: After `fit_arrays`, their labels.
+            offset: After `fit_arrays` with an offset, their offsets.
+            counts: As in `fit`, for the new rows. By default the fit's column, as for its sampling weights.
+            stratum_counts: Likewise.
+            file_options: As in `fit`.
 
         Returns:
             A share from 0 to 1, in which a tie counts a half.
@@ -499,7 +550,7 @@ class FitResult(FittedModel):
             Brentnall, Cuzick, Field and Duffy (2015). A concordance index for matched case-control studies with
             applications in cancer risk. Statistics in Medicine 34, 396.
         """
-        return concordance(self)
+        return concordance(self, NewData(new_data, None, counts, strata, offset, file_options), y, stratum_counts)
 
     @property
     def intercepts(self) -> pd.Series:

@@ -1,0 +1,44 @@
+"""A mixed model refitted without some groups, and its likelihood for those."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from clogit.arrays import Codes
+from clogit.engine.problem import Problem
+from clogit.io.labels import code_values
+from clogit.mixed.fit import fit_mixed
+from clogit.mixed.likelihoods import SCORE, GroupLikelihoods
+from clogit.mixed.maximum import integrated_loglik
+from clogit.mixed.population import Population
+from clogit.mixed.quadrature import Moments, Quadrature
+from clogit.mixed.result import MixedResult
+from clogit.sample.sample import Sample
+from clogit.threads import SERIAL_BLAS
+
+_FIRST_NODES = 256  # enough to place the nodes, and to estimate the error by which they are then doubled
+
+
+def refitted(fit: MixedResult, sample: Sample, training: Problem) -> MixedResult:
+    """The same model, of the strata that inform `training`."""
+    terms, signs = fit.random.terms, fit.random.population.signs
+    lognormal = {term: "positive" if sign > 0 else "negative" for term, sign in zip(terms, signs, strict=True) if sign}
+    part = sample.without(~training.strata.informative_rows())
+    return fit_mixed(replace(part, notes=()), lognormal, "reml" in fit.estimates.options.features)
+
+
+def new_groups_loglik(population: Population, problem: Problem, groups: Codes, threads: int) -> float:
+    """Of informative strata in `groups` (strata,) that were not fitted, each integrated over the population."""
+    if not (informative := problem.strata.informative).any():
+        return 0.0
+    place = np.full(len(groups), -1, np.int32)
+    place[informative], count = code_values(groups[informative])
+    loadings = population.loadings(population.parameters)
+    with SERIAL_BLAS:
+        likelihoods = GroupLikelihoods(problem.only(population.columns), place, count, threads)
+        quadrature = Quadrature(likelihoods, len(loadings), population.signs, threads)
+        modes, start = quadrature.modes(loadings, None), Moments.standard(count, quadrature.q)
+        placement = quadrature.integrate(loadings, population.free, modes, start, _FIRST_NODES, SCORE).placement
+        return integrated_loglik(quadrature, loadings, modes, placement, _FIRST_NODES)[0]

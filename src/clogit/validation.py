@@ -1,0 +1,306 @@
+"""`cross_validate`: how well a fit's model predicts strata that it has not seen."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from clogit.arguments import Seed, generator, whole_number
+from clogit.arrays import Codes
+from clogit.engine.problem import Problem
+from clogit.errors import ConvergenceError, DataError, SeparationWarning
+from clogit.inference.diagnostics import ranking_of
+from clogit.inference.fitted import FitState
+from clogit.inference.held_out import Fold, certainties, deal_folds, folds_table, logliks, uncertain_part
+from clogit.inference.ranking import Ranking
+from clogit.io.frames import own_name
+from clogit.io.labels import code_labels
+from clogit.messages import at_row, counted, named, one_line
+from clogit.progress import Progress
+from clogit.report.result import FitResult
+from clogit.report.summary import Summary
+from clogit.report.tables import TextTable, statistic
+from clogit.report.wording import account_facts, weighting_words
+from clogit.sample.grouping import column_by, groups_of_strata
+from clogit.sample.sample import Sample
+from clogit.solve.solution import Coefficients, solve_problem
+
+_MOST_FOLDS_SHOWN = 20
+
+
+def cross_validate(
+    fit: FitResult, folds: int = 5, by: str | ArrayLike | None = None, *, seed: Seed = 0
+) -> CrossValidation:
+    """Refit without each fold of strata in turn, and score the strata that were held out.
+
+    The refits keep the fit's options, weights, knots and levels. Fits to the same rows get the same folds from the same
+    seed and groups, as `penalized_path` does, so their scores can be compared.
+
+    Args:
+        fit: A fit that has its rows.
+        folds: How many. At most the number of informative strata, or of groups.
+        by: The name of any column of the fit's data, or a label for each row. The strata of a group share a fold. By
+            default the groups are the fit's clusters or PSUs, or those of its random terms, if it has any.
+        seed: Decides the folds: an integer, a NumPy generator, or None for fresh randomness.
+
+    Returns:
+        The held-out log-likelihood, concordance and hit rate, in all and by fold.
+
+    Warns:
+        SeparationWarning: Some refit has no finite estimate for a term.
+
+    Examples:
+        >>> fit = clogit.fit("case ~ spontaneous + induced + strata(stratum)", "examples/data/infert.csv")
+        >>> scores = clogit.cross_validate(fit)
+        >>> scores.null_loglik < scores.loglik < fit.llf
+        True
+
+    References:
+        Stone (1974). Cross-validatory choice and assessment of statistical predictions. Journal of the Royal
+        Statistical Society B 36, 111.
+    """
+    if not isinstance(fit, FitResult):
+        raise DataError(
+            f"cross_validate takes a result of clogit.fit, not a {type(fit).__name__}. For a penalty, use "
+            "penalized_path(..., cv=10)."
+        )
+    count, rng = whole_number("folds", folds, least=2), generator(seed)
+    fit.estimates.options.require("cross_validation")
+    state = fit.need_rows("cross_validate()")
+    sample, options = state.sample, state.sample.options
+    sample.problem.verify_unchanged()
+    whole, groups = _kept_whole(sample, by)
+    dealt = deal_folds(sample, count, rng, "folds", groups)
+    # An unconditional fit has no intercept for a new stratum, so it is scored given the stratum's total, like any other.
+    scored = sample.by_method("conditional") if fit.method == "unconditional" else sample
+    refit = partial(_refit, state) if options.group is None else _mixed_refit(fit, sample, groups)
+    scores = []
+    with Progress("Cross-validating", "folds", count) as progress:
+        for fold in dealt:
+            try:
+                scores.append(_score(scored, fold, *refit(fold.split(sample.problem)[0])))
+            except (DataError, ConvergenceError) as error:
+                raise type(error)(f"With one fold of the cross-validation held out: {error}") from error
+            progress.advance()
+    if options.survey is not None:  # a weight is no number of copies
+        dealt = [fold._replace(copies=np.ones(len(fold.strata))) for fold in dealt]
+    result = CrossValidation(fit, scores, dealt, whole)
+    if any(score.coefficients.limits is not None for score in scores):
+        warnings.warn(result.notes[0], SeparationWarning, stacklevel=2)
+    return result
+
+
+def _kept_whole(sample: Sample, by: Any) -> tuple[str, Codes | None]:
+    """What no fold splits, in words, and (strata,) its groups. None for the strata themselves or the fit's clusters."""
+    options = sample.options
+    if by is None and options.group is None:
+        column = options.described("cluster") or options.described("psu")
+        return f"{'clusters' if options.survey is None else 'PSUs'} ({column})" if column else "strata", None
+    by = options.group if by is None else by
+    name = by if isinstance(by, str) else own_name(by, "by")
+    labels = code_labels((name,), [column_by(sample, by, as_labels=True)])
+    if (unlabelled := (labels.codes < 0) & sample.problem.strata.informative_rows()).any():
+        raise DataError(f"{name} is missing in {at_row(unlabelled.argmax())}, so that row has no fold. Fill it in.")
+    return f"groups ({name})", groups_of_strata(sample, labels, sample.problem.strata.informative_rows())
+
+
+# A refit's coefficients, and its log-likelihood of any other strata.
+_Refit = tuple[Coefficients, Callable[[Problem], float]]
+
+
+def _refit(state: FitState, training: Problem) -> _Refit:
+    options, whole = state.sample.options, state.solution.coefficients
+    start, threads = whole.beta if whole.is_regular else None, options.thread_count
+    found = solve_problem(training, threads, firth=options.method == "firth", start=start).coefficients
+    return found, lambda problem: logliks(problem, found.beta[None], threads).item()
+
+
+def _mixed_refit(fit: Any, sample: Sample, kept_whole: Codes | None) -> Callable[[Problem], _Refit]:
+    from clogit.mixed.groups import group_labels  # slow to import
+    from clogit.mixed.held_out import new_groups_loglik, refitted
+
+    assert kept_whole is not None
+    groups, informative = groups_of_strata(sample, group_labels(sample)), sample.problem.strata.informative
+    if pd.Series(kept_whole[informative]).groupby(groups[informative]).nunique().max() > 1:
+        raise DataError(
+            f"by= splits the groups of {sample.options.group}, and a mixed fit is scored on whole new groups. Leave out "
+            "by=, or give a column whose groups hold those whole."
+        )
+
+    def refit(training: Problem) -> _Refit:
+        part, threads = refitted(fit, sample, training), sample.options.thread_count
+        return part.estimates.coefficients, lambda rest: new_groups_loglik(
+            part.random.population, rest, groups, threads
+        )
+
+    return refit
+
+
+class _Score(NamedTuple):
+    """One fold's.
+
+    Attributes:
+        coefficients: Those of the refit.
+        loglik: Of the strata held out.
+        null_loglik: The same with every coefficient 0.
+        ranking: None if the family has no cases and controls.
+        unscored: The strata whose outcome diverging terms rule out or leave open.
+    """
+
+    coefficients: Coefficients
+    loglik: float
+    null_loglik: float
+    ranking: Ranking | None
+    unscored: int
+
+
+def _score(sample: Sample, fold: Fold, coefficients: Coefficients, loglik: Callable[[Problem], float]) -> _Score:
+    options, held = sample.options, fold.split(sample.problem)[1]
+    signs, constant = certainties(coefficients, held, options), options.family.loglik_constant(held)
+    rest, lost = uncertain_part(held, signs)
+    null = logliks(held, np.zeros((1, len(coefficients.beta))), options.thread_count).item()
+    is_binary = held.response.y.dtype.kind == "b"
+    ranking = ranking_of(held, coefficients.beta, signs, options.thread_count) if is_binary else None
+    height = -math.inf if lost.any() else loglik(rest) + constant
+    return _Score(coefficients, height, null + constant, ranking, int(lost.sum()))
+
+
+class CrossValidation:
+    """What `clogit.cross_validate` returns. Each measure is over all the folds, with the fit's weights and counts.
+
+    Attributes:
+        loglik (float): The conditional log-likelihood of each stratum, under the refit that held it out, summed.
+        null_loglik (float): The same with every coefficient 0, which a useful model must beat.
+        concordance (float): The share of case-control pairs within strata whose case has the higher predictor.
+        hit_rate (float): The share of cases that are among their stratum's top m, where it has m cases. Rows that are
+            tied at the edge share the places left.
+        folds (pandas.DataFrame): By label, the fold, from 1, of each informative stratum, and its copies there.
+        account (Account): What became of the data's rows and strata.
+        notes (list): What a reader must know.
+
+    Examples:
+        >>> formula = "case ~ spontaneous + induced + strata(stratum)"
+        >>> scores = clogit.cross_validate(clogit.fit(formula, "examples/data/infert.csv"))
+    """
+
+    def __init__(self, fit: FitResult, scores: list[_Score], folds: list[Fold], kept_whole: str) -> None:
+        sizes = [int(fold.copies.sum()) for fold in folds]
+        rows = [_measures([score]) for score in scores]
+        self._table = pd.DataFrame({"fold": range(1, len(folds) + 1), "strata": sizes}).join(pd.DataFrame(rows))
+        self.loglik, self.null_loglik, self.concordance, self.hit_rate = _measures(scores).values()
+        self.folds = folds_table(folds, fit.need_rows("cross_validate()").sample.stratum_labels())
+        self.account, self.notes = fit.account, _notes(fit, scores)
+        self._title = f"Cross-validation of a {fit.words.model}"
+        facts = {} if fit.design.formula is None else {"Formula": " ".join(fit.design.formula.split())}
+        facts |= {"Estimator": fit.estimator, "Weighting": weighting_words(fit)}
+        facts |= account_facts(fit.account, fit.words, fit.design.strata)
+        self._facts = facts | {"Folds": f"{len(folds):,}, of whole {kept_whole}"}
+
+    def tidy(self) -> pd.DataFrame:
+        """The measures of each fold.
+
+        Returns:
+            A row for each: fold, strata, loglik, null_loglik, concordance and hit_rate.
+
+        Examples:
+            >>> scores.tidy()["strata"].tolist()
+            [17, 17, 17, 16, 16]
+        """
+        return self._table.copy()
+
+    def _totals(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in self._table.columns[2:]}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values.
+
+        Returns:
+            loglik, null_loglik, concordance and hit_rate, then the rows of `tidy` as folds, sample and notes.
+
+        Examples:
+            >>> len(scores.to_dict()["folds"])
+            5
+        """
+        folds = self._table.to_dict("records")
+        return {**self._totals(), "folds": folds, "sample": asdict(self.account), "notes": self.notes}
+
+    def summary(self) -> Summary:
+        """The account of the data, and the measures in all and, for up to 20 folds, in each.
+
+        Returns:
+            Text when printed, and HTML in a notebook.
+
+        Examples:
+            >>> scores.summary().facts["Folds"]
+            '5, of whole strata'
+        """
+        each = self._table.to_dict("records") if len(self._table) <= _MOST_FOLDS_SHOWN else []
+        rows = pd.DataFrame([{"strata": self._table["strata"].sum(), **self._totals()}, *each])
+        columns: dict[str, Any] = {
+            "Held out": ["All", *(f"Fold {row['fold']}" for row in each)],
+            "strata": map("{:,}".format, rows["strata"]),
+            "log-likelihood": map(statistic, rows["loglik"]),
+            "with all coefficients 0": map(statistic, rows["null_loglik"]),
+        }
+        if not math.isnan(self.concordance):
+            columns |= {
+                name.replace("_", " "): map("{:.3f}".format, rows[name]) for name in ("concordance", "hit_rate")
+            }
+        facts, notes = {label: one_line(text) for label, text in self._facts.items()}, tuple(map(one_line, self.notes))
+        return Summary(self._title, facts, TextTable.of(columns), None, TextTable((), (), ()), "", notes)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _measures(scores: list[_Score]) -> dict[str, float]:
+    rankings = [score.ranking for score in scores if score.ranking is not None]
+    total = Ranking(*map(math.fsum, zip(*rankings, strict=True))) if rankings else Ranking(*[math.nan] * 4)
+    return {
+        "loglik": sum(score.loglik for score in scores),
+        "null_loglik": sum(score.null_loglik for score in scores),
+        "concordance": total.concordance,
+        "hit_rate": total.hit_rate,
+    }
+
+
+def _notes(fit: FitResult, scores: list[_Score]) -> list[str]:
+    """That on separation is first."""
+    notes, is_known = [], fit.term_status.to_numpy() != "aliased"
+    status = np.array([score.coefficients.status for score in scores], str).reshape(len(scores), -1)
+
+    def where(*kinds: str) -> str:
+        found = np.isin(status, kinds) & is_known
+        terms = named(list(fit.params.index[found.any(axis=0)]))
+        return terms and f"{terms} in {found.any(axis=1).sum():,} of {len(scores):,} refits"
+
+    if diverging := where("infinite", "undetermined"):
+        note = f"Separation leaves no finite estimate for {diverging}, which predict by their limit."
+        if unscored := sum(score.unscored for score in scores):
+            note += (
+                f" It rules out, or leaves open, what happened in {counted(unscored, 'stratum', 'strata')} held out, so "
+                "the log-likelihood is minus infinity."
+            )
+        has_firth = fit.estimates.options.supports("firth")
+        notes.append(f"{note} Merge rare categories" + ', or fit with method="firth"' * has_firth + ".")
+    if aliased := where("aliased"):
+        notes.append(f"The strata that were left give no estimate for {aliased}. There the coefficient is taken as 0.")
+    if scores[0].ranking is None:
+        notes.append("Counts have no cases and controls to rank, so there is no concordance or hit rate.")
+    if (group := fit.estimates.options.group) is not None:
+        notes.append(
+            f"Each group ({group}) is new to its refit. Its likelihood is integrated over the population, and its rows "
+            "are ranked by the mean coefficients."
+        )
+    return notes
