@@ -79,14 +79,14 @@ def cross_validate(
     sample.problem.verify_unchanged()
     whole, groups = _kept_whole(sample, by)
     dealt = deal_folds(sample, count, rng, "folds", groups)
-    # An unconditional fit has no intercept for a new stratum, so it is scored given the stratum's total, like any other.
+    # An unconditional fit has no intercept for a new stratum, so it too is scored given the stratum's total.
     scored = sample.by_method("conditional") if fit.method == "unconditional" else sample
     refit = partial(_refit, state) if options.group is None else _mixed_refit(fit, sample, groups)
     scores = []
     with Progress("Cross-validating", "folds", count) as progress:
         for fold in dealt:
             try:
-                scores.append(_score(scored, fold, *refit(fold.split(sample.problem)[0])))
+                scores.append(_score(scored, fold, refit(fold.split(sample.problem)[0])))
             except (DataError, ConvergenceError) as error:
                 raise type(error)(f"With one fold of the cross-validation held out: {error}") from error
             progress.advance()
@@ -112,15 +112,23 @@ def _kept_whole(sample: Sample, by: Any) -> tuple[str, Codes | None]:
     return f"groups ({name})", groups_of_strata(sample, labels, sample.problem.strata.informative_rows())
 
 
-# A refit's coefficients, and its log-likelihood of any other strata.
-_Refit = tuple[Coefficients, Callable[[Problem], float]]
+class _Refit(NamedTuple):
+    """A fit without one fold.
+
+    Attributes:
+        coefficients: Its estimates, or their means over groups.
+        loglik: Its log-likelihood of other strata, given those and (strata,) their places in the sample.
+    """
+
+    coefficients: Coefficients
+    loglik: Callable[[Problem, Any], float]
 
 
 def _refit(state: FitState, training: Problem) -> _Refit:
     options, whole = state.sample.options, state.solution.coefficients
     start, threads = whole.beta if whole.is_regular else None, options.thread_count
     found = solve_problem(training, threads, firth=options.method == "firth", start=start).coefficients
-    return found, lambda problem: logliks(problem, found.beta[None], threads).item()
+    return _Refit(found, lambda rest, _: logliks(rest, found.beta[None], threads).item())
 
 
 def _mixed_refit(fit: Any, sample: Sample, kept_whole: Codes | None) -> Callable[[Problem], _Refit]:
@@ -131,15 +139,14 @@ def _mixed_refit(fit: Any, sample: Sample, kept_whole: Codes | None) -> Callable
     groups, informative = groups_of_strata(sample, group_labels(sample)), sample.problem.strata.informative
     if pd.Series(kept_whole[informative]).groupby(groups[informative]).nunique().max() > 1:
         raise DataError(
-            f"by= splits the groups of {sample.options.group}, and a mixed fit is scored on whole new groups. Leave out "
-            "by=, or give a column whose groups hold those whole."
+            f"by= splits the groups of {sample.options.group}, and a mixed fit is scored on whole new groups. Leave "
+            "out by=, or give a column whose groups hold those whole."
         )
 
     def refit(training: Problem) -> _Refit:
-        part, threads = refitted(fit, sample, training), sample.options.thread_count
-        return part.estimates.coefficients, lambda rest: new_groups_loglik(
-            part.random.population, rest, groups, threads
-        )
+        part = refitted(fit, sample, training)
+        loglik = partial(new_groups_loglik, part.random.population, threads=sample.options.thread_count)
+        return _Refit(part.estimates.coefficients, lambda rest, places: loglik(rest, groups[places]))
 
     return refit
 
@@ -162,15 +169,18 @@ class _Score(NamedTuple):
     unscored: int
 
 
-def _score(sample: Sample, fold: Fold, coefficients: Coefficients, loglik: Callable[[Problem], float]) -> _Score:
-    options, held = sample.options, fold.split(sample.problem)[1]
+def _score(sample: Sample, fold: Fold, refit: _Refit) -> _Score:
+    """A ranking is scored by its successive choices, and an ordered outcome at each of its thresholds."""
+    options, coefficients = sample.options, refit.coefficients
+    held, origins = fold.split(sample.problem)[1].expanded()
+    places = np.arange(len(held.strata.sizes)) if origins is None else origins.stratum
     signs, constant = certainties(coefficients, held, options), options.family.loglik_constant(held)
     rest, lost = uncertain_part(held, signs)
     null = logliks(held, np.zeros((1, len(coefficients.beta))), options.thread_count).item()
     is_binary = held.response.y.dtype.kind == "b"
     ranking = ranking_of(held, coefficients.beta, signs, options.thread_count) if is_binary else None
-    height = -math.inf if lost.any() else loglik(rest) + constant
-    return _Score(coefficients, height, null + constant, ranking, int(lost.sum()))
+    height = -math.inf if lost.any() else refit.loglik(rest, places) + constant
+    return _Score(coefficients, height, null + constant, ranking, len(np.unique(places[lost])))
 
 
 class CrossValidation:
@@ -289,8 +299,8 @@ def _notes(fit: FitResult, scores: list[_Score]) -> list[str]:
         note = f"Separation leaves no finite estimate for {diverging}, which predict by their limit."
         if unscored := sum(score.unscored for score in scores):
             note += (
-                f" It rules out, or leaves open, what happened in {counted(unscored, 'stratum', 'strata')} held out, so "
-                "the log-likelihood is minus infinity."
+                f" It rules out, or leaves open, what happened in {counted(unscored, 'stratum', 'strata')} held out, "
+                "so the log-likelihood is minus infinity."
             )
         has_firth = fit.estimates.options.supports("firth")
         notes.append(f"{note} Merge rare categories" + ', or fit with method="firth"' * has_firth + ".")
@@ -298,6 +308,9 @@ def _notes(fit: FitResult, scores: list[_Score]) -> list[str]:
         notes.append(f"The strata that were left give no estimate for {aliased}. There the coefficient is taken as 0.")
     if scores[0].ranking is None:
         notes.append("Counts have no cases and controls to rank, so there is no concordance or hit rate.")
+    if (family := fit.estimates.options.family).expands:
+        parts = "at every threshold, as outcomes of 0 and 1" if family.is_composite else "by their successive choices"
+        notes.append(f"The strata are scored {parts}.")
     if (group := fit.estimates.options.group) is not None:
         notes.append(
             f"Each group ({group}) is new to its refit. Its likelihood is integrated over the population, and its rows "

@@ -87,7 +87,10 @@ def folds_table(folds: list[Fold], labels: pd.Index[Any]) -> pd.DataFrame:
 
 
 def certainties(coefficients: Coefficients, problem: Problem, options: Options) -> Floats | None:
-    """(rows,) what diverging terms do: 1 makes a case, -1 rules one out, 0 neither, and NaN is open. None if none do."""
+    """(rows,) 1 where diverging terms make a case, -1 where they rule one out, NaN where it is open, and else 0.
+
+    None if no term diverges.
+    """
     if coefficients.divergent is None:
         return None
     bare = coefficients._replace(beta=np.zeros(len(coefficients.beta)), aliases=np.empty((0, 0)))

@@ -94,19 +94,19 @@ def _require_a_panel(sample: Sample) -> None:
     if screened.missing is not None:
         codes = screened.labels.codes[screened.missing]
         is_whole[codes[codes >= 0]] = False
-    totals = np.unique(strata.cases[is_whole])
+    most, account = strata.cases.max(), sample.account
     if source.options.built or (source.table is not None and COHORT_ROW in source.table.columns):
         sign = "these strata were built around their cases"
     elif sample.problem.response.y.dtype.kind != "b":
         return
-    elif strata.cases.max() <= 1:
+    elif most <= 1:
         sign = "no stratum has more than one case, as in matched sets or choices"
-    elif len(totals) == 1 and np.count_nonzero(is_whole) > 1:
-        sign = f"every complete stratum has {counted(totals.item(), 'case')}, as in matched sets"
+    elif np.count_nonzero(is_whole) > 1 and strata.cases[is_whole].min() == most:
+        sign = f"every complete stratum has {counted(most, 'case')}, as in matched sets"
     else:
-        if (strata.informative | ~is_whole).all():
+        if account.informative_strata + account.strata_lost_to_missing == account.strata:
             warnings.warn(
-                "Every complete stratum has both outcomes. The semi-elasticities are wrong if the rows were sampled by "
+                "Every stratum has both outcomes. The semi-elasticities are wrong if the rows were sampled by "
                 "their outcome, or if units whose outcome never changes were dropped.",
                 StudyWarning,
                 stacklevel=4,
