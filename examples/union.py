@@ -19,8 +19,12 @@ men = HERE / "data" / "wagepan_union.csv"
 # Hours are in thousands, as the odds ratio for one hour a year would print as 0.9999.
 formula = "union ~ married + lwage + I(hours/1000) + poorhlth + C(year) + strata(nr)"
 fit = clogit.fit(formula, men, cluster="nr")
-print(fit.summary())
+print(fit.summary(terms=["married", "lwage", "hours", "poorhlth"], ratios=False))
 print("", fit.term_tests().round(4), sep="\n")
+
+# Effects on the chance of membership need the intercepts, but those on its logarithm do not.
+# The wage is in logs, so its row is an elasticity: the percentage by which the chance rises with 1% more pay.
+print("\nMean semi-elasticities", fit.semi_elasticities().head(4).round(3), sep="\n")
 
 # What two shortcuts would give: errors that assume independent years, and a dummy for each man.
 independent = clogit.fit(formula, men)

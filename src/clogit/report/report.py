@@ -218,8 +218,7 @@ def _model_sentence(fit: FittedModel, labels: DisplayNames, described: Mapping[s
     offsets = joined([offset.expression.name for offset in design.offsets])
     offset = f", and {offsets} as an offset" * bool(offsets)
     outcome = labels.variable(design.outcome)
-    strata = wording.strata_words(design.strata)
-    return f"We used {model} of {outcome} on {terms}, with strata defined by {strata}{offset}."
+    return f"We used {model} of {outcome} on {terms}, with strata defined by {joined(design.strata)}{offset}."
 
 
 def _estimator(fit: FittedModel) -> str:

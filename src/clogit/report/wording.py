@@ -138,7 +138,7 @@ def weighting_words(fit: FittedModel) -> str:
 
 def account_facts(account: Account, words: Vocabulary, strata: Sequence[str]) -> dict[str, str]:
     """`strata` are the columns that label them."""
-    crossed = f" ({strata_words(strata)})" * (len(strata) > 1)
+    crossed = f" ({joined(strata)}, crossed)" * (len(strata) > 1)
     zero = f", {account.rows_zero_weight:,} for a zero count or weight" * bool(account.rows_zero_weight)
     lost = f" ({account.strata_lost_to_missing:,} lost to missing values)" * bool(account.rows_missing)
     no_control = f", {account.strata_no_control:,} with {words.no_control}" * bool(words.no_control)
@@ -149,10 +149,6 @@ def account_facts(account: Account, words: Vocabulary, strata: Sequence[str]) ->
         "In each": f"{_span(*account.stratum_size, 'row')}, {_span(*account.stratum_cases, words.case)}",
         "Analysed": f"{individuals(account, words)} in informative strata",
     }
-
-
-def strata_words(columns: Sequence[str]) -> str:
-    return joined(columns) + ", crossed" * (len(columns) > 1)
 
 
 def _span(least: int, most: int, noun: str) -> str:
