@@ -74,6 +74,7 @@ def concordance(fit: FittedModel, new: NewData, y: Any, stratum_counts: Any) -> 
     """Of the case-control pairs within strata, the share whose case has the higher predictor. A tie counts a half."""
     options, coefficients = fit.estimates.options, fit.estimates.coefficients
     options.require("concordance")
+    signs: Floats | None
     if new.data is None:
         for name, value in {**new._asdict(), "y": y, "stratum_counts": stratum_counts}.items():
             if value is not None:
@@ -81,7 +82,7 @@ def concordance(fit: FittedModel, new: NewData, y: Any, stratum_counts: Any) -> 
         sample, solution = fit.need_rows("concordance() without new data")
         problem = sample.problem
         problem.verify_unchanged()
-        signs = None if solution.perfect is None else solution.perfect * (2.0 * problem.response.is_case - 1)
+        signs = None if solution.perfect is None else solution.perfect * np.where(problem.response.is_case, 1.0, -1.0)
     else:
         problem = observed_sample(fit.design, options, fit.account, new, y, stratum_counts).problem
         if coefficients.aliases.size:  # refuses a term that varies here, and did not in the fit

@@ -52,9 +52,8 @@ def mixed_ratios(
 def spreads(random: RandomCoefficients, alpha: float) -> pd.DataFrame:
     """`random.tidy`, with the column `terms`: the one or two coefficients that each row is about."""
     terms = random.terms
-    return random.tidy(alpha).assign(
-        terms=[*((term,) for term in terms), *((terms[i], terms[j]) for i, j in random.pairs)]
-    )
+    about = [*((term,) for term in terms), *((terms[i], terms[j]) for i, j in random.pairs)]
+    return random.tidy(alpha).assign(terms=pd.Series(about))
 
 
 def _random_tables(random: RandomCoefficients, alpha: float, shown: set[str]) -> tuple[TextTable, ...]:

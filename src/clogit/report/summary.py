@@ -252,7 +252,7 @@ def _bounded(terms: pd.DataFrame) -> list[bool]:
 
 def _beside_conditional(fit: FittedModel, shown: list[int], has_ratios: bool) -> TextTable:
     own, other = (each.tidy(method="wald").iloc[shown] for each in (fit, fit.conditional))
-    columns = {
+    columns: dict[str, Iterable[str]] = {
         "": own["term"],
         "unconditional": _estimates(own),
         "conditional": _estimates(other),
