@@ -178,3 +178,13 @@ def test_refusals(study):
     for message, call in calls.items():
         with pytest.raises(clogit.DataError, match=message):
             call()
+
+
+def test_a_factor_that_is_stored_sparsely():
+    rng = np.random.default_rng(0)
+    data = clogit.simulate.panel(1500, periods=6, beta=[0.5]).assign(f=rng.integers(60, size=9000))
+    fit = clogit.fit("y ~ x1 + C(f) + strata(stratum)", data)
+    dense = clogit.fit_arrays(data.y, pd.get_dummies(data[["x1", "f"]], columns=["f"], drop_first=True), data.stratum)
+    assert_allclose(measures(clogit.cross_validate(fit, 2)), measures(clogit.cross_validate(dense, 2)), rtol=1e-6)
+    assert_allclose(fit.semi_elasticities(), dense.semi_elasticities(), atol=1e-6)
+    assert fit.concordance(data) == pytest.approx(dense.concordance())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from clogit.arrays import Floats
-from clogit.engine.columns import weighted_sum
+from clogit.engine.columns import chosen_rows, weighted_sum
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
 from clogit.inference.fitted import FittedModel
@@ -94,9 +94,9 @@ def concordance(fit: FittedModel, new: NewData, y: Any, stratum_counts: Any) -> 
 def ranking_of(problem: Problem, beta: Floats, signs: Floats | None, threads: int) -> Ranking:
     """Rows that `certainties` give `signs` go above or below all the rest. A stratum that they leave open is tied."""
 
-    def part(rows: slice) -> None:
+    def part(rows: Any) -> None:
         offset = None if problem.offset is None else problem.offset[rows]
-        predictor[rows] = weighted_sum([x[rows] for x in problem.columns], beta, offset, len(predictor[rows]))
+        predictor[rows] = weighted_sum(chosen_rows(problem.columns, rows), beta, offset, len(predictor[rows]))
 
     predictor = np.empty(problem.rows)
     map_in_order(part, [slice(i, i + _CACHED_ROWS) for i in range(0, problem.rows, _CACHED_ROWS)], threads)

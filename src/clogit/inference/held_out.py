@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from clogit.arrays import Bools, Codes, Floats, Ints
+from clogit.engine.kernels.tiles import SCORE_ONLY
 from clogit.engine.packing import pack
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
@@ -116,4 +117,4 @@ def logliks(problem: Problem, betas: Floats, threads: int) -> Floats:
     used = np.flatnonzero(betas.any(axis=0)).tolist()
     packed = pack(problem.only(used), threads)
     padded = np.column_stack([betas[:, used], np.ones((len(betas), int(packed.has_offset)))]).copy()
-    return np.array([packed.totals(beta, 0).loglik for beta in padded])
+    return np.array([packed.totals(beta, SCORE_ONLY).loglik for beta in padded])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from clogit.arrays import Floats, Ints
+from clogit.engine.columns import weighted_sum
 from clogit.inference.fitted import FitState
 from clogit.inference.prediction import weighted_residuals
 from clogit.inference.variance import model_variance
@@ -28,9 +29,9 @@ class MeanErrors:
         problem, weights = sample.problem, sample.screened.weights
         self._units = problem.strata.of_row if weights.units is None else weights.units.codes
         self._count = int(self._units.max()) + 1
-        rows, self._variance = np.flatnonzero(problem.strata.informative_rows()), model_variance(solution)
-        units, residuals = self._units[rows].astype(np.intp), weighted_residuals(*state)[rows]
-        self._scores = np.array([np.bincount(units, x[rows] * residuals, self._count) for x in problem.columns])
+        self._problem, self._variance = problem, model_variance(solution)
+        self._informative = np.flatnonzero(problem.strata.informative_rows())
+        self._residuals = weighted_residuals(*state)[self._informative]
         # Each copy of a stratum is a unit of its own.
         copies = weights.copies if weights.units is None else None
         self._copies = np.ones(1) if copies is None else copies[: self._count].clip(min=1)
@@ -49,8 +50,11 @@ class MeanErrors:
             slope: (p,) its derivative in the coefficients.
             through_beta: The standard error that comes from those alone, by the fit's own variance.
         """
-        direction = self._variance.of(np.vstack([slope, np.eye(len(slope))]))[0, 1:]
-        parts = np.array([np.bincount(self._units[rows], own, self._count), direction @ self._scores])
+        problem, basis, inverse = self._problem, self._variance.basis, self._variance.identified
+        direction = inverse @ slope if basis is None else basis @ (inverse @ (slope @ basis))
+        moves = weighted_sum(problem.columns, direction, None, problem.rows)[self._informative] * self._residuals
+        by_row = (rows, own), (self._informative, moves)
+        parts = np.array([np.bincount(self._units[where], values, self._count) for where, values in by_row])
         parts /= np.sqrt(self._copies)
         if (stratum := self._design_stratum) is not None:
             sizes = np.bincount(stratum)[stratum]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -126,27 +127,32 @@ def _slopes(sample: Sample, kept: Ints) -> Iterator[tuple[str, _Slope | str]]:
     the slope is in each variable, through all the covariates that use it.
     """
     design, rows, strata = sample.design, sample.screened.rows(), sample.problem.strata
-    values = {name: covariate.values(rows) for name, covariate in design.covariates.items()}
-    users = [*design.covariates.values(), *design.offsets]
-    uses, done = Counter(name for each in users for name in each.expression.variables), set()
+    uses = Counter(
+        name for each in (*design.covariates.values(), *design.offsets) for name in each.expression.variables
+    )
+    interacting = {name for term in design.model.terms if len(term) > 1 for name in term}
+    factors, done = {factor.term: factor for factor in design.factors}, set()
+
+    @cache
+    def values() -> dict[str, Values]:
+        return {name: [x[kept] for x in covariate.values(rows)] for name, covariate in design.covariates.items()}
+
     for name, covariate in design.covariates.items():
         variables, coding = covariate.expression.variables, covariate.coding
-        if any(uses[each] > 1 for each in variables) or (coding is None and len(values[name]) > 1):
+        if any(uses[each] > 1 for each in variables) or (coding is None and len(covariate.suffixes) > 1):
             for variable in (each for each in variables if each not in done):
                 done.add(variable)
-                yield variable, _variable_slope(sample, rows, values, variable, kept)
-            continue
-        base = 0 if coding is None else coding.reference or 0
-        steps = {name: 1} if coding is None else {f"{name}[T.{level}]": k for k, level in enumerate(coding.levels)}
-        # Without its own term, what is constant within strata shows no alias.
-        is_absorbed = name not in design.terms and is_constant_within(values[name], strata)
-        interacts = any(name in term and len(term) > 1 for term in design.model.terms)
-        used = kept if interacts else kept[:1]
-        given = {other: [column[used] for column in columns] for other, columns in values.items()}
-        for label, k in steps.items():
-            if k != base:
-                ends = ({name: [np.full(len(used), end)]} for end in (k, base))
-                yield label, _UNIDENTIFIED if is_absorbed else _Slope(_changes(sample, given, *ends))
+                yield variable, _variable_slope(sample, rows, values(), variable, kept)
+        elif name not in interacting and (coding is None or name in factors):
+            yield from ((design.names[j], _Slope({j: np.ones(1)})) for j in design.terms[name])
+        else:
+            base = 0 if coding is None else coding.reference or 0
+            steps = {name: 1} if coding is None else {f"{name}[T.{level}]": k for k, level in enumerate(coding.levels)}
+            # Without its own term, what is constant within strata shows no alias.
+            is_absorbed = name not in design.terms and is_constant_within(covariate.values(rows), strata)
+            for label, k in ((label, k) for label, k in steps.items() if k != base):
+                ends = ({name: [np.full(len(kept), end)]} for end in (k, base))
+                yield label, _UNIDENTIFIED if is_absorbed else _Slope(_changes(sample, values(), *ends))
 
 
 def _changes(
@@ -162,7 +168,10 @@ def _changes(
 def _variable_slope(
     sample: Sample, rows: Rows, values: Mapping[str, Values], variable: str, kept: Ints
 ) -> _Slope | str:
-    """By central differences, which stay within the variable's range as a spline may end there."""
+    """By central differences, which stay within the variable's range as a spline may end there.
+
+    `values` are the covariates' in the rows `kept`.
+    """
     design, column = sample.design, rows.columns[variable]
     users = {name: each for name, each in design.covariates.items() if variable in each.expression.variables}
     offsets = [each for each in design.offsets if variable in each.expression.variables]
@@ -175,7 +184,6 @@ def _variable_slope(
     if (missing := column.missing()) is not None and missing[kept].any():
         return "it is missing in some of the rows that were fitted"
     x = column.values[kept].astype(np.float64)
-    given = {name: [each[kept] for each in columns] for name, columns in values.items()}
     others = {name: rows.take(name) for each in (*users.values(), *offsets) for name in each.expression.variables}
 
     def at(covariate: Covariate, moved: Floats) -> Values:
@@ -191,7 +199,7 @@ def _variable_slope(
         ends = ({name: at(each, end) for name, each in users.items()} for end in (high, low))
         offset = sum(np.subtract(at(each, high)[0], at(each, low)[0], dtype=np.float64) for each in offsets)
         return _Slope(
-            {j: each / (high - low) for j, each in _changes(sample, given, *ends).items()}, offset / (high - low)
+            {j: each / (high - low) for j, each in _changes(sample, values, *ends).items()}, offset / (high - low)
         )
 
     try:
