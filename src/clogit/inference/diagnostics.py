@@ -82,7 +82,8 @@ def concordance(fit: FittedModel, new: NewData, y: Any, stratum_counts: Any) -> 
         sample, solution = fit.need_rows("concordance() without new data")
         problem = sample.problem
         problem.verify_unchanged()
-        signs = None if solution.perfect is None else solution.perfect * np.where(problem.response.is_case, 1.0, -1.0)
+        perfect = solution.perfect
+        signs = None if perfect is None else np.where(perfect, np.where(problem.response.is_case, 1.0, -1.0), 0.0)
     else:
         problem = observed_sample(fit.design, options, fit.account, new, y, stratum_counts).problem
         if coefficients.aliases.size:  # refuses a term that varies here, and did not in the fit

@@ -55,7 +55,7 @@ class MeanErrors:
         moves = weighted_sum(problem.columns, direction, None, problem.rows)[self._informative] * self._residuals
         by_row = (rows, own), (self._informative, moves)
         parts = np.array([np.bincount(self._units[where], values, self._count) for where, values in by_row])
-        parts /= np.sqrt(self._copies)
+        parts = np.asarray(parts / np.sqrt(self._copies))
         if (stratum := self._design_stratum) is not None:
             sizes = np.bincount(stratum)[stratum]
             parts = np.array([part - np.bincount(stratum, part)[stratum] / sizes for part in parts])
