@@ -17,6 +17,7 @@ EXPORTS = [getattr(clogit, name) for name in [*clogit.__all__, "ConditionalLogit
 FUNCTIONS = [
     *filter(inspect.isfunction, EXPORTS),
     *(getattr(clogit.simulate, n) for n in ("paper", "matched_sets", "panel")),
+    *(getattr(clogit.choice, n) for n in clogit.choice.__all__),
 ]
 FOR_FAMILIES = {"need_rows", "more_measures"}
 

@@ -38,6 +38,7 @@ _HOMES = {
     "Test": "clogit.inference.variance",
     "add_lags": "clogit.studies.add_lags",
     "case_crossover": "clogit.studies.case_crossover",
+    "choice": "clogit.choice",
     "cross_validate": "clogit.validation",
     "exact": "clogit.exact_inference.exact",
     "fit": "clogit.fitting",
@@ -54,6 +55,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from clogit import choice as choice
     from clogit.engine.objective import Evaluation as Evaluation
     from clogit.exact_inference.exact import ExactResult as ExactResult
     from clogit.exact_inference.exact import exact as exact
@@ -106,7 +108,7 @@ else:
         if name not in _HOMES:
             raise AttributeError(f"module 'clogit' has no attribute {name!r}")
         module = import_module(_HOMES[name])
-        globals()[name] = value = module if name == "simulate" else getattr(module, name)
+        globals()[name] = value = module if name in ("choice", "simulate") else getattr(module, name)
         return value
 
     def __dir__() -> list[str]:

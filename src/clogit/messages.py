@@ -20,6 +20,11 @@ ACROSS_STRATA = (
     "It would reach across strata, and depend on the order of the rows. Make a lagged or cumulative covariate in the "
     "data, within each stratum. Never use a lagged outcome as a covariate: its estimate is badly biased."
 )
+SEPARATORS = "._-: "  # between an attribute and an alternative in a column's name
+WIDE_DATA = (
+    "If a row holds a whole choice, first give each alternative a row with clogit.choice.from_wide, or the command "
+    "clogit from-wide."
+)
 NOT_COLUMNS = {
     "pi": "For the number, write np.pi.",
     "T": "For true, write TRUE.",
@@ -85,11 +90,30 @@ def unknown_column(name: str, available: Iterable[object]) -> DataError:
         return DataError(f"The data has no column {name!r}, which is Stata's notation. {_for_stata(stata)}")
     if (lag := re.fullmatch(r"(.+)_lag\d+", name)) and lag[1] in by_folded.values():
         return DataError(f"The data has no column {name!r}. Add the lags of {lag[1]} with add_lags or case_crossover.")
+    if len(joins := [column for column in by_folded.values() if _is_joined(name, column)]) > 1:
+        return DataError(f"The data has no column {name!r}, but it has {listed(joins)}. {WIDE_DATA}")
+    if name in ("case", "stratum", "alternative") and name not in by_folded and _looks_wide(by_folded.values()):
+        return DataError(f"The data has no column {name!r}. Its columns are: {listed(by_folded.values())}. {WIDE_DATA}")
     if not nearest:
         return DataError(f"The data has no column {name!r}. Its columns are: {listed(by_folded.values()) or 'none'}.")
     column = by_folded[nearest[0]]
     quoting = "" if in_formula(column) == column else f" In a formula, write it in backticks: `{column}`."
     return DataError(f"The data has no column {name!r}. Did you mean {column!r}?{quoting}")
+
+
+def _is_joined(name: str, column: str) -> bool:
+    """Whether the column is named like one alternative's value of an attribute: price.beach, price1 or car_price."""
+    name, separator = re.escape(name), f"[{re.escape(SEPARATORS)}]"
+    return bool(re.fullmatch(rf"{name}(?:{separator}.+|\d+|[A-Z].*)|.+{separator}{name}", column))
+
+
+def _looks_wide(columns: Iterable[str]) -> bool:
+    """Whether two of the names differ only in their last part, or only in their first."""
+    parts = [
+        tuple(re.findall(rf"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\dA-Z{re.escape(SEPARATORS)}]+", each)) for each in columns
+    ]
+    rests = [(side, each[side]) for each in parts if len(each) > 1 for side in (0, -1)]
+    return len(set(rests)) < len(rests)
 
 
 def _for_stata(prefixed: re.Match[str]) -> str:

@@ -23,6 +23,7 @@ COMMANDS = (
     "case-crossover",
     "nested-case-control",
     "add-lags",
+    "from-wide",
 )
 
 

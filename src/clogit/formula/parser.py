@@ -21,7 +21,7 @@ from clogit.formula.expressions import (
     parse_expression,
 )
 from clogit.formula.formulaic_compat import Term
-from clogit.messages import CROSSED, in_formula, joined
+from clogit.messages import CROSSED, WIDE_DATA, in_formula, joined
 
 MAX_FORMULA_LENGTH = 1_000_000
 EXAMPLE = '"case ~ dose + strata(set)"'
@@ -191,7 +191,9 @@ def _parse_formula(text: str) -> ParsedFormula:
         role, arguments = _role(calls[0], summand)
         roles[role] |= dict.fromkeys(arguments)
     if not roles["strata"]:
-        raise DataError(f"The formula has no strata() term. Name the column that labels the matched sets: {EXAMPLE}.")
+        raise DataError(
+            f"The formula has no strata() term. Name the column that labels the matched sets: {EXAMPLE}. {WIDE_DATA}"
+        )
     if len(roles["cluster"]) > 1 or any(each.code for each in roles["cluster"]):
         raise DataError(
             "A formula takes one cluster(), of one column: cluster(clinic). If clusters are nested, give the outer "

@@ -21,6 +21,7 @@ from clogit.sample.sample import Sample
 from clogit.solve.solution import Coefficients, Solution
 
 _CERTAIN = 800.0  # a gap in log-odds beyond which a chance rounds to 0
+POPULATION_DRAWS = 4096  # of random coefficients, to average a prediction over
 
 
 def along_direction(columns: Columns, direction: Floats, rows: int) -> tuple[Floats, Floats]:
@@ -48,14 +49,29 @@ def predict_expected(coefficients: Coefficients, sample: Sample, cases: Any, acc
 
 def expected_outcomes(coefficients: Coefficients, problem: Problem, options: Options) -> Floats:
     """For strata that were not fitted. NaN in a stratum whose limit under separation the data leave open."""
-    for column, direction in zip(coefficients.aliased, coefficients.aliases.T, strict=True):
-        if _ranks_within_strata(problem, direction).any():
-            raise unknown_effect(problem.names[column])
+    _require_known_effects(coefficients, problem)
     is_open: Bools | bool = False
     if coefficients.divergent is not None:
         offset, is_open = _limit_as_offset(coefficients, coefficients.divergent, problem)
         problem = replace(problem, offset=offset)
     return np.where(is_open, np.nan, options.family.expected(problem, coefficients.beta, options.thread_count))
+
+
+def possible_cases(coefficients: Coefficients, problem: Problem) -> tuple[Bools, Bools]:
+    """In new strata of one case, the rows that keep a chance under separation, and those where that is left open."""
+    _require_known_effects(coefficients, problem)
+    if coefficients.divergent is None:
+        return np.ones(problem.rows, np.bool_), np.zeros(problem.rows, np.bool_)
+    offset, is_open = _limit_as_offset(coefficients, coefficients.divergent, problem)
+    with np.errstate(invalid="ignore"):  # rows left out may hold anything
+        lift = pd.Series(offset - (0.0 if problem.offset is None else problem.offset))
+    return (lift > lift.groupby(problem.strata.of_row).transform("max") - _CERTAIN / 2).to_numpy(), is_open
+
+
+def _require_known_effects(coefficients: Coefficients, problem: Problem) -> None:
+    for column, direction in zip(coefficients.aliased, coefficients.aliases.T, strict=True):
+        if _ranks_within_strata(problem, direction).any():
+            raise unknown_effect(problem.names[column])
 
 
 def unknown_effect(name: str) -> DataError:

@@ -6,7 +6,7 @@ import pandas as pd
 from clogit.arrays import Bools
 from clogit.errors import DataError
 from clogit.io.columns import Column
-from clogit.messages import as_typed, in_formula, listed, shown
+from clogit.messages import WIDE_DATA, as_typed, in_formula, listed, shown
 
 # Each pair is (control, case).
 CODINGS = (("0", "1"), ("0.0", "1.0"), ("no", "yes"), ("false", "true"), ("control", "case"))
@@ -48,6 +48,11 @@ def _not_binary(column: Column, name: str, formula: bool) -> DataError:
     case = shown(whole[-1])
     remedy = f"I({in_formula(name)} == {case}) ~ ..." if formula else f"{name} == {case}"
     fault = f"The outcome {name!r} must be 0/1, true/false, yes/no or case/control, but it holds {listed(whole)}."
+    if formula:
+        remedy += (
+            f"\nIf it names the chosen alternative, and alt names each row's own: I({in_formula(name)} == alt) ~ ..."
+            f"\n{WIDE_DATA}"
+        )
     if len(whole) > 2 and all(isinstance(value, int) and value >= 0 for value in whole):
         return DataError(
             f'{fault} If it counts events, fit it with family="quasipoisson" or family="poisson". If the numbers are '

@@ -64,19 +64,47 @@ class Population(NamedTuple):
         slopes = np.where(is_log, self.means(parameters)[: len(is_log)], 1.0)
         return np.asarray(covariance * np.outer(slopes, slopes))
 
-    def delta(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> tuple[Floats, Floats]:
-        """An analytic function of the parameters, and its covariance by the delta method with a complex step."""
+    def mean_ratios(self, parameters: NDArray[Any], lognormal: int) -> NDArray[Any]:
+        """(p + 1,) the mean of each coefficient over a lognormal one, and last that of 1 over it."""
+        covariance = self.normal_covariance(parameters)[lognormal]
+        reciprocal = self.signs[lognormal] * np.exp(covariance[lognormal] / 2 - parameters[lognormal])
+        # To weight a normal population by exp(-z) is to move its means down by their covariances with z.
+        tilted = parameters.copy()
+        tilted[: len(covariance)] -= covariance
+        return np.asarray(reciprocal * np.append(self.means(tilted), 1.0))
+
+    def slopes(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> Floats:
+        """(parameters, values) the derivatives of an analytic function of the parameters, by a complex step."""
         steps = 1j * _COMPLEX_STEP * np.eye(len(self.parameters))
+        return np.array([function(self.parameters + step).imag / _COMPLEX_STEP for step in steps])
+
+    def delta(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> tuple[Floats, Floats]:
+        """An analytic function of the parameters, and its covariance by the delta method."""
         with np.errstate(divide="ignore", invalid="ignore"):  # a variance of 0 has no correlations
-            slopes = np.array([function(self.parameters + step).imag for step in steps]) / _COMPLEX_STEP
+            slopes = self.slopes(function)
             covariance = slopes.T @ self.covariance @ slopes
             return function(self.parameters), (covariance + covariance.T) / 2
 
-    def draws(self, count: int, parameters: Floats) -> Floats:
-        """(count, p) at Sobol's points, which are the same on every call."""
-        q, loadings = len(self.signs), self.loadings(parameters)
+    def normals(self, count: int) -> Floats:
+        """(count, q) values of u at Sobol's points, which are the same on every call."""
+        q = len(self.signs)
         digits = sobol_digits(q, 1 << (count - 1).bit_length())[:, :count] ^ digital_shifts(1, q).T
-        return coefficients_at(loadings[:, 0] + normal_quantiles()[digits].T @ loadings[:, 1:].T, self.signs)
+        return np.asarray(normal_quantiles()[digits].T)
+
+    def _at(self, normals: Floats, parameters: Floats) -> Floats:
+        loadings = self.loadings(parameters)
+        return coefficients_at(loadings[:, 0] + normals @ loadings[:, 1:].T, self.signs)
+
+    def draws(self, count: int, parameters: Floats) -> Floats:
+        """(count, p) the coefficients at `normals`."""
+        return self._at(self.normals(count), parameters)
+
+    def in_parameters(self, gradients: Floats, normals: Floats) -> Floats:
+        """The chain rule, from (draws, values, p) gradients in the coefficients at `normals` to that of their sum."""
+        is_log = np.isin(np.arange(len(self.columns)), np.flatnonzero(self.signs))
+        on_normal_scale = gradients * np.where(is_log, self._at(normals, self.parameters), 1.0)[:, None]
+        in_loadings = np.einsum("dvp,dq->vpq", on_normal_scale, np.insert(normals, 0, 1.0, axis=1))
+        return np.asarray(in_loadings[:, self.free[:, 0], self.free[:, 1]])
 
 
 class Posteriors(NamedTuple):

@@ -10,12 +10,10 @@ import numpy as np
 from clogit.arrays import Codes, Floats
 from clogit.engine.columns import Columns
 from clogit.engine.problem import Problem
-from clogit.inference.prediction import expected_outcomes
+from clogit.inference.prediction import POPULATION_DRAWS, expected_outcomes
 from clogit.mixed.random import RandomCoefficients
 from clogit.sample.options import Options
 from clogit.solve.solution import Coefficients
-
-_POPULATION_DRAWS = 4096
 
 
 def _shift(random: RandomCoefficients, columns: Columns, deviations: Iterable[Floats]) -> Floats:
@@ -49,9 +47,9 @@ def average_outcomes(
             yield centre + _shift(random, problem.columns, (each[group] for each in node)), weight[group]
 
     def of_new() -> Iterator[tuple[Floats, Floats | float]]:
-        draws = random.population.draws(_POPULATION_DRAWS, random.population.parameters)[:, : len(random.terms)]
+        draws = random.population.draws(POPULATION_DRAWS, random.population.parameters)[:, : len(random.terms)]
         for deviations in draws - _means(random):
-            yield _shift(random, problem.columns, deviations), 1 / _POPULATION_DRAWS
+            yield _shift(random, problem.columns, deviations), 1 / POPULATION_DRAWS
 
     result = np.full(problem.rows, np.nan)
     for rows, shifts in ((group >= 0, of_known), (group < 0, of_new)):

@@ -12,7 +12,7 @@ from clogit.arrays import Bools, Floats
 from clogit.engine.problem import Strata
 from clogit.errors import DataError
 from clogit.formula.design import Design
-from clogit.messages import CROSSED
+from clogit.messages import CROSSED, WIDE_DATA
 from clogit.sample.family import Vocabulary
 
 
@@ -124,5 +124,5 @@ def require_informative(account: Account, design: Design, words: Vocabulary) -> 
         f"No stratum has {words.informs}, so there is nothing to estimate from: of {account.strata:,} strata, "
         f"{account.strata_no_case:,} have no {words.case}{no_control}."
         f"{notes} Check that {design.outcome!r} is the outcome and that {', '.join(map(repr, design.strata))} labels "
-        f"the matched sets.{crossed}"
+        f"the matched sets.{crossed or f' {WIDE_DATA}' * (account.strata == account.rows)}"
     )

@@ -151,11 +151,14 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
 
 
 def screen_variables(
-    variables: Mapping[str, Column], states: Mapping[Expression, State], only_in_code: Collection[str]
+    variables: Mapping[str, Column],
+    states: Mapping[Expression, State],
+    only_in_code: Collection[str],
+    left_out: Bools | None = None,
 ) -> Rows:
     """`screen`, for new data that has no outcome or strata."""
     checksums = [checksum_of(name, values) for name, values in arrays_of(variables).items()]
-    missing = _missing_rows(variables, checksums, only_in_code)
+    missing = either(left_out, _missing_rows(variables, checksums, only_in_code))
     calculations, missing = _calculated(states, Rows(variables, missing), missing)
     _refuse_infinite(variables, checksums, missing)
     return Rows(variables, missing, calculations=calculations)

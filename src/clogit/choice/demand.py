@@ -1,0 +1,166 @@
+"""Each alternative's share of the choices, and how it answers to an attribute."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from clogit.arguments import check_alpha, single_columns
+from clogit.arrays import Floats, Ints
+from clogit.choice.kernels import add_demand
+from clogit.choice.sets import ChoiceSets, alternatives_of, chooser_variables, read_sets, stacked
+from clogit.choice.slopes import Attribute, Slopes, require_known
+from clogit.choice.tastes import table, tastes_of
+from clogit.errors import DataError
+from clogit.io.file_options import FileOptions
+from clogit.io.frames import Data
+from clogit.report.result import FitResult
+from clogit.sample.options import RowValues
+
+MOST_VALUES = 20_000_000  # in the gradients of all the elasticities: 160 MB, for each thread
+
+
+def shares(
+    fit: FitResult,
+    data: Data,
+    by: str = "alternative",
+    *,
+    alpha: float = 0.05,
+    weights: RowValues | None = None,
+    counts: RowValues | None = None,
+    file_options: FileOptions | None = None,
+) -> pd.DataFrame:
+    """Each alternative's share: the mean over choice sets of its chance, which is 0 where it is not offered.
+
+    A mixed fit's chances are averaged over the population, and a ranked fit's are those of coming first. The choice
+    sets are taken as given, so the standard errors are the coefficients' alone, by the delta method.
+
+    Args:
+        fit: A fit to a formula, with a stratum for each choice.
+        data: The choice sets, as any frame or file. A scenario may change attributes, and withdraw or add rows. It
+            needs no outcome. A row with a missing value is left out, with a warning.
+        by: The column that names each row's alternative, or any grouping of the alternatives.
+        alpha: One minus the confidence level.
+        weights: Each choice set's weight, by row: a column's name, an array, or 1 for none. By default the fit's own
+            `stratum_counts` or survey weights, and for a Poisson fit also the number of choices that the set had.
+        counts: The identical alternatives that each row stands for. By default as in the fit.
+        file_options: As in `clogit.fit`.
+
+    Returns:
+        A row for each alternative on offer: estimate, std_error, conf_low and conf_high. The limits are Wald's for
+        the share's logit, so they lie between 0 and 1.
+
+    Examples:
+        >>> long = clogit.choice.from_wide("examples/data/fishing.csv", choice="mode", quiet=True)
+        >>> fit = clogit.fit("case ~ price + catch + alternative + strata(stratum)", long)
+        >>> clogit.choice.shares(fit, long[long.alternative != "pier"]).index.tolist()
+        ['beach', 'boat', 'charter']
+
+    References:
+        Train (2009). Discrete Choice Methods with Simulation, 2nd edition, sections 2.6 and 2.7. Cambridge.
+    """
+    check_alpha(alpha)
+    single_columns(by=by)
+    sets = read_sets(tastes_of(fit), data, str(by), weights, counts, file_options)
+    alternatives, codes = alternatives_of(sets, by)
+    rows = _demand(sets, codes, len(alternatives), None)
+    share, (errors, margins) = rows[:, -1].clip(0, 1), sets.tastes.margins(rows[:, :-1], alpha)
+    if len(share) == 1:
+        share[0], errors[0], margins[0] = 1.0, 0.0, 0.0
+    elif sets.impossible is not None:
+        errors[(share == 0) | (np.count_nonzero(share) == 1)] = np.nan
+    rest = 1 - share
+    rest[share.argmax()] = np.delete(share, share.argmax()).sum()  # a share near 1 leaves the rest no digits
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logit, margins = np.log(share / rest), np.where(errors == 0, 0.0, margins + 0 * errors) / (share * rest)
+    low, high = (np.where(errors == 0, share, special.expit(logit + side * margins)) for side in (-1, 1))
+    return table(share, errors, low, high, alternatives)
+
+
+def elasticities(
+    fit: FitResult,
+    data: Data,
+    attribute: str,
+    by: str = "alternative",
+    *,
+    alpha: float = 0.05,
+    weights: RowValues | None = None,
+    counts: RowValues | None = None,
+    file_options: FileOptions | None = None,
+) -> pd.DataFrame:
+    """d log share / d log attribute, when the attribute changes by one factor in all rows of one alternative.
+
+    These are the elasticities of `shares`, and not the means of the choosers' own. The change goes through every
+    transform, interaction and offset that uses the attribute.
+
+    Args:
+        fit: As in `shares`.
+        data: As in `shares`.
+        attribute: The column of numbers that changes.
+        by: As in `shares`.
+        alpha: One minus the confidence level.
+        weights: As in `shares`.
+        counts: As in `shares`.
+        file_options: As in `clogit.fit`.
+
+    Returns:
+        A row for each pair of alternatives, indexed by (changed, affected): estimate, std_error, and Wald's conf_low
+        and conf_high. `table.estimate.unstack()` is the matrix.
+
+    Examples:
+        >>> long = clogit.choice.from_wide("examples/data/fishing.csv", choice="mode", quiet=True)
+        >>> fit = clogit.fit("case ~ price + catch + alternative + strata(stratum)", long)
+        >>> clogit.choice.elasticities(fit, long, "price").estimate.unstack().shape
+        (4, 4)
+
+    References:
+        Ben-Akiva and Lerman (1985). Discrete Choice Analysis, chapter 5. MIT Press.
+    """
+    check_alpha(alpha)
+    single_columns(by=by, attribute=attribute)
+    tastes = tastes_of(fit)
+    changing = Attribute(fit.design, attribute)
+    if attribute in chooser_variables(fit.design):
+        raise DataError(
+            f"{attribute!r} belongs to the chooser, so it cannot change for one alternative alone. Compare the "
+            "shares() of two scenarios that change it in all rows."
+        )
+    sets = read_sets(tastes, data, str(by), weights, counts, file_options)
+    alternatives, codes = alternatives_of(sets, by)
+    if (count := len(alternatives)) ** 2 * len(sets.columns) > MOST_VALUES:
+        raise DataError(
+            f"{by!r} has {count:,} alternatives, and the limit for this model is "
+            f"{int((MOST_VALUES / len(sets.columns)) ** 0.5):,}. Pass as by= a column that groups the lesser ones."
+        )
+    slopes = changing.per_log(sets.table.columns, sets.dropped)
+    require_known(tastes.fit, slopes, sets.order, attribute)
+    rows = _demand(sets, codes, count, slopes)
+    share, change = np.tile(rows[:count], (count, 1)), rows[count:]
+    is_chosen = share[:, -1] > 0
+    share[~is_chosen] = 1.0
+    estimates = change[:, -1] / share[:, -1]
+    gradients = (change[:, :-1] - estimates[:, None] * share[:, :-1]) / share[:, -1:]
+    errors, margins = tastes.margins(gradients, alpha)
+    if sets.impossible is not None:
+        errors[~is_chosen[:count].repeat(count)] = margins[~is_chosen[:count].repeat(count)] = np.nan
+    estimates[~is_chosen] = errors[~is_chosen] = np.nan
+    index = pd.MultiIndex.from_product([alternatives, alternatives], names=["changed", "affected"])
+    return table(estimates, errors, estimates - margins, estimates + margins, index)
+
+
+def _demand(sets: ChoiceSets, alternative: Ints, count: int, slopes: Slopes | None) -> Floats:
+    """The rows of `add_demand`'s quantities."""
+    weights, width = sets.weights, len(sets.columns)
+    assert weights is not None
+    changes = [] if slopes is None else [slopes.get(j) for j in (*range(width - 1), -1)]
+
+    def add(rows: Any, piece: Ints, starts: Ints, b: Floats, sums: Floats) -> None:
+        x, dx = (stacked(columns, rows, starts[-1]) for columns in (sets.columns, changes))
+        size = np.diff(starts).max()
+        work = np.empty((4, size, width)), np.empty(size), np.empty(width), np.full((2, count), -1, np.int64)
+        add_demand(x, dx, starts, weights[piece], alternative[rows], b, *work, sums)
+
+    return sets.mean(add, count if slopes is None else count * (1 + count), weights)

@@ -1,0 +1,168 @@
+"""A fit as a model of choice: its choosers' coefficients, and the delta method for whatever depends on them.
+
+A quantity travels as a row: its gradient in the fit's parameters, and then its value.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clogit.arrays import Floats
+from clogit.errors import DataError
+from clogit.inference.fitted import FittedModel
+from clogit.inference.prediction import POPULATION_DRAWS
+from clogit.inference.variance import critical_values
+
+# Errors of integration cancel between choice sets, so a large study deals its draws out among lots of sets.
+_SETS_IN_A_LOT, _FEWEST_DRAWS, _MOST_LOTS = 256, 64, 1024
+
+
+class Tastes:
+    """Coefficients that all choosers share. The parameters are those coefficients."""
+
+    def __init__(self, fit: FittedModel) -> None:
+        self.fit, self.variance, self.coefficients = fit, fit.estimates.variance, fit.estimates.coefficients
+
+    def lots(self, sets: int) -> int:
+        """Into how many lots to deal that many choice sets, each with draws of its own."""
+        return 1
+
+    def draws(self, lots: int) -> Floats:
+        """(lots, draws, columns) coefficients."""
+        return self.coefficients.beta[None, None]
+
+    def in_parameters(self, gradients: Floats, lots: int, lot: int, draws: slice) -> Floats:
+        """From gradients in those draws' coefficients, (draws, quantities, columns), to that of their sum."""
+        return np.asarray(gradients[0])
+
+    def errors(self, gradients: Floats) -> Floats:
+        return self.variance.errors(gradients)
+
+    def degrees_of_freedom(self, gradients: Floats) -> Floats:
+        return self.variance.degrees_of_freedom(gradients)
+
+    def require_one_sign(self, slopes: Floats, price: str) -> None:
+        """Refuse a price whose coefficient, `slopes` @ (coefficients, 1), can be 0 for some choosers."""
+
+    def mean_ratios(self, slope: Floats) -> Floats:
+        """Rows for the means of each coefficient, and last of 1, over slope @ (coefficients, 1)."""
+        beta = np.append(self.coefficients.beta, 1.0)
+        ratios = beta / (slope @ beta)
+        return np.column_stack([(np.eye(len(beta)) - np.outer(ratios, slope))[:, :-1] / (slope @ beta), ratios])
+
+    def margins(self, gradients: Floats, alpha: float) -> tuple[Floats, Floats]:
+        """Standard errors, and the half widths of Wald's intervals."""
+        errors, margins, varies = np.zeros(len(gradients)), np.zeros(len(gradients)), gradients.any(axis=1)
+        if varies.any():
+            errors[varies] = self.errors(gradients[varies])
+            margins[varies] = errors[varies] * critical_values(alpha, self.degrees_of_freedom(gradients[varies]))
+        return errors, margins
+
+
+class RandomTastes(Tastes):
+    """Coefficients that vary over a population. The parameters are its means and the factor of its covariance."""
+
+    def __init__(self, fit: FittedModel, random: Any) -> None:
+        super().__init__(fit)
+        self.population, self.groups = random.population, len(random.groups)
+        self._normals: dict[int, Floats] = {}
+
+    def lots(self, sets: int) -> int:
+        return min(1 << max(sets // _SETS_IN_A_LOT, 1).bit_length() - 1, _MOST_LOTS)
+
+    def normals(self, lots: int) -> Floats:
+        if lots not in self._normals:
+            count = max(POPULATION_DRAWS, lots * _FEWEST_DRAWS)
+            self._normals[lots] = self.population.normals(count).reshape(lots, count // lots, -1)
+        return self._normals[lots]
+
+    def draws(self, lots: int) -> Floats:
+        population, (_, each, _) = self.population, self.normals(lots).shape
+        draws = np.zeros((lots * each, len(self.coefficients.beta)))
+        draws[:, population.columns] = population.draws(lots * each, population.parameters)
+        return draws.reshape(lots, each, -1)
+
+    def in_parameters(self, gradients: Floats, lots: int, lot: int, draws: slice) -> Floats:
+        population = self.population
+        return np.asarray(population.in_parameters(gradients[..., population.columns], self.normals(lots)[lot, draws]))
+
+    def errors(self, gradients: Floats) -> Floats:
+        return np.asarray(np.sqrt(((gradients @ self.population.covariance) * gradients).sum(axis=1).clip(0)))
+
+    def degrees_of_freedom(self, gradients: Floats) -> Floats:
+        """As for the means. The covariance is learnt by comparing groups, too."""
+        columns = self.population.columns
+        of_means = np.zeros((len(gradients), len(self.coefficients.beta)))
+        of_means[:, columns] = gradients[:, : len(columns)]
+        needs_spread = gradients[:, len(columns) :].any(axis=1)
+        return np.where(needs_spread, self.groups - 1, self.variance.degrees_of_freedom(of_means))
+
+    def require_one_sign(self, slopes: Floats, price: str) -> None:
+        names, signs, is_used = self.fit.design.names, self.population.signs, slopes != 0
+        for j, sign in zip(self.population.columns, signs, strict=False):
+            if is_used[:, j].any() and not sign:
+                raise DataError(
+                    f"The coefficient of {names[j]} is normal, so some choosers have one near 0, and an amount in "
+                    f"money has no mean. Make {price} a fixed term, or give its coefficient one sign with "
+                    f'lognormal={{"{names[j]}": "negative"}}.'
+                )
+            if (is_used[:, j] & (is_used.sum(axis=1) > 1)).any():
+                raise DataError(
+                    f"The effect of {price} is the lognormal coefficient of {names[j]} plus that of another term, so "
+                    f"it may be 0 for some choosers, and an amount in money has no mean. Keep {price} in one term."
+                )
+
+    def mean_ratios(self, slope: Floats) -> Floats:
+        population = self.population
+        random_price = np.flatnonzero(slope[population.columns[: len(population.signs)]])
+
+        def ratios(parameters: Any) -> Any:
+            if len(random_price):
+                return population.mean_ratios(parameters, random_price[0]) / slope[population.columns[random_price[0]]]
+            means = np.append(population.means(parameters), 1.0)
+            return means / (slope[[*population.columns, -1]] @ means)
+
+        rows = np.zeros((len(slope), len(population.parameters) + 1))
+        rows[[*population.columns, -1]] = np.column_stack([population.slopes(ratios).T, ratios(population.parameters)])
+        return rows
+
+
+def tastes_of(fit: FittedModel) -> Tastes:
+    if not isinstance(fit, FittedModel):
+        raise DataError(
+            f"The first argument must be what clogit.fit returns, with standard errors, not a {type(fit).__name__}."
+        )
+    fit.estimates.options.require("choices")
+    random = getattr(fit, "random", None)
+    return Tastes(fit) if random is None else RandomTastes(fit, random)
+
+
+def fieller_limits(tastes: Tastes, ratio: Floats, reciprocal: Floats, alpha: float) -> tuple[float, float]:
+    """Of a `ratio` N / D, given the row of 1 / D: the r at which N - r D is just significant, by its own test."""
+    from scipy.optimize import brentq  # slow to import
+
+    # N - r D is D u, where u is the ratio less r, and its gradient is D (of_ratio + u of_denominator).
+    of_ratio, of_denominator = ratio[:-1], -reciprocal[:-1] / reciprocal[-1]
+    (error, _), (margin, relative_margin) = tastes.margins(np.array([of_ratio, of_denominator]), alpha)
+    if np.isnan(margin + relative_margin):
+        return math.nan, math.nan
+    if not error:
+        return ratio[-1], ratio[-1]
+    if relative_margin >= 1:
+        return -math.inf, math.inf
+
+    def excess(angle: float) -> float:
+        """At u = error tan(angle), which brings an infinite u within reach."""
+        gradient = math.cos(angle) * of_ratio + math.sin(angle) * error * of_denominator
+        return float(abs(math.sin(angle)) * error - tastes.margins(gradient[None], alpha)[1][0])
+
+    low, high = (ratio[-1] - error * math.tan(brentq(excess, 0, end)) for end in (math.pi / 2, -math.pi / 2))
+    return low, high
+
+
+def table(estimates: Floats, errors: Floats, low: Floats, high: Floats, index: pd.Index[Any]) -> pd.DataFrame:
+    return pd.DataFrame({"estimate": estimates, "std_error": errors, "conf_low": low, "conf_high": high}, index)

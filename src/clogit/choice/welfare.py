@@ -1,0 +1,295 @@
+"""What choosers would pay: for a unit of an attribute, and for a change in what is on offer."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from clogit.arguments import check_alpha, single_columns
+from clogit.arrays import Floats, Ints
+from clogit.choice.kernels import add_surplus
+from clogit.choice.sets import ChoiceSets, chooser_variables, places_among, read_sets, stacked
+from clogit.choice.slopes import Attribute, Slopes, free_directions, moves_along, require_known
+from clogit.choice.tastes import Tastes, fieller_limits, table, tastes_of
+from clogit.errors import DataError, StudyWarning
+from clogit.inference.combinations import CANCELS
+from clogit.io.file_options import FileOptions
+from clogit.io.frames import Data, is_file_source, open_table
+from clogit.io.labels import label_texts
+from clogit.messages import joined, shown
+from clogit.report.result import FitResult
+from clogit.sample.options import RowValues
+from clogit.sample.screening import screen_variables
+
+
+def willingness_to_pay(
+    fit: FitResult,
+    price: str = "price",
+    *,
+    at: Mapping[str, Any] | None = None,
+    alpha: float = 0.05,
+    method: Literal["fieller", "delta"] = "fieller",
+) -> pd.DataFrame:
+    """The rise in price that makes up for one unit of each other term: minus its coefficient over the price's.
+
+    For a mixed fit it is the mean over the population, which needs a price whose coefficient is fixed or lognormal.
+
+    Args:
+        fit: A fit in which the price is a straight line, such as `price`, `I(price / 100)` or `price:income`.
+        price: The data's column of prices. The results are in its units.
+        at: Where the price's effect depends on other columns, their values, as in `{"income": 4000}`.
+        alpha: One minus the confidence level.
+        method: "fieller" gives the r at which b + r b_price is just significant by Wald's test. If the price itself
+            is not significant, the limits are infinite. "delta" gives the estimate plus and minus its margin.
+
+    Returns:
+        A row for each coefficient that does not involve the price: estimate, std_error (by the delta method),
+        conf_low and conf_high. An aliased term's are NaN, and a term that diverges has only an infinite estimate.
+
+    Examples:
+        >>> long = clogit.choice.from_wide("examples/data/fishing.csv", choice="mode", quiet=True)
+        >>> fit = clogit.fit("case ~ price + catch + alternative * income + strata(stratum)", long)
+        >>> round(float(clogit.choice.willingness_to_pay(fit, price="price").estimate["catch"]), 2)
+        14.24
+
+    References:
+        Fieller (1954). Some problems in interval estimation. Journal of the Royal Statistical Society B 16, 175.
+
+        Daly, Hess and Train (2012). Assuring finite moments for willingness to pay in random coefficient models.
+        Transportation 39, 19.
+    """
+    _check(alpha, method)
+    tastes = tastes_of(fit)
+    attribute, names = _price(fit, price), fit.design.names
+    slopes = _slopes_at(attribute, {} if at is None else at)
+    require_known(fit, slopes, np.zeros(1, np.int64), price)
+    rows = tastes.mean_ratios(_as_matrix(tastes, slopes, price)[0])
+    others = [j for j in range(len(names)) if j not in attribute.positions]
+    params = tastes.coefficients.params[others]
+    result = _in_money(tastes, -rows[others] * np.isfinite(params)[:, None], rows[-1], price, alpha, method)
+    result[~np.isfinite(params)] = np.nan
+    result[np.isinf(params), 0] = -params[np.isinf(params)] * np.sign(rows[-1, -1])
+    estimates, errors, low, high = result.T
+    return table(estimates, errors, low, high, pd.Index([names[j] for j in others], name="term"))
+
+
+def surplus(
+    fit: FitResult,
+    data: Data,
+    scenario: Data,
+    price: str = "price",
+    *,
+    alpha: float = 0.05,
+    method: Literal["fieller", "delta"] = "fieller",
+    weights: RowValues | None = None,
+    counts: str | int | None = None,
+    file_options: FileOptions | None = None,
+) -> pd.Series:
+    """The gain in consumer surplus for each choice: the mean change in log sum exp(predictor), in money.
+
+    The price must be a straight line, whose slope is the same for all of a set's alternatives, before and after. It
+    may differ between choosers. In a mixed fit it must be fixed or lognormal.
+
+    Args:
+        fit: As in `shares`.
+        data: The choice sets as they are.
+        scenario: The same sets, under the same labels, with attributes changed or alternatives withdrawn or added.
+        price: The data's column of prices. The result is in its units.
+        alpha: One minus the confidence level.
+        method: As in `willingness_to_pay`.
+        weights: As in `shares`. They are read from `data` alone.
+        counts: As in `shares`, but a column of both tables or one number.
+        file_options: As in `clogit.fit`, for whichever of the two is a file.
+
+    Returns:
+        The estimate, std_error, conf_low and conf_high. A loss is negative.
+
+    Examples:
+        >>> long = clogit.choice.from_wide("examples/data/fishing.csv", choice="mode", quiet=True)
+        >>> fit = clogit.fit("case ~ price + catch + alternative + strata(stratum)", long)
+        >>> round(float(clogit.choice.surplus(fit, long, long.assign(price=long.price + 5))["estimate"]), 6)
+        -5.0
+
+    References:
+        Small and Rosen (1981). Applied welfare economics with discrete choice models. Econometrica 49, 105.
+    """
+    _check(alpha, method)
+    if np.ndim(counts):  # type: ignore[arg-type]
+        raise DataError("counts= must be the name of a column of both tables, or one number, as their rows may differ.")
+    tastes = tastes_of(fit)
+    attribute = _price(fit, price)
+    # Options for files are refused if neither table is one.
+    for_data = file_options if is_file_source(data) or not is_file_source(scenario) else None
+    with _naming("data"):
+        before = read_sets(tastes, data, None, weights, counts, for_data)
+    with _naming("scenario"):
+        after = read_sets(tastes, scenario, None, ..., counts, file_options if is_file_source(scenario) else None)
+    assert before.weights is not None
+    sets, places = _paired(before, after)
+    _require_same_zero(before, after, sets, places)
+    old, new = (_slopes_of_sets(attribute, each) for each in (before, after))
+    if (differs := _differ(old[sets], new[places]).any(axis=1)).any():
+        raise DataError(
+            f"The scenario changes the effect of {price!r} in the set with {_described(before, sets[differs][0])}, so "
+            f"money has no one value there. Leave {joined(attribute.partners())} as in the data."
+        )
+    if (old[sets] @ np.append(tastes.coefficients.beta, 1.0) >= 0).any():
+        raise DataError(
+            f"In this fit a higher {price!r} does not put {'every chooser' if attribute.partners() else 'choosers'} "
+            "off, so it gives no value of money. Check the model, and that the column is a cost."
+        )
+    new_weights = np.zeros(after.labels.count)
+    new_weights[places] = before.weights[sets]
+    (start, reciprocal), (end, _) = _log_sums(before, old, before.weights), _log_sums(after, new, new_weights)
+    result = _in_money(tastes, (end - start)[None], reciprocal, price, alpha, method)
+    return pd.Series(result[0], ["estimate", "std_error", "conf_low", "conf_high"], name="surplus")
+
+
+def _check(alpha: float, method: str) -> None:
+    check_alpha(alpha)
+    if method not in ("fieller", "delta"):
+        raise DataError(f"method must be 'fieller' or 'delta', not {method!r}.")
+
+
+def _price(fit: FitResult, price: str) -> Attribute:
+    single_columns(price=price)
+    attribute = Attribute(fit.design, price)
+    if curved := attribute.curved():
+        raise DataError(
+            f"The price enters non-linearly, through {curved}, so a unit of money has no one value. Refit with {price} "
+            "as a straight line, or report shares() and elasticities(), which take any form."
+        )
+    return attribute
+
+
+def _slopes_at(attribute: Attribute, at: Mapping[str, Any]) -> Slopes:
+    partners, price, part = attribute.partners(), attribute.name, attribute.part
+    if not isinstance(at, Mapping) or any(np.ndim(value) or pd.isna(value) for value in at.values()):
+        raise DataError(f'at= takes one value for each column, as in {{"income": 4000}}, not {shown(at)}.')
+    if extra := [name for name in at if name not in partners]:
+        raise DataError(f"at= has no use for {extra[0]!r}: the effect of {price!r} does not depend on it.")
+    if absent := [name for name in partners if name not in at]:
+        raise DataError(
+            f"Through an interaction, the effect of {price!r} depends on {joined(absent)}, and so does willingness to "
+            f"pay. Say where to take it, as in at={{{absent[0]!r}: ...}}, or refit without the interaction."
+        )
+    # A column that is only added to the price leaves its slope alone, so any value serves.
+    values = {name: [1.0] for each in attribute.uses for name in each.expression.variables}
+    variables = open_table(values | {name: [value] for name, value in at.items()}, None).columns
+    screen_variables(variables, part.states(), ())  # refuses an infinite value
+    return attribute.per_unit(variables, None, 1)
+
+
+def _as_matrix(tastes: Tastes, slopes: Slopes, price: str, rows: Any = slice(1)) -> Floats:
+    """(rows, columns and the offset) of a price by which money can be valued."""
+    columns = [slopes.get(j) for j in (*range(len(tastes.coefficients.beta)), -1)]
+    matrix = np.ascontiguousarray(stacked(columns, rows, len(next(iter(slopes.values()))[rows])).T)
+    if not matrix.any(axis=1).all():
+        raise DataError(f"{price!r} has no effect at these values of the other columns, so it gives no value of money.")
+    tastes.require_one_sign(matrix, price)
+    return matrix
+
+
+def _in_money(tastes: Tastes, ratios: Floats, reciprocal: Floats, price: str, alpha: float, method: str) -> Floats:
+    """(ratios, 4) their estimates, errors and limits. `reciprocal` is the row of one over the price's coefficient."""
+    errors, margins = tastes.margins(ratios[:, :-1], alpha)
+    limits = ratios[:, -1:] + np.outer(margins, [-1, 1])
+    if method == "fieller":
+        limits = np.reshape([fieller_limits(tastes, ratio, reciprocal, alpha) for ratio in ratios], (-1, 2))
+        if np.isinf(limits).any():
+            warnings.warn(
+                f"The effect of {price!r} is too uncertain to be told from 0 at this level, so the data put no bounds "
+                "on an amount in money.",
+                StudyWarning,
+                stacklevel=3,
+            )
+    return np.column_stack([ratios[:, -1], errors, limits])
+
+
+@contextmanager
+def _naming(role: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"In the {role}: {error}") from error
+
+
+def _described(sets: ChoiceSets, code: int) -> str:
+    return sets.labels.describe(np.argmax(sets.labels.codes == code))
+
+
+def _paired(before: ChoiceSets, after: ChoiceSets) -> tuple[Ints, Ints]:
+    """The sets that count, and where each is in the scenario."""
+    assert before.weights is not None
+    places, sets = places_among(before.labels, after.labels), np.flatnonzero(before.weights)
+    is_empty, is_new = np.append(after.sizes, 0)[places[sets]] == 0, after.sizes > 0
+    is_new[places[(places >= 0) & (before.sizes > 0)]] = False
+    if is_empty.any() or is_new.any():
+        lone = _described(before, sets[is_empty][0]) if is_empty.any() else _described(after, int(is_new.argmax()))
+        raise DataError(
+            f"The set with {lone} has no complete row in the {'scenario' if is_empty.any() else 'data'}, so its change "
+            "in surplus is unknown. Give both tables the same choice sets, each with at least one alternative."
+        )
+    return sets, places[sets]
+
+
+def _differ(a: Floats, b: Floats) -> Any:
+    return np.abs(a - b) > CANCELS * np.maximum(np.abs(a), np.abs(b))
+
+
+def _require_same_zero(before: ChoiceSets, after: ChoiceSets, sets: Ints, places: Ints) -> None:
+    """Choices tell only differences within a set, so the scenario may not move what the strata absorb."""
+    fit, pairs = before.tastes.fit, ((before, sets), (after, places))
+    rows = [each.first_rows[codes] for each, codes in pairs]
+    for name in chooser_variables(fit.design):
+        old, new = (each.table.columns[name].take(first) for (each, _), first in zip(pairs, rows, strict=True))
+        if old.is_numeric and new.is_numeric:
+            is_changed = _differ(old.values.astype(np.float64), new.values.astype(np.float64)).any()
+        else:
+            is_changed = not label_texts(pd.Index(old.to_pandas())).equals(label_texts(pd.Index(new.to_pandas())))
+        if is_changed:
+            raise DataError(
+                f"The scenario changes {name!r}, which belongs to the chooser. Choices do not tell what that is worth. "
+                "Give it the same values in both tables."
+            )
+    for direction in free_directions(fit):
+        (start, slack), (end, more_slack) = (
+            moves_along(direction, dict(enumerate(each.columns[:-1])), first)
+            for (each, _), first in zip(pairs, rows, strict=True)
+        )
+        if (np.abs(end - start) > slack + more_slack).any():
+            raise DataError(
+                f"The scenario changes {fit.design.names[np.flatnonzero(direction)[-1]]}, which has no finite estimate "
+                "(see the summary), so the change has no value in money. Leave it as in the data, or refit without it."
+            )
+
+
+def _slopes_of_sets(attribute: Attribute, sets: ChoiceSets) -> Floats:
+    """(sets, columns and the offset) the price's slopes, which a set's rows must share."""
+    slopes = attribute.per_unit(sets.table.columns, sets.dropped, sets.table.rows)
+    require_known(sets.tastes.fit, slopes, sets.order, attribute.name)
+    for slope in slopes.values():
+        if _differ(slope[sets.order], slope[sets.first_rows].repeat(sets.sizes)).any():
+            raise DataError(
+                f"The effect of {attribute.name!r} differs between a set's alternatives, through "
+                f"{joined(attribute.partners())}, so money has no one value. Refit with one coefficient for it."
+            )
+    return _as_matrix(sets.tastes, slopes, attribute.name, sets.first_rows)
+
+
+def _log_sums(sets: ChoiceSets, price_slopes: Floats, weights: Floats) -> Floats:
+    """The rows of `add_surplus`'s quantities."""
+
+    def add(rows: Any, piece: Ints, starts: Ints, b: Floats, sums: Floats) -> None:
+        size, width = np.diff(starts).max(), len(sets.columns)
+        work = np.empty((size, width)), np.empty(size), np.empty(width)
+        add_surplus(
+            stacked(sets.columns, rows, starts[-1]), price_slopes[piece], starts, weights[piece], b, *work, sums
+        )
+
+    return sets.mean(add, 2, weights)

@@ -1,0 +1,268 @@
+"""From a row for each choice to a row for each alternative on offer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clogit.arguments import single_columns
+from clogit.arrays import Bools, Ints
+from clogit.choice.layout import Layout, columns_in, found_layout, named_layout, readings, with_unchosen
+from clogit.errors import DataError
+from clogit.io.columns import Column
+from clogit.io.file_options import FileOptions
+from clogit.io.frames import Data, Table
+from clogit.io.labels import STRATUM, label_texts
+from clogit.io.outcome import read_outcome
+from clogit.messages import as_typed, at_row, listed, shown, some, unknown_column
+from clogit.studies.builder import BuildLog, check_size, names_of, read_table, refuse_repeated_names, taken
+
+ALTERNATIVE, CASE = "alternative", "case"
+_AVAILABILITY = ("av", "avail", "available", "availability")
+
+
+def from_wide(
+    data: Data,
+    choice: str | None = None,
+    *,
+    alternatives: Sequence[Any] | Mapping[Any, str] | None = None,
+    attributes: str | Sequence[str] | None = None,
+    available: str | Sequence[str] | Mapping[Any, str] | None = None,
+    fill: float | None = None,
+    file_options: FileOptions | None = None,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Turn a table with a row for each choice into one with a row for each alternative, which is what `fit` takes.
+
+    An attribute's columns join its name to each alternative's, in either order: `price.beach`, `price_A`, `price1` or
+    `car_time`. Every other column is the chooser's, such as an id, and is repeated in the rows of the choice.
+
+    Args:
+        data: Any frame, a dict of columns or a file's path.
+        choice: The column that names the chosen alternative. A row in which it is missing is left out, with a warning.
+            A scenario needs none, if `alternatives` is given.
+        alternatives: All of them, with the base first. By default those that were chosen, sorted or in a categorical's
+            order. Where `choice` holds codes, a dict from each code to the name in the columns.
+        attributes: The attributes' names, such as `["price", "time"]`. By default every name that the columns join to
+            two or more alternatives. It may be empty.
+        available: The columns, 0/1 or true/false, that say what was on offer: their common name, such as "av" for
+            `av_car`; a list of them; or a dict by alternative. An alternative with none is always on offer.
+        fill: The value of an attribute for an alternative that has no column for it, such as 0 for a car's waiting
+            time. Without it such a gap is refused.
+        file_options: How to read a file, as for `clogit.fit`.
+        quiet: Do not print what was found.
+
+    Returns:
+        A new pandas frame: `stratum`, the number of the choice's row from 1; `alternative`, a categorical; `case`, 1
+        for the chosen one; the attributes; and the chooser's columns. `attrs["report"]` says what was found.
+
+    Examples:
+        >>> wide = {"mode": ["car", "bus"], "cost_car": [4, 6], "cost_bus": [2, 3], "age": [30, 50]}
+        >>> clogit.choice.from_wide(wide, choice="mode", quiet=True)
+           stratum alternative  case  cost  age
+        0        1         bus     0     2   30
+        1        1         car     1     4   30
+        2        2         bus     1     3   50
+        3        2         car     0     6   50
+
+    References:
+        McFadden (1974). Conditional logit analysis of qualitative choice behavior. In Frontiers in Econometrics, 105.
+    """
+    single_columns(choice=choice)
+    if choice is None and alternatives is None:
+        raise DataError("Give choice=, the column that names the chosen alternative, or for a scenario alternatives=.")
+    if fill is not None and (not isinstance(fill, Real) or np.isinf(fill)):
+        raise DataError(f"fill= must be a number, such as 0, not {fill!r}.")
+    if isinstance(data, pd.DataFrame):  # an id is often the index
+        data = data.reset_index([name for name in data.index.names if name is not None and name not in data.columns])
+    wide, table = read_table(data, "data", names_of(choice), [], True, file_options)
+    columns = [name for name in wide.columns if name != choice]
+    picks, picked = (np.zeros(len(wide), np.int64), []) if choice is None else _choices(table, choice, alternatives)
+    by_code = _listed(alternatives) if alternatives is not None else dict(zip(_texts(picked), picked, strict=True))
+    labels = dict(zip(_texts(by_code.values()), by_code.values(), strict=True))
+    log = BuildLog(np.ones(len(wide), np.int64), "choice")
+    log.drop(picks < 0, f"{choice!r} is missing")
+    log.require_cases("Fill it in, or for a scenario give alternatives= in place of choice=.")
+    names = list(labels)
+    if alternatives is None:
+        names = with_unchosen(columns, names, _layout(columns, names, attributes, None))
+        is_numbered = not any(isinstance(label, str) for label in picked)
+        labels = {name: labels.get(name, int(name) if is_numbered and name.isdecimal() else name) for name in names}
+        by_code = labels
+    if len(names) < 2:
+        raise DataError(f"There is only the alternative {names[0]!r}. List all that were on offer as alternatives=.")
+    offers = _availability(available, columns, names)
+    columns = [name for name in columns if name not in offers.values()]
+    layout = _layout(columns, names, attributes, log)
+    _require_complete(layout, names, fill, choice, is_found=attributes is None)
+    if (
+        available is None
+        and attributes is None
+        and (marks := [name for name in layout if name.lower() in _AVAILABILITY])
+    ):
+        raise DataError(
+            f"The columns of {marks[0]!r} seem to say what was on offer. Pass available={marks[0]!r}, or if it is an "
+            "attribute, list it with the others as attributes=."
+        )
+    own = [name for name in columns if name not in columns_in(layout)]
+    added = [STRATUM, ALTERNATIVE, *[CASE] * (choice is not None)]
+    sources = {"that is added": added, "that is an attribute": list(layout), "in the data": own}
+    refuse_repeated_names(sources, "Rename or drop the data's.")
+    check_size(len(wide) * len(names), "Take fewer choices at a time.")
+
+    is_offered = np.repeat(log.kept[:, None], len(names), axis=1)
+    for name, column in offers.items():
+        is_offered[:, names.index(name)] &= _on_offer(table.columns[column], column, log.kept)
+    rows, places = np.nonzero(is_offered)
+    long = {STRATUM: rows + 1, ALTERNATIVE: pd.Categorical.from_codes(places, pd.Index(list(labels.values())))}
+    if choice is not None:
+        chosen = _places(picks, picked, list(by_code), choice)
+        if (is_absent := log.kept & ~is_offered[np.arange(len(wide)), chosen]).any():
+            row, name = is_absent.argmax(), names[chosen[is_absent.argmax()]]
+            raise DataError(
+                f"In {at_row(row)} the choice is {name!r}, but {offers[name]!r} says that it was not on offer. Correct "
+                "one of them, or drop the row."
+            )
+        long[CASE] = (chosen[rows] == places).astype(np.int64)
+    cells = places * len(wide) + rows
+    long |= {name: taken(_end_to_end(wide, of_each, names, fill), cells) for name, of_each in layout.items()}
+    long |= {name: taken(wide[name], rows) for name in own}
+    frame = pd.DataFrame(long, copy=False)
+    log.note(f"Alternatives: {some(names, 12)}. Attributes: {some(list(layout), 12) or 'none'}.")
+    # Numbers would come back from a text file as a covariate, not as a factor.
+    log.publish(frame, [*layout, *[ALTERNATIVE] * (not names[0].isdecimal())], {}, quiet)
+    return frame
+
+
+def _texts(labels: Any) -> list[str]:
+    return list(label_texts(pd.Index(list(labels), dtype=object)))
+
+
+def _choices(table: Table, choice: str, alternatives: object) -> tuple[Ints, list[Any]]:
+    """Each row's place among the values that were chosen, or -1, and those in order."""
+    column = table.columns[choice]
+    if isinstance(alternatives, Mapping) and not column.is_numeric:  # a file's value labels hide the codes
+        column = table.other_readings.get(choice, column)
+    codes, values = pd.factorize(pd.Series(column.to_pandas()), sort=True)
+    return codes, [value.strip() if isinstance(value, str) else as_typed(value) for value in values.tolist()]
+
+
+def _listed(alternatives: Any) -> dict[str, Any]:
+    """Each alternative's label, by how the choice spells it."""
+    if isinstance(alternatives, str | set) or not hasattr(alternatives, "__len__") or len(alternatives) < 2:
+        raise DataError(f'alternatives= takes a list of two or more, such as ["car", "bus"], not {alternatives!r}.')
+    labels = list(alternatives.values() if isinstance(alternatives, Mapping) else alternatives)
+    if len(by_code := dict(zip(_texts(alternatives), labels, strict=True))) < len(labels) or (
+        len(set(_texts(labels))) < len(labels)
+    ):
+        raise DataError(f"alternatives= has one of {listed(labels)} twice. List each once.")
+    return by_code
+
+
+def _places(picks: Ints, picked: list[Any], codes: list[str], choice: str) -> Ints:
+    """Each row's chosen alternative, as a place among the `codes`."""
+    places = pd.Index(codes).get_indexer(pd.Index(_texts(picked)))
+    if (places < 0).any():
+        raise DataError(
+            f"{choice!r} is {shown(picked[places.argmin()])} in {at_row(np.argmax(picks == places.argmin()))}, which "
+            f"is not among the alternatives: {listed(codes)}. Add it, correct it, or make it missing."
+        )
+    return places[picks]
+
+
+def _layout(
+    columns: list[str], names: list[str], attributes: str | Sequence[str] | None, log: BuildLog | None
+) -> Layout:
+    if attributes is not None:
+        return named_layout(columns, names, names_of(attributes), "attributes=")
+    layout, lone = found_layout(columns, names)
+    if not layout:
+        raise DataError(
+            f"No attribute was found: no two columns join one name to the alternatives {listed(names)}, as "
+            f"{f'price_{names[0]}'!r} does. The columns are: {listed(columns) or 'none'}. If they call the "
+            "alternatives otherwise, or some were never chosen, give alternatives=. If not, list attributes=."
+        )
+    if lone and log is not None:
+        kept = listed(dict.fromkeys(each.column for each in lone))
+        log.warn(
+            f"Kept as the chooser's, though named for an alternative: {kept}. "
+            f"If {lone[0].attribute!r} is an attribute, list it with the others as attributes=, and give fill=."
+        )
+    return layout
+
+
+def _require_complete(layout: Layout, names: list[str], fill: float | None, choice: str | None, is_found: bool) -> None:
+    gaps = {attribute: [name for name in names if name not in columns] for attribute, columns in layout.items()}
+    if fill is not None or not any(gaps.values()):
+        return
+    attribute, lacking = next((attribute, lacking) for attribute, lacking in gaps.items() if lacking)
+    bare = [name for name in lacking if all(name in each for each in gaps.values())]
+    raise DataError(
+        f"The table has {listed(layout[attribute].values())}, but no {attribute!r} for {listed(lacking)}. "
+        "Add that column, or give the value as fill=, such as 0."
+        + (f" If {bare[0]!r} is a slip in {choice!r}, correct it." if bare and choice else "")
+        + " If these columns are the chooser's, list the attributes as attributes=." * is_found
+    )
+
+
+def _availability(available: Any, columns: list[str], names: list[str]) -> dict[str, str]:
+    """By alternative, the column that says whether it was on offer."""
+    if available is None:
+        return {}
+    if isinstance(available, str) and available not in columns:
+        return named_layout(columns, names, [available], "available=")[available]
+    given = list(map(str, available.values())) if isinstance(available, Mapping) else names_of(available)
+    for column in given:
+        if column not in columns:
+            raise unknown_column(column, columns)
+    if isinstance(available, Mapping):
+        offers = dict(zip(_texts(available), given, strict=True))
+        if unknown := [name for name in offers if name not in names]:
+            raise DataError(f"available= has {unknown[0]!r}, which is not among the alternatives: {listed(names)}.")
+        return offers
+    longest_last = sorted(readings(given, names), key=lambda each: (each.is_set_off, len(each.alternative)))
+    of_column = {each.column: each.alternative for each in longest_last if not each.splits_number}
+    if len(set(of_column.values())) < len(given):
+        raise DataError(
+            f"The names {listed(given)} in available= do not each say their own alternative. Give a dict, as in "
+            f"{{{names[0]!r}: {given[0]!r}}}, or rename them, as in {f'av_{names[0]}'!r}."
+        )
+    return {alternative: column for column, alternative in of_column.items()}
+
+
+def _on_offer(column: Column, name: str, kept: Bools) -> Bools:
+    try:
+        is_offered, gaps = read_outcome(column, name, formula=False)
+    except DataError:
+        seen = listed(pd.Series(column.to_pandas()).dropna().unique())
+        raise DataError(f"{name!r} in available= must be 0/1, true/false or yes/no, but it holds {seen}.") from None
+    if gaps is not None and (gaps & kept).any():
+        raise DataError(f"{name!r} in available= is missing in {at_row((gaps & kept).argmax())}. Make it 1 or 0.")
+    return is_offered
+
+
+def _end_to_end(wide: pd.DataFrame, columns: Mapping[str, str], names: list[str], fill: float | None) -> pd.Series:
+    """An attribute's values for the first alternative, then for the second, and so on."""
+    parts = {name: wide[column] for name, column in columns.items()}
+    is_number = {name: pd.api.types.is_numeric_dtype(part) for name, part in parts.items() if part.notna().any()}
+    if len(set(is_number.values())) > 1 or (len(parts) < len(names) and not all(is_number.values())):
+        text = min(is_number, key=is_number.__getitem__)
+        strays = parts[text][pd.to_numeric(parts[text].astype(object), errors="coerce").isna()].dropna()
+        example = f", such as {shown(strays.iloc[0])} in {at_row(strays.index[0])}" if len(strays) else ""
+        other = repr(columns[max(is_number, key=is_number.__getitem__)]) if any(is_number.values()) else "fill="
+        raise DataError(
+            f"{columns[text]!r} holds text{example}, but {other} is numeric. Give the attribute a column of the same "
+            "kind for every alternative."
+        )
+    if not all(is_number.values()):
+        texts: list[pd.Series] = [parts[name] if name in is_number else parts[name].astype(object) for name in names]
+        return pd.concat(texts)
+    numbers = {
+        name: part.to_numpy() if part.notna().all() else part.to_numpy(np.float64, na_value=np.nan)
+        for name, part in parts.items()
+    }
+    return pd.Series(np.concatenate([numbers[name] if name in numbers else np.full(len(wide), fill) for name in names]))
