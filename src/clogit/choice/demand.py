@@ -10,7 +10,7 @@ from scipy import special
 
 from clogit.arguments import check_alpha, single_columns
 from clogit.arrays import Floats, Ints
-from clogit.choice.kernels import add_demand
+from clogit.choice.kernels import add_demand, work_for
 from clogit.choice.sets import ChoiceSets, alternatives_of, chooser_variables, read_sets, stacked
 from clogit.choice.slopes import Attribute, Slopes, require_known
 from clogit.choice.tastes import table, tastes_of
@@ -159,8 +159,7 @@ def _demand(sets: ChoiceSets, alternative: Ints, count: int, slopes: Slopes | No
 
     def add(rows: Any, piece: Ints, starts: Ints, b: Floats, sums: Floats) -> None:
         x, dx = (stacked(columns, rows, starts[-1]) for columns in (sets.columns, changes))
-        size = np.diff(starts).max()
-        work = np.empty((4, size, width)), np.empty(size), np.empty(width), np.full((2, count), -1, np.int64)
-        add_demand(x, dx, starts, weights[piece], alternative[rows], b, *work, sums)
+        places = np.full((2, count), -1, np.int64)
+        add_demand(x, dx, starts, weights[piece], alternative[rows], places, b, work_for(starts, width), sums)
 
     return sets.mean(add, count if slopes is None else count * (1 + count), weights)

@@ -1,14 +1,55 @@
-"""Sums over choice sets for each draw of the coefficients, with their gradients.
+"""Sums over choice sets for each draw of the coefficients, with their gradients. The lanes hold eight columns.
 
 `x` is (columns, rows), with the offset as a last column whose coefficient is 1. Set s has the rows from `starts[s]` to
-`starts[s + 1]`. `b` is (draws, columns). In `sums`, (draws, quantities, columns), the offset's place holds the
-quantity itself, and the others its derivatives.
+`starts[s + 1]`. Other arrays have their columns last, padded with zeros to a multiple of eight. In `sums`, (draws,
+quantities, columns), the offset's place holds the quantity itself, and the others its derivatives.
 """
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from clogit.arrays import Floats, Ints
 from clogit.engine.jit import kernel, step
+from clogit.engine.kernels.lanes import LANES, splat, where
+from clogit.engine.kernels.memory import Grid, grid
+from clogit.engine.kernels.tiles import sum_of_lanes
+
+
+class Work(NamedTuple):
+    """Scratch memory for one set at a time.
+
+    Attributes:
+        rows: (size, columns) of `x`.
+        slopes: (size, columns) of its derivatives.
+        shares: (size, columns) each alternative's chance, laid out as a quantity in `sums`.
+        pulls: (size, columns) likewise, of the chance times the predictor's derivative.
+        chances: (size,) each row's.
+        mean: (columns,) of the rows, under those.
+        is_value: (columns,) 1 in the offset's place, else 0.
+    """
+
+    rows: Floats
+    slopes: Floats
+    shares: Floats
+    pulls: Floats
+    chances: Floats
+    mean: Floats
+    is_value: Floats
+
+
+def padded(matrix: Floats) -> Floats:
+    """With zero columns up to a multiple of eight."""
+    result = np.zeros((*matrix.shape[:-1], matrix.shape[-1] + -matrix.shape[-1] % LANES))
+    result[..., : matrix.shape[-1]] = matrix
+    return result
+
+
+def work_for(starts: Ints, columns: int) -> Work:
+    size, is_value = np.diff(starts).max(), padded(np.append(np.zeros(columns - 1), 1.0))
+    rows, slopes, shares, pulls = np.zeros((4, size, len(is_value)))
+    return Work(rows, slopes, shares, pulls, np.zeros(size), np.zeros_like(is_value), is_value)
 
 
 @step
@@ -19,119 +60,109 @@ def _load(x: Floats, first: int, size: int, rows: Floats) -> None:
 
 
 @step
-def _dot(rows: Floats, i: int, b: Floats, draw: int) -> float:
-    total = 0.0
-    for j in range(b.shape[1]):
+def _dot(rows: Grid, i: int, b: Grid, draw: int, slabs: int) -> float:
+    total = splat(0.0)
+    for j in range(slabs):
         total += rows[i, j] * b[draw, j]
-    return total
+    return sum_of_lanes(total)
 
 
 @step
-def _softmax(rows: Floats, size: int, b: Floats, draw: int, chances: Floats, mean: Floats) -> tuple[float, float]:
+def _softmax(rows: Grid, size: int, b: Grid, draw: int, slabs: int, chances: Floats, mean: Grid) -> tuple[float, float]:
     """Leaves each row's chance, and the mean row. Gives the highest predictor, and the sum of the odds against it."""
     highest, total = -math.inf, 0.0
     for i in range(size):
-        chances[i] = _dot(rows, i, b, draw)
+        chances[i] = _dot(rows, i, b, draw, slabs)
         highest = max(highest, chances[i])
     for i in range(size):
         chances[i] = math.exp(chances[i] - highest)
         total += chances[i]
-    for j in range(len(mean)):
-        mean[j] = 0.0
     for i in range(size):
-        chances[i] = chance = chances[i] / total
-        for j in range(len(mean)):
-            mean[j] += chance * rows[i, j]
+        chances[i] /= total
+    for j in range(slabs):
+        average = splat(0.0)
+        for i in range(size):
+            average += chances[i] * rows[i, j]
+        mean[j] = average
     return highest, total
 
 
 @kernel
 def add_demand(
     x: Floats,
-    slopes: Floats,
+    x_slopes: Floats,
     starts: Ints,
     weights: Floats,
     alternative: Ints,
-    b: Floats,
-    work: Floats,
-    chances: Floats,
-    mean: Floats,
     places: Ints,
+    draws: Floats,
+    work: Work,
     sums: Floats,
 ) -> None:
     """Quantity a is the share of alternative a, of J.
 
-    If `slopes`, the derivatives of `x` in the logarithm of an attribute, has any rows, quantity J (1 + k) + a is the
-    derivative of that share when the attribute changes in alternative k. `places` is (2, J), and starts at -1.
+    If `x_slopes`, the derivatives of `x` in the logarithm of an attribute, has any columns, quantity J (1 + k) + a is
+    the derivative of that share when the attribute changes in alternative k. `places` is (2, J), and starts at -1.
     """
-    rows, row_slopes, share, pull = work[0], work[1], work[2], work[3]
-    last, count = len(x) - 1, places.shape[1]
+    slabs, last, count, chances = len(work.mean) // LANES, len(x) - 1, places.shape[1], work.chances
+    rows, slopes, b = grid(work.rows, 0, slabs), grid(work.slopes, 0, slabs), grid(draws, 0, slabs)
+    shares, pulls = grid(work.shares, 0, slabs), grid(work.pulls, 0, slabs)
+    mean, is_value = grid(work.mean, 0, 1), grid(work.is_value, 0, 1)
     for s in range(len(weights)):
         first, size, weight, offered = starts[s], starts[s + 1] - starts[s], weights[s], 0
-        _load(x, first, size, rows)
-        _load(slopes, first, size, row_slopes)
+        _load(x, first, size, work.rows)
+        _load(x_slopes, first, size, work.slopes)
         for i in range(first, first + size):  # several rows may be one alternative
             if places[0, alternative[i]] < 0:
                 places[0, alternative[i]], places[1, offered] = offered, alternative[i]
                 offered += 1
-        for draw in range(len(b)):
-            _softmax(rows, size, b, draw, chances, mean)
-            if not len(slopes):
-                for i in range(size):
-                    a, chance = alternative[first + i], weight * chances[i]
-                    for j in range(last):
-                        sums[draw, a, j] += chance * (rows[i, j] - mean[j])
-                    sums[draw, a, last] += chance
+        for draw in range(len(draws)):
+            _softmax(rows, size, b, draw, slabs, chances, mean)
+            out = grid(sums, draw * sums.shape[1] * slabs, slabs)
+            for i in range(size):
+                a = alternative[first + i]
+                for j in range(slabs):
+                    out[a, j] += weight * chances[i] * where(is_value[j] > 0, 1.0, rows[i, j] - mean[j])
+            if not len(x_slopes):
                 continue
             for k in range(offered):
-                for j in range(last + 1):
-                    share[k, j] = pull[k, j] = 0.0
+                for j in range(slabs):
+                    shares[k, j] = pulls[k, j] = splat(0.0)
             for i in range(size):
-                k, chance, change = places[0, alternative[first + i]], chances[i], _dot(row_slopes, i, b, draw)
-                for j in range(last):
-                    share[k, j] += chance * (rows[i, j] - mean[j])
-                    pull[k, j] += chance * (change * (rows[i, j] - mean[j]) + row_slopes[i, j])
-                share[k, last] += chance
-                pull[k, last] += chance * change
+                k, change = places[0, alternative[first + i]], _dot(slopes, i, b, draw, slabs)
+                for j in range(slabs):
+                    centred = rows[i, j] - mean[j]
+                    shares[k, j] += chances[i] * where(is_value[j] > 0, 1.0, centred)
+                    pulls[k, j] += chances[i] * where(is_value[j] > 0, change, change * centred + slopes[i, j])
             for k in range(offered):
-                changed, pulled = places[1, k], weight * pull[k, last]
-                for j in range(last + 1):
-                    sums[draw, changed, j] += weight * share[k, j]
-                for a in range(offered):
-                    pair, factor = count * (1 + changed) + places[1, a], weight * ((a == k) - share[a, last])
-                    for j in range(last):
-                        sums[draw, pair, j] += factor * pull[k, j] - pulled * share[a, j]
-                    sums[draw, pair, last] += factor * pull[k, last]
+                changed = count * (1 + places[1, k])
+                for j in range(slabs):
+                    pull, pulled = weight * pulls[k, j], where(is_value[j] > 0, 0.0, weight * work.pulls[k, last])
+                    for a in range(offered):
+                        response = (a == k) - work.shares[a, last]
+                        out[changed + places[1, a], j] += response * pull - pulled * shares[a, j]
         for k in range(offered):
             places[0, places[1, k]] = -1
 
 
 @kernel
 def add_surplus(
-    x: Floats,
-    price_slopes: Floats,
-    starts: Ints,
-    weights: Floats,
-    b: Floats,
-    rows: Floats,
-    chances: Floats,
-    mean: Floats,
-    sums: Floats,
+    x: Floats, price_slopes: Floats, starts: Ints, weights: Floats, draws: Floats, work: Work, sums: Floats
 ) -> None:
     """Quantity 0 is log sum exp(predictor) in money, and 1 the money that a unit of the predictor is worth.
 
     `price_slopes` is (sets, columns): the derivatives of `x` in the price.
     """
-    last = len(x) - 1
+    slabs = len(work.mean) // LANES
+    rows, slopes, b = grid(work.rows, 0, slabs), grid(price_slopes, 0, slabs), grid(draws, 0, slabs)
+    mean, is_value = grid(work.mean, 0, 1), grid(work.is_value, 0, 1)
     for s in range(len(weights)):
         size = starts[s + 1] - starts[s]
-        _load(x, starts[s], size, rows)
-        for draw in range(len(b)):
-            highest, total = _softmax(rows, size, b, draw, chances, mean)
-            log_sum, money = highest + math.log(total), -1 / _dot(price_slopes, s, b, draw)
-            worth = weights[s] * money
-            for j in range(last):
-                sums[draw, 0, j] += worth * (mean[j] + log_sum * money * price_slopes[s, j])
-                sums[draw, 1, j] += worth * money * price_slopes[s, j]
-            sums[draw, 0, last] += worth * log_sum
-            sums[draw, 1, last] += worth
+        _load(x, starts[s], size, work.rows)
+        for draw in range(len(draws)):
+            highest, total = _softmax(rows, size, b, draw, slabs, work.chances, mean)
+            log_sum, money = highest + math.log(total), -1 / _dot(slopes, s, b, draw, slabs)
+            worth, out = weights[s] * money, grid(sums, draw * 2 * slabs, slabs)
+            for j in range(slabs):
+                out[0, j] += worth * where(is_value[j] > 0, log_sum, mean[j] + log_sum * money * slopes[s, j])
+                out[1, j] += worth * where(is_value[j] > 0, 1.0, money * slopes[s, j])

@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Floats, Ints
+from clogit.choice.kernels import padded
 from clogit.choice.tastes import Tastes
 from clogit.engine.problem import Problem
 from clogit.errors import DataError, SeparationWarning, StudyWarning
@@ -97,7 +98,7 @@ class ChoiceSets:
         tastes, width, sets = self.tastes, len(self.columns), np.flatnonzero(weights)
         lots = tastes.lots(len(sets))
         draws = tastes.draws(lots)
-        draws = np.concatenate([draws, np.ones((*draws.shape[:2], 1))], axis=2)
+        draws = padded(np.insert(draws, width - 1, 1.0, axis=2))
         # A set's draws go by its label, so they are the same in every scenario and for any order of the rows.
         lot_of = np.zeros(len(sets)) if lots == 1 else pd.util.hash_array(self.keys.to_numpy()[sets]) % lots
         pieces = [
@@ -114,10 +115,10 @@ class ChoiceSets:
             rows = _as_slice(self.order[self.starts[piece].repeat(sizes) + places_within(sizes)])
             for first in range(0, draws.shape[1], at_once):
                 chosen = slice(first, first + at_once)
-                sums = np.zeros((len(draws[lot, chosen]), quantities, width))
+                sums = np.zeros((len(draws[lot, chosen]), quantities, draws.shape[2]))
                 add(rows, piece, np.append(0, sizes.cumsum()), draws[lot, chosen], sums)
-                gradients = tastes.in_parameters(sums[..., :-1], lots, lot, chosen)
-                rows_of_sum = rows_of_sum + np.column_stack([gradients, sums[..., -1].sum(axis=0)])
+                gradients = tastes.in_parameters(sums[..., : width - 1], lots, lot, chosen)
+                rows_of_sum = rows_of_sum + np.column_stack([gradients, sums[..., width - 1].sum(axis=0)])
             return rows_of_sum
 
         threads, result = tastes.fit.estimates.options.thread_count, np.zeros(())

@@ -27,6 +27,7 @@ Slopes: TypeAlias = dict[int, Floats]
 _STEP = 2.0**-17  # in log x: near the cube root of the rounding error, which suits a central difference
 _JUMP = 1.5  # halving the step doubles a jump's difference quotient, and leaves a slope's as it is
 _KEEP_LINES = ("I", "center", "scale", "standardize", "as.numeric")
+_BOUNDED = ("bs",)  # it has no value past the fitted range, so a difference stays within the data's
 _STEPS = ("round", "floor", "ceiling", "sign", "as.integer")
 
 
@@ -103,15 +104,23 @@ class Attribute:
         x = variables[self.name].values.astype(np.float64, copy=False)
         if (curved := self.curved()) is None:
             return self._change(variables, dropped, np.zeros(len(x)), x)
-        coarse, fine = (
-            self._change(variables, dropped, x * math.exp(-step), x * math.exp(step)) for step in (2 * _STEP, _STEP)
-        )
         kept = slice(None) if dropped is None else ~dropped
+        ends = x[kept].min(), x[kept].max()
+        if ends[0] == ends[1] or not any(calls(each.expression, _BOUNDED) for each in self.uses):
+            ends = -math.inf, math.inf
+
+        def quotients(step: float) -> Slopes:
+            start, end = (np.clip(x * math.exp(each), *ends) for each in (-step, step))
+            with np.errstate(invalid="ignore"):  # 0 does not move
+                scale = np.where(x == 0, 0.0, x / (end - start))
+                return {j: change * scale for j, change in self._change(variables, dropped, start, end).items()}
+
+        coarse, fine = quotients(2 * _STEP), quotients(_STEP)
         for j in fine:
-            sizes = np.abs(coarse[j][kept]).max() / 2, np.abs(fine[j][kept]).max()
+            sizes = np.abs(coarse[j][kept]).max(), np.abs(fine[j][kept]).max()
             if max(sizes) > _JUMP * min(sizes):
                 raise self._has_no_slope(curved)
-        return {j: change / (2 * _STEP) for j, change in fine.items()}
+        return fine
 
     def _change(self, variables: Mapping[str, Column], dropped: Bools | None, start: Floats, end: Floats) -> Slopes:
         before, after = (self._columns({**variables, self.name: Column(x)}, dropped) for x in (start, end))

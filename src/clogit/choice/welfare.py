@@ -12,7 +12,7 @@ import pandas as pd
 
 from clogit.arguments import check_alpha, single_columns
 from clogit.arrays import Floats, Ints
-from clogit.choice.kernels import add_surplus
+from clogit.choice.kernels import add_surplus, padded, work_for
 from clogit.choice.sets import ChoiceSets, chooser_variables, places_among, read_sets, stacked
 from clogit.choice.slopes import Attribute, Slopes, free_directions, moves_along, require_known
 from clogit.choice.tastes import Tastes, fieller_limits, table, tastes_of
@@ -188,7 +188,7 @@ def _slopes_at(attribute: Attribute, at: Mapping[str, Any]) -> Slopes:
 def _as_matrix(tastes: Tastes, slopes: Slopes, price: str, rows: Any = slice(1)) -> Floats:
     """(rows, columns and the offset) of a price by which money can be valued."""
     columns = [slopes.get(j) for j in (*range(len(tastes.coefficients.beta)), -1)]
-    matrix = np.ascontiguousarray(stacked(columns, rows, len(next(iter(slopes.values()))[rows])).T)
+    matrix = stacked(columns, rows, len(next(iter(slopes.values()))[rows])).T
     if not matrix.any(axis=1).all():
         raise DataError(f"{price!r} has no effect at these values of the other columns, so it gives no value of money.")
     tastes.require_one_sign(matrix, price)
@@ -286,10 +286,7 @@ def _log_sums(sets: ChoiceSets, price_slopes: Floats, weights: Floats) -> Floats
     """The rows of `add_surplus`'s quantities."""
 
     def add(rows: Any, piece: Ints, starts: Ints, b: Floats, sums: Floats) -> None:
-        size, width = np.diff(starts).max(), len(sets.columns)
-        work = np.empty((size, width)), np.empty(size), np.empty(width)
-        add_surplus(
-            stacked(sets.columns, rows, starts[-1]), price_slopes[piece], starts, weights[piece], b, *work, sums
-        )
+        x = stacked(sets.columns, rows, starts[-1])
+        add_surplus(x, padded(price_slopes[piece]), starts, weights[piece], b, work_for(starts, len(x)), sums)
 
     return sets.mean(add, 2, weights)

@@ -248,7 +248,9 @@ def _on_offer(column: Column, name: str, kept: Bools) -> Bools:
 def _end_to_end(wide: pd.DataFrame, columns: Mapping[str, str], names: list[str], fill: float | None) -> pd.Series:
     """An attribute's values for the first alternative, then for the second, and so on."""
     parts = {name: wide[column] for name, column in columns.items()}
-    is_number = {name: pd.api.types.is_numeric_dtype(part) for name, part in parts.items() if part.notna().any()}
+    is_number = {name: pd.api.types.is_numeric_dtype(part) for name, part in parts.items()}
+    if not all(is_number.values()):  # an empty column is of either kind
+        is_number = {name: kind for name, kind in is_number.items() if parts[name].notna().any()}
     if len(set(is_number.values())) > 1 or (len(parts) < len(names) and not all(is_number.values())):
         text = min(is_number, key=is_number.__getitem__)
         strays = parts[text][pd.to_numeric(parts[text].astype(object), errors="coerce").isna()].dropna()
@@ -262,7 +264,13 @@ def _end_to_end(wide: pd.DataFrame, columns: Mapping[str, str], names: list[str]
         texts: list[pd.Series] = [parts[name] if name in is_number else parts[name].astype(object) for name in names]
         return pd.concat(texts)
     numbers = {
-        name: part.to_numpy() if part.notna().all() else part.to_numpy(np.float64, na_value=np.nan)
+        name: part.to_numpy() if _is_plain(part) else part.to_numpy(np.float64, na_value=np.nan)
         for name, part in parts.items()
     }
-    return pd.Series(np.concatenate([numbers[name] if name in numbers else np.full(len(wide), fill) for name in names]))
+    stacked = np.concatenate([numbers[name] if name in numbers else np.full(len(wide), fill) for name in names])
+    return pd.Series(stacked, copy=False)
+
+
+def _is_plain(numbers: pd.Series) -> bool:
+    """Whether NumPy holds them as they are."""
+    return numbers.dtype == np.float64 or not numbers.hasnans

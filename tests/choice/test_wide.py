@@ -1,0 +1,124 @@
+"""Wide tables: how their columns are named, what is ambiguous, and what `fit` says of one."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import clogit
+from clogit.cli.main import main
+
+TRIPS = {"id": [7, 7, 9], "mode": ["car", "bus", "car"], "cost_bus": [1, 2, 3], "cost_car": [4.5, 5, 6]}
+
+
+def long(data, choice="mode", **options):
+    return clogit.choice.from_wide(data, choice, quiet=True, **options)
+
+
+def rows(frame):
+    return frame.astype(object).to_numpy().tolist()
+
+
+@pytest.mark.parametrize("name", ["cost.{}", "cost_{}", "{}_cost", "cost {}", "cost{}", "{}.cost"])
+@pytest.mark.parametrize("labels", [("bus", "car"), ("A", "B"), (1, 10), ("bus", "red_bus")])
+def test_names(name, labels):
+    first, second = labels
+    frame = long({"id": [7, 7], "mode": [second, first], name.format(second): [3, 4], name.format(first): [1, 2]})
+    assert list(frame) == ["stratum", "alternative", "case", "cost", "id"]
+    assert rows(frame) == [[1, first, 0, 1, 7], [1, second, 1, 3, 7], [2, first, 1, 2, 7], [2, second, 0, 4, 7]]
+
+
+def test_any_table_or_file_and_the_command(tmp_path):
+    expected = rows(long(TRIPS))
+    pd.DataFrame(TRIPS).to_csv(path := tmp_path / "wide.csv", index=False)
+    shouted = {name.upper() if "_" in name else name: values for name, values in TRIPS.items()}
+    for form in (path, pl.DataFrame(TRIPS), pd.DataFrame(TRIPS).set_index("id"), pd.DataFrame(TRIPS).convert_dtypes()):
+        assert rows(long(form)) == expected
+    assert rows(long(shouted)) == expected
+    result = CliRunner().invoke(main, ["from-wide", str(path), "--choice", "mode", "-o", str(tmp_path / "long.csv")])
+    assert "case ~ cost + alternative + strata(stratum)" in result.output
+    assert rows(pd.read_csv(tmp_path / "long.csv")) == expected
+
+
+def test_an_alternative_that_nobody_chose():
+    numbered = {"mode": [1, 2, 9], **{f"price{k}": [k] * 3 for k in range(1, 12)}}
+    assert long(numbered).price.tolist() == long(numbered).alternative.tolist() == [*range(1, 12)] * 3
+    named = TRIPS | {"cost_air": [9, 9, 9]}
+    with pytest.raises(clogit.DataError, match=r"Nobody chose 'air'.*alternatives=\['air', 'bus', 'car'\]"):
+        long(named)
+    assert long(named, alternatives=["car", "air", "bus"]).cost.tolist()[:3] == [4.5, 9, 1]
+    assert "cost_air" in long(named, alternatives=["car", "bus"])
+
+
+def test_codes_scenarios_and_attributes_that_end_in_numbers():
+    assert rows(long(TRIPS | {"mode": [2, 1, 2]}, alternatives={1: "bus", 2: "car"})) == rows(long(TRIPS))
+    assert list(long(TRIPS, None, alternatives=["bus", "car"])) == ["stratum", "alternative", "cost", "id", "mode"]
+    frame = long({"mode": [1, 2], "x11": [1, 2], "x12": [3, 4], "x21": [5, 6], "x22": [7, 8]}, attributes=["x1", "x2"])
+    assert (frame.x1.tolist(), frame.x2.tolist()) == ([1, 3, 2, 4], [5, 7, 6, 8])
+
+
+@pytest.mark.parametrize("available", ["av", "av_bus", ["av_bus"], {"bus": "av_bus"}])
+def test_what_was_not_on_offer_has_no_row(available):
+    frame = long(TRIPS | {"av_bus": [0, 1, 1], "cost_bus": [None, 2, 3]}, available=available)
+    assert (list(frame)[3:], frame.cost.tolist()) == (["cost", "id"], [4.5, 2, 5, 3, 6])
+
+
+def test_an_attribute_that_an_alternative_lacks():
+    data = TRIPS | {"wait_bus": [5, 6, 7]}
+    with pytest.warns(clogit.StudyWarning, match=r"Kept as the chooser's.*'wait_bus'"):
+        assert long(data).wait_bus.tolist() == [5, 5, 6, 6, 7, 7]
+    assert long(data, attributes=["cost", "wait"], fill=0).wait.tolist() == [5, 0, 6, 0, 7, 0]
+
+
+def test_a_missing_choice_is_left_out():
+    with pytest.warns(clogit.StudyWarning, match=r"Lost 1 choice: 'mode' is missing \(row 2\)"):
+        frame = long({"mode": [1, np.nan, 2], "cost1": [1, 2, 3], "cost2": [4, 5, 6]})
+    assert rows(frame) == [[1, 1, 1, 1], [1, 2, 0, 4], [3, 1, 0, 3], [3, 2, 1, 6]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"mode": ["car", "bus", "buss"]}, {}, "no 'cost' for 'buss'.*fill=.*slip in 'mode'"),
+        ({"mode": [1, 2, 1]}, {}, "No attribute was found"),
+        ({"bus.cost": [0] * 3}, {}, "Both 'cost_bus' and 'bus.cost'"),
+        ({"case": [1, 2, 3]}, {}, "two columns named 'case'"),
+        ({"cost": [1, 2, 3]}, {}, "two columns named 'cost'"),
+        ({"cost_bus": ["1", "free", "3"]}, {}, "'cost_bus' holds text, such as 'free' in row 2"),
+        ({"av_bus": [1, 1, 1], "av_car": [1, 0, 1]}, {}, "available='av'"),
+        ({"av_bus": [1, 0, 1]}, {"available": "av"}, "In row 2 the choice is 'bus', but 'av_bus'"),
+        ({"av_bus": [1, 1, 2]}, {"available": "av"}, "must be 0/1"),
+        ({"av_bus": [1, 1, None]}, {"available": "av"}, "missing in row 3"),
+        ({}, {"available": "id"}, "Give a dict"),
+        ({}, {"attributes": "time"}, "attributes= names 'time'"),
+        ({"cost_air": [1] * 3}, {"alternatives": ["air", "car"]}, "'mode' is 'bus' in row 2"),
+        ({}, {"alternatives": ["car", "car"]}, "twice"),
+    ],
+)
+def test_refusals(changes, options, message):
+    with pytest.raises(clogit.DataError, match=message):
+        long(TRIPS | changes, **options)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "mode ~ cost + strata(id)",
+        "case ~ cost + strata(stratum)",
+        "mode ~ cost_bus + cost_car + strata(id)",
+        "I(mode == 'bus') ~ cost_bus + strata(cost_car)",
+        "mode ~ cost",
+    ],
+)
+def test_fit_points_wide_data_to_from_wide(formula):
+    with pytest.raises(clogit.DataError, match=r"clogit\.choice\.from_wide"):
+        clogit.fit(formula, TRIPS)
+
+
+def test_an_outcome_that_names_the_choice():
+    data = long(TRIPS | {"picked": TRIPS["mode"], "cost_bus": [1, 2, 9]}).rename(columns={"alternative": "alt"})
+    with pytest.raises(clogit.DataError, match=r"I\(picked == alt\) ~"):
+        clogit.fit("picked ~ cost + strata(stratum)", data)
+    advised, plain = (clogit.fit(f"{y} ~ cost + strata(stratum)", data) for y in ("I(picked == alt)", "case"))
+    assert advised.llf == plain.llf
