@@ -22,9 +22,10 @@ plain, mixed = clogit.fit(terms, long), clogit.fit(f"{terms} + (catch | stratum)
 table = clogit.table({"Plain": plain, "Mixed": mixed}, scale="coefficient")
 table.save(OUTPUT / "fishing.md")
 table.save(OUTPUT / "fishing.tex")
-print(table, "\nWillingness to pay, in dollars", clogit.choice.willingness_to_pay(mixed).round(2), sep="\n")
+print(table, mixed.random, sep="\n\n")
+print("\nWillingness to pay, in dollars", clogit.choice.willingness_to_pay(mixed).round(2).to_string(), sep="\n")
 
-rises, (figure, axes) = range(0, 101, 10), pyplot.subplots()
+rises, (figure, axes) = range(0, 101, 20), pyplot.subplots()
 scenarios = [long.assign(price=long.price * (1 + rise / 100 * (long.alternative == "charter"))) for rise in rises]
 shares = pd.concat({rise: clogit.choice.shares(mixed, each) for rise, each in zip(rises, scenarios, strict=True)})
 for mode, share in shares.groupby("alternative"):

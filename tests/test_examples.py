@@ -8,7 +8,7 @@ from scratch_checkout import ROOT, scratch_checkout
 
 pytestmark = pytest.mark.manual
 
-# A row of each table. The odds ratios and limits were worked out in R.
+# A row of each table. The estimates and their limits or errors were worked out in R.
 FINDINGS = {
     "endometrial": "7.60 (3.03 to 23.44)",
     "union": "1.91 (1.23 to 2.95)",
@@ -16,6 +16,7 @@ FINDINGS = {
     "temperature": "1.127 to 1.261",
     "case_series": "5.95 (2.38 to 13.58)",
     "step_selection": "1.31 (0.87 to 1.98)",
+    "fishing": "0.358 (0.110)",
     "weights": "20.76 (15.83 to 27.21)",
 }
 

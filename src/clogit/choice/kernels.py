@@ -12,9 +12,8 @@ import numpy as np
 
 from clogit.arrays import Floats, Ints
 from clogit.engine.jit import kernel, step
-from clogit.engine.kernels.lanes import LANES, splat, where
+from clogit.engine.kernels.lanes import LANES, splat, sum_of_lanes, where
 from clogit.engine.kernels.memory import Grid, grid
-from clogit.engine.kernels.tiles import sum_of_lanes
 
 
 class Work(NamedTuple):
