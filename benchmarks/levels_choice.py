@@ -55,7 +55,8 @@ def choices(
     yield coverage("cross elasticity", table.loc[0, 1], truths[1])
     before, after = (special.logsumexp(utility(u, price, quality + gain * is_first), axis=2) for gain in (0, 1))
     better = data | {"quality": (quality + is_first).ravel()}
-    yield coverage("`surplus`", clogit.choice.surplus(fit, data, better), mean((before - after) / tastes(u[..., 0])[0]))
+    limits = clogit.choice.surplus(fit, data, better) if fit.params["price"] < 0 else [np.nan, np.nan]  # or refused
+    yield coverage("`surplus`", limits, mean((before - after) / tastes(u[..., 0])[0]))
 
 
 DESIGNS = [

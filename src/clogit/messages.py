@@ -90,15 +90,15 @@ def unknown_column(name: str, available: Iterable[object]) -> DataError:
         return DataError(f"The data has no column {name!r}, which is Stata's notation. {_for_stata(stata)}")
     if (lag := re.fullmatch(r"(.+)_lag\d+", name)) and lag[1] in by_folded.values():
         return DataError(f"The data has no column {name!r}. Add the lags of {lag[1]} with add_lags or case_crossover.")
-    if len(joins := [column for column in by_folded.values() if _is_joined(name, column)]) > 1:
-        return DataError(f"The data has no column {name!r}, but it has {listed(joins)}. {WIDE_DATA}")
-    if name in ("case", "stratum", "alternative") and name not in by_folded and _looks_wide(by_folded.values()):
-        return DataError(f"The data has no column {name!r}. Its columns are: {listed(by_folded.values())}. {WIDE_DATA}")
+    columns = list(by_folded.values())
+    is_wide = sum(_is_joined(name, column) for column in columns) > 1
+    is_wide |= name in ("case", "stratum", "alternative") and name not in by_folded and _looks_wide(columns)
+    wide = f" {WIDE_DATA}" * is_wide
     if not nearest:
-        return DataError(f"The data has no column {name!r}. Its columns are: {listed(by_folded.values()) or 'none'}.")
+        return DataError(f"The data has no column {name!r}. Its columns are: {listed(columns) or 'none'}.{wide}")
     column = by_folded[nearest[0]]
     quoting = "" if in_formula(column) == column else f" In a formula, write it in backticks: `{column}`."
-    return DataError(f"The data has no column {name!r}. Did you mean {column!r}?{quoting}")
+    return DataError(f"The data has no column {name!r}. Did you mean {column!r}?{quoting}{wide}")
 
 
 def _is_joined(name: str, column: str) -> bool:

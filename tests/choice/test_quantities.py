@@ -228,6 +228,8 @@ def test_what_a_surplus_cannot_compare():
         with pytest.raises(clogit.DataError, match=message):
             choice.surplus(fit, data, scenario)
     gain = data.assign(price=-data.price)
+    with pytest.warns(clogit.StudyWarning, match="attracts choosers"):
+        choice.willingness_to_pay(clogit.fit(LINEAR, gain))
     with pytest.raises(clogit.DataError, match="does not put choosers off"):
         choice.surplus(clogit.fit(LINEAR, gain), gain, gain)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 from clogit.errors import DataError
 from clogit.messages import SEPARATORS, joined, listed
 
+ALTERNATIVE, CASE = "alternative", "case"  # with STRATUM, the columns that a long table adds
 Layout: TypeAlias = dict[str, dict[str, str]]  # by attribute, then by alternative, the column
 
 

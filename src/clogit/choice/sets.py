@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.choice.kernels import padded
+from clogit.choice.layout import ALTERNATIVE
 from clogit.choice.tastes import Tastes
 from clogit.engine.problem import Problem
 from clogit.errors import DataError, SeparationWarning, StudyWarning
@@ -85,10 +86,6 @@ class ChoiceSets:
         return np.asarray(self.sizes.cumsum() - self.sizes)
 
     @cached_property
-    def keys(self) -> pd.Index[Any]:
-        return _keys(self.labels)
-
-    @cached_property
     def first_rows(self) -> Ints:
         """(sets,) each one's first row in `order`. A set with none has another's."""
         return self.order.take(self.starts, mode="clip")
@@ -100,7 +97,7 @@ class ChoiceSets:
         draws = tastes.draws(lots)
         draws = padded(np.insert(draws, width - 1, 1.0, axis=2))
         # A set's draws go by its label, so they are the same in every scenario and for any order of the rows.
-        lot_of = np.zeros(len(sets)) if lots == 1 else pd.util.hash_array(self.keys.to_numpy()[sets]) % lots
+        lot_of = np.zeros(len(sets)) if lots == 1 else pd.util.hash_array(_keys(self.labels).to_numpy()[sets]) % lots
         pieces = [
             (lot, piece)
             for lot, among in ((lot, sets[lot_of == lot]) for lot in range(lots))
@@ -182,7 +179,7 @@ def read_sets(
     try:
         columns, offset = design.apply(rows)
     except DataError:
-        _refuse_new_alternative(design, table, by)
+        _refuse_new_alternative(design, table, by or ALTERNATIVE)
         raise
     offset = np.zeros(table.rows) if offset is None else offset
     if counts is not None:
@@ -259,16 +256,16 @@ def _choices_made(fit: FittedModel, labels: Labels) -> Floats:
     return sample.problem.strata.cases[places]
 
 
-def _refuse_new_alternative(design: Design, table: Table, by: str | None) -> None:
+def _refuse_new_alternative(design: Design, table: Table, by: str) -> None:
     for each in design.covariates.values():
-        if by is not None and each.coding is not None and each.expression.variables == (by,):
+        if each.coding is not None and each.expression.variables == (by,):
             known = set(label_texts(pd.Index(each.coding.values)))
             offered = set(label_texts(pd.Index(table.columns[by].to_pandas()).dropna().unique()))
             if offered & known and (new := sorted(offered - known)):
                 raise DataError(
                     f"The alternative {new[0]!r} was not fitted, so it has no coefficient for {each.expression.name}. "
-                    f"In {by!r}, give it the label of the one that it is most like, and pass a column with its own "
-                    "name as by=. Or fit a model of the attributes alone."
+                    f"In {by!r}, give it the label of the one that it is most like, and for its own share, name it in "
+                    "another column and pass that as by=. Or fit a model of the attributes alone."
                 ) from None
 
 

@@ -69,6 +69,13 @@ def willingness_to_pay(
     slopes = _slopes_at(attribute, {} if at is None else at)
     require_known(fit, slopes, np.zeros(1, np.int64), price)
     rows = tastes.mean_ratios(_as_matrix(tastes, slopes, price)[0])
+    if rows[-1, -1] > 0:
+        warnings.warn(
+            f"In this fit a higher {price!r} attracts choosers, so what they like has a negative value. Check the "
+            "model, and that the column is a cost.",
+            StudyWarning,
+            stacklevel=2,
+        )
     others = [j for j in range(len(names)) if j not in attribute.positions]
     params = tastes.coefficients.params[others]
     result = _in_money(tastes, -rows[others] * np.isfinite(params)[:, None], rows[-1], price, alpha, method)

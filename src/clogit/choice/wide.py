@@ -11,7 +11,16 @@ import pandas as pd
 
 from clogit.arguments import single_columns
 from clogit.arrays import Bools, Ints
-from clogit.choice.layout import Layout, columns_in, found_layout, named_layout, readings, with_unchosen
+from clogit.choice.layout import (
+    ALTERNATIVE,
+    CASE,
+    Layout,
+    columns_in,
+    found_layout,
+    named_layout,
+    readings,
+    with_unchosen,
+)
 from clogit.errors import DataError
 from clogit.io.columns import Column
 from clogit.io.file_options import FileOptions
@@ -21,7 +30,6 @@ from clogit.io.outcome import read_outcome
 from clogit.messages import as_typed, at_row, listed, shown, some, unknown_column
 from clogit.studies.builder import BuildLog, check_size, names_of, read_table, refuse_repeated_names, taken
 
-ALTERNATIVE, CASE = "alternative", "case"
 _AVAILABILITY = ("av", "avail", "available", "availability")
 
 
