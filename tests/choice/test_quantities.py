@@ -339,3 +339,16 @@ def test_fits_that_read_no_scenario():
     ]:
         with pytest.raises(clogit.DataError, match=message):
             choice.shares(fit, data)
+
+
+def test_a_factor_of_many_products():
+    """Its columns are stored without their zeros."""
+    rng, stratum = np.random.default_rng(0), np.arange(3000).repeat(3)
+    product, price = (rng.integers(80, size=(3000, 1)) + np.array([0, 1, 7])).ravel() % 80, rng.random(9000)
+    utility = rng.gumbel(size=(3000, 3)) - price.reshape(-1, 3)
+    case = (utility == utility.max(axis=1, keepdims=True)).ravel()
+    data = pd.DataFrame({"stratum": stratum, "alternative": product, "price": price, "case": case})
+    fit = clogit.fit("case ~ price + C(alternative) + strata(stratum)", data)
+    # With a constant for each, the fitted shares are the observed ones.
+    assert_allclose(choice.shares(fit, data).estimate, np.bincount(product[case]) / 3000, rtol=1e-6)
+    assert_allclose(choice.surplus(fit, data, data.assign(price=price + 1))["estimate"], -1)

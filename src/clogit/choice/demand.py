@@ -11,7 +11,7 @@ from scipy import special
 from clogit.arguments import check_alpha, single_columns
 from clogit.arrays import Floats, Ints
 from clogit.choice.kernels import add_demand, work_for
-from clogit.choice.sets import ChoiceSets, alternatives_of, chooser_variables, read_sets, stacked
+from clogit.choice.sets import ChoiceSets, alternatives_of, chooser_variables, read_sets, stacked, stacked_slopes
 from clogit.choice.slopes import Attribute, Slopes, require_known
 from clogit.choice.tastes import table, tastes_of
 from clogit.errors import DataError
@@ -155,10 +155,10 @@ def _demand(sets: ChoiceSets, alternative: Ints, count: int, slopes: Slopes | No
     """The rows of `add_demand`'s quantities."""
     weights, width = sets.weights, len(sets.columns)
     assert weights is not None
-    changes = [] if slopes is None else [slopes.get(j) for j in (*range(width - 1), -1)]
 
     def add(rows: Any, piece: Ints, starts: Ints, b: Floats, sums: Floats) -> None:
-        x, dx = (stacked(columns, rows, starts[-1]) for columns in (sets.columns, changes))
+        x = stacked(sets.columns, rows, starts[-1])
+        dx = x[:0] if slopes is None else stacked_slopes(slopes, width, rows, starts[-1])
         places = np.full((2, count), -1, np.int64)
         add_demand(x, dx, starts, weights[piece], alternative[rows], places, b, work_for(starts, width), sums)
 

@@ -63,7 +63,7 @@ def _dot(rows: Grid, i: int, b: Grid, draw: int, slabs: int) -> float:
     total = splat(0.0)
     for j in range(slabs):
         total += rows[i, j] * b[draw, j]
-    return sum_of_lanes(total)
+    return float(sum_of_lanes(total))
 
 
 @step

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -11,12 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.choice.kernels import padded
 from clogit.choice.layout import ALTERNATIVE
+from clogit.choice.slopes import Slopes
 from clogit.choice.tastes import Tastes
+from clogit.engine.columns import Columns, SparseColumns, extended, stored_whole
 from clogit.engine.problem import Problem
 from clogit.errors import DataError, SeparationWarning, StudyWarning
 from clogit.families.logit.family import LOGIT
@@ -64,7 +65,7 @@ class ChoiceSets:
     tastes: Tastes
     table: Table
     labels: Labels
-    columns: Sequence[NDArray[Any]]
+    columns: Columns
     dropped: Bools | None
     impossible: Bools | None
     weights: Floats | None
@@ -98,10 +99,11 @@ class ChoiceSets:
         draws = padded(np.insert(draws, width - 1, 1.0, axis=2))
         # A set's draws go by its label, so they are the same in every scenario and for any order of the rows.
         lot_of = np.zeros(len(sets)) if lots == 1 else pd.util.hash_array(_keys(self.labels).to_numpy()[sets]) % lots
+        most_rows = max(_PIECE // width, quantities)  # so that the sums cost no more than the rows
         pieces = [
             (lot, piece)
             for lot, among in ((lot, sets[lot_of == lot]) for lot in range(lots))
-            for piece in np.split(among, np.flatnonzero(np.diff(self.sizes[among].cumsum() * width // _PIECE)) + 1)
+            for piece in np.split(among, np.flatnonzero(np.diff(self.sizes[among].cumsum() // most_rows)) + 1)
             if len(piece)
         ]
         at_once = max(_PIECE // (quantities * width), 1)
@@ -129,11 +131,21 @@ def _as_slice(rows: Ints) -> Any:
     return slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
 
 
-def stacked(columns: Sequence[NDArray[Any] | None], rows: Any, count: int) -> Floats:
-    """(columns, count) with 0 for None."""
-    matrix = np.empty((len(columns), count))
-    for j, column in enumerate(columns):
-        matrix[j] = 0.0 if column is None else column[rows]
+def stacked(columns: Columns, rows: Any, count: int) -> Floats:
+    """(columns, count) the values in these rows."""
+    matrix = (
+        columns.matrix[rows].T.toarray("C") if isinstance(columns, SparseColumns) else np.empty((len(columns), count))
+    )
+    for j, column in stored_whole(columns).items():
+        matrix[j] = column[rows]
+    return np.asarray(matrix)
+
+
+def stacked_slopes(slopes: Slopes, width: int, rows: Any, count: int) -> Floats:
+    """(width, count) likewise, with the offset's last."""
+    matrix = np.zeros((width, count))
+    for j, slope in slopes.items():
+        matrix[j] = slope[rows]
     return matrix
 
 
@@ -202,7 +214,7 @@ def read_sets(
         _warn_of_missing(missing, table)
     impossible = _impossible_rows(tastes, columns, offset, labels, dropped)
     weight = None if of_set is None else of_set / of_set.max()
-    return ChoiceSets(tastes, table, labels, [*columns, offset], dropped, impossible, weight)
+    return ChoiceSets(tastes, table, labels, extended(columns, [offset]), dropped, impossible, weight)
 
 
 def _require_choice_sets(fit: FittedModel) -> None:
@@ -281,7 +293,7 @@ def _warn_of_missing(missing: Bools, table: Table) -> None:
 
 
 def _impossible_rows(
-    tastes: Tastes, columns: Sequence[NDArray[Any]], offset: Floats, labels: Labels, dropped: Bools | None
+    tastes: Tastes, columns: Columns, offset: Floats, labels: Labels, dropped: Bools | None
 ) -> Bools | None:
     """Also refuses sets whose chances need a coefficient that the fit does not give."""
     if tastes.coefficients.is_regular:

@@ -176,12 +176,6 @@ def _factors_beside(node: Node, name: str, covariate: Covariate) -> list[str]:
     return found
 
 
-def moves_along(direction: Floats, columns: Mapping[int, Any], rows: Any) -> tuple[Floats, Floats]:
-    """In these rows, columns @ direction, and what of it can be mere rounding error."""
-    used = [j for j in columns if j >= 0 and direction[j]]
-    return along_direction([columns[j][rows] for j in used], direction[used], len(rows))
-
-
 def free_directions(fit: FittedModel) -> list[Floats]:
     """Those along which the data do not fix the coefficients: by collinearity, or by separation."""
     coefficients = fit.estimates.coefficients
@@ -191,7 +185,8 @@ def free_directions(fit: FittedModel) -> list[Floats]:
 def require_known(fit: FittedModel, slopes: Slopes, rows: Ints, name: str) -> None:
     """Refuse an attribute whose effect in these rows the fit does not give."""
     for direction in free_directions(fit):
-        moves, slack = moves_along(direction, slopes, rows)
+        used = [j for j in slopes if j >= 0 and direction[j]]
+        moves, slack = along_direction([slopes[j][rows] for j in used], direction[used], len(rows))
         if (np.abs(moves) > slack).any():
             terms = [fit.design.names[j] for j in np.flatnonzero(direction)]
             raise DataError(

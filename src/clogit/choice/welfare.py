@@ -13,11 +13,13 @@ import pandas as pd
 from clogit.arguments import check_alpha, single_columns
 from clogit.arrays import Floats, Ints
 from clogit.choice.kernels import add_surplus, padded, work_for
-from clogit.choice.sets import ChoiceSets, chooser_variables, places_among, read_sets, stacked
-from clogit.choice.slopes import Attribute, Slopes, free_directions, moves_along, require_known
+from clogit.choice.sets import ChoiceSets, chooser_variables, places_among, read_sets, stacked, stacked_slopes
+from clogit.choice.slopes import Attribute, Slopes, free_directions, require_known
 from clogit.choice.tastes import Tastes, fieller_limits, table, tastes_of
+from clogit.engine.columns import chosen_rows
 from clogit.errors import DataError, StudyWarning
 from clogit.inference.combinations import CANCELS
+from clogit.inference.prediction import along_direction
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, is_file_source, open_table
 from clogit.io.labels import label_texts
@@ -67,8 +69,9 @@ def willingness_to_pay(
     tastes = tastes_of(fit)
     attribute, names = _price(fit, price), fit.design.names
     slopes = _slopes_at(attribute, {} if at is None else at)
-    require_known(fit, slopes, np.zeros(1, np.int64), price)
-    rows = tastes.mean_ratios(_as_matrix(tastes, slopes, price)[0])
+    only_row = np.zeros(1, np.int64)
+    require_known(fit, slopes, only_row, price)
+    rows = tastes.mean_ratios(_as_matrix(tastes, slopes, price, only_row)[0])
     if rows[-1, -1] > 0:
         warnings.warn(
             f"In this fit a higher {price!r} attracts choosers, so what they like has a negative value. Check the "
@@ -192,10 +195,9 @@ def _slopes_at(attribute: Attribute, at: Mapping[str, Any]) -> Slopes:
     return attribute.per_unit(variables, None, 1)
 
 
-def _as_matrix(tastes: Tastes, slopes: Slopes, price: str, rows: Any = slice(1)) -> Floats:
+def _as_matrix(tastes: Tastes, slopes: Slopes, price: str, rows: Ints) -> Floats:
     """(rows, columns and the offset) of a price by which money can be valued."""
-    columns = [slopes.get(j) for j in (*range(len(tastes.coefficients.beta)), -1)]
-    matrix = stacked(columns, rows, len(next(iter(slopes.values()))[rows])).T
+    matrix = stacked_slopes(slopes, len(tastes.coefficients.beta) + 1, rows, len(rows)).T
     if not matrix.any(axis=1).all():
         raise DataError(f"{price!r} has no effect at these values of the other columns, so it gives no value of money.")
     tastes.require_one_sign(matrix, price)
@@ -266,7 +268,7 @@ def _require_same_zero(before: ChoiceSets, after: ChoiceSets, sets: Ints, places
             )
     for direction in free_directions(fit):
         (start, slack), (end, more_slack) = (
-            moves_along(direction, dict(enumerate(each.columns[:-1])), first)
+            along_direction(chosen_rows(each.columns, first), np.append(direction, 0.0), len(first))
             for (each, _), first in zip(pairs, rows, strict=True)
         )
         if (np.abs(end - start) > slack + more_slack).any():

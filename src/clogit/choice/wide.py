@@ -270,7 +270,7 @@ def _end_to_end(wide: pd.DataFrame, columns: Mapping[str, str], names: list[str]
         )
     if not all(is_number.values()):
         texts: list[pd.Series] = [parts[name] if name in is_number else parts[name].astype(object) for name in names]
-        return pd.concat(texts)
+        return pd.Series(pd.concat(texts))
     numbers = {
         name: part.to_numpy() if _is_plain(part) else part.to_numpy(np.float64, na_value=np.nan)
         for name, part in parts.items()
