@@ -122,3 +122,8 @@ def test_an_outcome_that_names_the_choice():
         clogit.fit("picked ~ cost + strata(stratum)", data)
     advised, plain = (clogit.fit(f"{y} ~ cost + strata(stratum)", data) for y in ("I(picked == alt)", "case"))
     assert advised.llf == plain.llf
+
+
+def test_an_attribute_of_text():
+    data = TRIPS | {"seat_bus": ["hard", "soft", None], "seat_car": ["a", "b", "c"], "av_bus": [0, 1, 1]}
+    assert long(data, available="av").seat.fillna("?").tolist() == ["a", "soft", "b", "?", "c"]

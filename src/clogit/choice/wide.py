@@ -30,6 +30,7 @@ from clogit.io.outcome import read_outcome
 from clogit.messages import as_typed, at_row, listed, shown, some, unknown_column
 from clogit.studies.builder import BuildLog, check_size, names_of, read_table, refuse_repeated_names, taken
 
+_CACHED_ROWS = 4096  # turned at a time, so that they stay in the processor's cache
 _AVAILABILITY = ("av", "avail", "available", "availability")
 
 
@@ -125,7 +126,9 @@ def from_wide(
     is_offered = np.repeat(log.kept[:, None], len(names), axis=1)
     for name, column in offers.items():
         is_offered[:, names.index(name)] &= _on_offer(table.columns[column], column, log.kept)
-    rows, places = np.nonzero(is_offered)
+    cells = slice(None) if is_offered.all() else is_offered.ravel()
+    rows = np.arange(len(wide)).repeat(len(names))[cells]
+    places = np.tile(np.arange(len(names), dtype=np.min_scalar_type(-len(names))), len(wide))[cells]
     long = {STRATUM: rows + 1, ALTERNATIVE: pd.Categorical.from_codes(places, pd.Index(list(labels.values())))}
     if choice is not None:
         chosen = _places(picks, picked, list(by_code), choice)
@@ -135,9 +138,8 @@ def from_wide(
                 f"In {at_row(row)} the choice is {name!r}, but {offers[name]!r} says that it was not on offer. Correct "
                 "one of them, or drop the row."
             )
-        long[CASE] = (chosen[rows] == places).astype(np.int64)
-    cells = places * len(wide) + rows
-    long |= {name: taken(_end_to_end(wide, of_each, names, fill), cells) for name, of_each in layout.items()}
+        long[CASE] = (chosen[:, None] == np.arange(len(names))).ravel()[cells].astype(np.int64)
+    long |= {name: _row_by_row(wide, of_each, names, fill)[cells] for name, of_each in layout.items()}
     long |= {name: taken(wide[name], rows) for name in own}
     frame = pd.DataFrame(long, copy=False)
     log.note(f"Alternatives: {some(names, 12)}. Attributes: {some(list(layout), 12) or 'none'}.")
@@ -253,8 +255,8 @@ def _on_offer(column: Column, name: str, kept: Bools) -> Bools:
     return is_offered
 
 
-def _end_to_end(wide: pd.DataFrame, columns: Mapping[str, str], names: list[str], fill: float | None) -> pd.Series:
-    """An attribute's values for the first alternative, then for the second, and so on."""
+def _row_by_row(wide: pd.DataFrame, columns: Mapping[str, str], names: list[str], fill: float | None) -> Any:
+    """An attribute's values for every alternative of the first choice, then of the second, and so on."""
     parts = {name: wide[column] for name, column in columns.items()}
     is_number = {name: pd.api.types.is_numeric_dtype(part) for name, part in parts.items()}
     if not all(is_number.values()):  # an empty column is of either kind
@@ -270,13 +272,17 @@ def _end_to_end(wide: pd.DataFrame, columns: Mapping[str, str], names: list[str]
         )
     if not all(is_number.values()):
         texts: list[pd.Series] = [parts[name] if name in is_number else parts[name].astype(object) for name in names]
-        return pd.Series(pd.concat(texts))
+        return taken(pd.concat(texts), np.arange(len(wide) * len(names)).reshape(len(names), -1).T.ravel())
     numbers = {
         name: part.to_numpy() if _is_plain(part) else part.to_numpy(np.float64, na_value=np.nan)
         for name, part in parts.items()
     }
-    stacked = np.concatenate([numbers[name] if name in numbers else np.full(len(wide), fill) for name in names])
-    return pd.Series(stacked, copy=False)
+    each = [numbers[name] if name in numbers else np.full(len(wide), fill) for name in names]
+    values = np.empty((len(wide), len(names)), np.result_type(*{part.dtype for part in each}))
+    for first in range(0, len(wide), _CACHED_ROWS):
+        block = slice(first, first + _CACHED_ROWS)
+        values[block] = np.array([part[block] for part in each]).T
+    return values.ravel()
 
 
 def _is_plain(numbers: pd.Series) -> bool:
