@@ -491,7 +491,7 @@ DESIGNS = [
 
 def every_design() -> list[Design]:
     """With those of the features, whose modules build on this one."""
-    modules = (import_module(f"levels_{name}") for name in ("lags", "tables", "mixed"))
+    modules = (import_module(f"levels_{name}") for name in ("lags", "tables", "mixed", "choice", "ranks", "panels"))
     return [*DESIGNS, *(design for module in modules for design in module.DESIGNS)]
 
 

@@ -22,7 +22,7 @@ plain, mixed = clogit.fit(terms, long), clogit.fit(f"{terms} + (catch | stratum)
 table = clogit.table({"Plain": plain, "Mixed": mixed}, scale="coefficient")
 table.save(OUTPUT / "fishing.md")
 table.save(OUTPUT / "fishing.tex")
-print(table, mixed.random, sep="\n\n")
+print(table)
 print("\nWillingness to pay, in dollars", clogit.choice.willingness_to_pay(mixed).round(2).to_string(), sep="\n")
 
 rises, (figure, axes) = range(0, 101, 20), pyplot.subplots()
