@@ -20,6 +20,7 @@ from clogit.messages import TermError, listed
 
 MAX_BASIS = 100  # columns of one spline or polynomial; real ones have under 20
 ORTHOGONAL = 1e-6  # the inner product of two of poly's columns past which rounding has spoilt them
+_FIRST_ROWS = 1000  # which nearly always show enough distinct values
 _CACHED_ROWS = 16_000  # formulaic's B-splines make dozens of temporaries, which should stay in the cache
 FEW_VALUES = 12  # a variable with no more distinct values is shown at each, and not as a line
 _GROUPS = ("cases", "controls")
@@ -154,7 +155,7 @@ def poly(memory: Memory, x: Floats, degree: int = 1, *, raw: bool = False) -> di
     if raw:
         return {k: x ** (k + 1) for k in range(degree)}
     learning = not learnt
-    if learning and len(pd.unique(x)) <= degree:
+    if learning and all(len(pd.unique(part)) <= degree for part in (x[:_FIRST_ROWS], x)):
         raise TermError("the degree must be less than the number of distinct values")
     means, norms = learnt.setdefault("means", []), learnt.setdefault("norms", [np.sqrt(memory.size(x))])
     columns = [np.zeros_like(x), np.full_like(x, 1 / norms[0])]
@@ -296,23 +297,29 @@ def quantiles(memory: Memory, x: Floats, k: int = 4, among: str = "all") -> Any:
     if not isinstance(among, str) or among not in ("all", *_GROUPS):
         raise TermError('among must be "all", "controls" or "cases"')
     if not learnt:
-        weights = np.ones(len(x)) if memory.individuals is None else memory.individuals
+        values, weights = x, memory.individuals
         if among != "all":
             if memory.groups is None:
                 raise TermError(f"only a covariate can be cut among the {among}")
             weights = memory.groups[:, _GROUPS.index(among)]
-        values, weights = x[weights > 0], weights[weights > 0]
+        if weights is not None:
+            values, weights = x[weights > 0], weights[weights > 0]
         if not len(values):
             raise TermError(f"none of the {among} has a value, or the family has no {among}")
+        if weights is None:
+            values = np.sort(values)
+        else:
+            order = values.argsort()
+            values, weights = values[order], weights[order]
         cuts = quantiles_of(values, weights, np.arange(1, count) / count)
-        group_of = cuts.searchsorted(values)
-        if len(pd.unique(group_of)) < count:
+        ends = [0, *values.searchsorted(cuts, side="right").tolist(), len(values)]
+        if len(set(ends)) <= count:
             raise TermError(
                 f"so many values are tied that a group is empty, with cut points {listed(cuts.tolist())}. Ask for "
                 "fewer groups, or choose the cut points with cut()"
             )
-        members = (group_of == group for group in range(count))
-        medians = [quantiles_of(values[each], weights[each], np.array([0.5])).item() for each in members]
+        groups = ((values[a:b], None if weights is None else weights[a:b]) for a, b in pairwise(ends))
+        medians = [quantiles_of(*group, np.array([0.5])).item() for group in groups]
         learnt.update(cut_points=cuts.tolist(), medians=medians)
     names = [f"Q{group + 1}" for group in range(count)]
     return pd.Categorical.from_codes(np.searchsorted(learnt["cut_points"], x), pd.Index(names), ordered=True)
