@@ -12,12 +12,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from file_frames import read_file
 
 import clogit
 from clogit import DataError
 from clogit.errors import MissingExtraError
 from clogit.io.file_options import FileOptions
-from clogit.io.files.reader import read_file
 
 openpyxl = pytest.importorskip("openpyxl")
 pa = pytest.importorskip("pyarrow")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from file_frames import read_file
 
 from clogit import DataError
 from clogit.io.file_options import FileOptions
-from clogit.io.files.reader import read_file
 
 pytest.importorskip("rdata")
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

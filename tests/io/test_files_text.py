@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from file_frames import read_file
 
 from clogit import DataError
 from clogit.cli.options import with_file_options
 from clogit.io.file_options import FileOptions
 from clogit.io.files import delimited
-from clogit.io.files.reader import read_file
 from clogit.io.files.source import is_file
 
 CLEAN = "set,case,dose,région\n01,1,0.5,Zürich\n01,0,,New York\n1,1,-2.25,Oslo\n1,0,10,Oslo\n"
@@ -53,7 +53,8 @@ def with_line(position, line):
 
 
 def in_small_pieces(monkeypatch):
-    monkeypatch.setattr(delimited, "PIECE_BLOCKS", 0)  # a line to a piece
+    monkeypatch.setattr(delimited, "PIECE_BYTES", 0)  # a line to a piece
+    monkeypatch.setattr(delimited, "PIECE_BYTES_A_COLUMN", 0)
 
 
 def assert_clean(table):

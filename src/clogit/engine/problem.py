@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Codes, Floats
 from clogit.engine.blocks import Kernel
+from clogit.engine.checksum import Checksum
 from clogit.engine.columns import Columns, chosen_columns, chosen_rows, extended
 from clogit.engine.packed import Origins
-from clogit.io.checksum import Checksum
 
 
 @dataclass(frozen=True, slots=True)

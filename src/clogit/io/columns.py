@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from clogit.arrays import Bools
 from clogit.errors import DataError
+from clogit.io.distinct import (
+    FEW_LEVELS,
+    KERNEL_ROWS,
+    TRIAL_ROWS,
+    distinct_numbers,
+    distinct_texts,
+    is_text,
+    one_chunk,
+    row_of_each,
+)
 from clogit.messages import at_row, shown
 
 EXACT_INTEGERS = 2**53  # beyond this, a float cannot tell neighbouring integers apart
@@ -128,27 +140,27 @@ def refuse_dask(values: object, name: str) -> None:
         )
 
 
-def as_column(values: Any, name: str, *, labels: bool = False) -> Column:
+def as_column(values: Any, name: str, *, labels: bool = False, threads: int = 1) -> Column:
     """Take a one-dimensional input without copying its numbers. Python objects given as `labels` are never cast."""
     if type(values) is np.ndarray:
-        return _from_numpy(values, name, labels)
+        return _from_numpy(values, name, labels, threads)
     if isinstance(values, pd.Series | pd.Index):
         if isinstance(values.dtype, np.dtype):
-            return _from_numpy(np.asarray(values.values), name, labels)
+            return _from_numpy(np.asarray(values.values), name, labels, threads)
         values = values.array
     if isinstance(values, Column):
         return values
     if isinstance(values, pd.api.extensions.ExtensionArray):
-        return _from_extension(values, name, labels)
+        return _from_extension(values, name, labels, threads)
     if isinstance(values, np.ma.MaskedArray):
-        column = _from_numpy(np.asarray(values.data), name, labels)
+        column = _from_numpy(np.asarray(values.data), name, labels, threads)
         gaps = either(column.gaps, if_any(np.ma.getmaskarray(values).ravel()))
         return Column(column.values, gaps, column.levels)
     if library_of(values) == "polars" and hasattr(values, "dtype"):
-        return _from_polars(values, name, labels)
+        return _from_polars(values, name, labels, threads)
     if library_of(values) == "pyarrow" and hasattr(values, "type"):
-        return from_arrow(values, name, labels)
-    return _from_numpy(as_array(values, name), name, labels)
+        return from_arrow(values, name, labels, threads)
+    return _from_numpy(as_array(values, name), name, labels, threads)
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
@@ -156,8 +168,7 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     refuse_dask(values, name)
     is_list = isinstance(values, list | tuple)
     try:
-        # NumPy would also pad every text to the length of the longest.
-        array = np.asarray(values, dtype=object if is_list and _holds_text(values) else None)
+        array = _list_as_array(values) if is_list else np.asarray(values)
     except ValueError as error:
         raise DataError(f"The rows of {name} differ in length. Give every row the same number of values.") from error
     if is_list and array.dtype.kind == "f" and (abs(array) >= EXACT_INTEGERS).any():
@@ -165,17 +176,19 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     return array
 
 
-def _holds_text(values: Sequence[Any]) -> bool:
-    """Whether a list, or a list of rows of one length, holds any text."""
+def _list_as_array(values: Sequence[Any]) -> NDArray[Any]:
+    """From a list, or a list of rows of one length. NumPy would pad every text to the length of the longest."""
     kinds = set(map(type, values))
+    if kinds in ({float}, {str}):
+        return np.fromiter(values, float if float in kinds else object, len(values))
     if kinds and kinds <= {list, tuple}:
         if len(set(map(len, values))) > 1:
             raise ValueError("ragged rows")
         kinds = set(map(type, chain.from_iterable(values)))
-    return any(issubclass(kind, str | bytes) for kind in kinds)
+    return np.asarray(values, dtype=object if any(issubclass(kind, str | bytes) for kind in kinds) else None)
 
 
-def _from_numpy(values: NDArray[Any], name: str, labels: bool) -> Column:
+def _from_numpy(values: NDArray[Any], name: str, labels: bool, threads: int) -> Column:
     if values.ndim != 1:
         if values.shape[1:] != (1,):
             raise DataError(f"{name!r} must hold one value for each row, but its shape is {values.shape}.")
@@ -186,9 +199,19 @@ def _from_numpy(values: NDArray[Any], name: str, labels: bool) -> Column:
         return Column(values, if_any(np.isnat(values)) if kind in "mM" else None)
     if kind in "cV":
         raise DataError(f"{name!r} has the type {values.dtype}, which cannot be used. Give real numbers or text.")
+    if kind == "O" and len(values) >= KERNEL_ROWS and len(set(map(id, values[:TRIAL_ROWS]))) <= FEW_LEVELS:
+        # A factor's rows mostly share a few objects, whose addresses are quicker to hash than their contents.
+        codes, count = distinct_numbers(np.frombuffer(values.tobytes(), np.intp))
+        if count < KERNEL_ROWS:
+            shared = _from_numpy(values[row_of_each(codes, count)], name, labels, threads)
+            return replace(shared.take(codes), compact=shared.compact)
     if kind == "O" and not labels and (numbers := _objects_as_numbers(values)) is not None:
         return numbers
-    return _factorized(values if kind == "O" else values.astype(str if kind == "S" else object, copy=False), name)
+    values = values.astype(str) if kind == "S" else values
+    if len(values) >= KERNEL_ROWS and (kind in "SU" or pd.api.types.infer_dtype(values) == "string"):
+        with suppress(UnicodeError, pa.ArrowException):  # such as half of a surrogate pair, which only Python holds
+            return from_arrow(pa.array(values, from_pandas=True), name, labels, threads)
+    return _factorized(values.astype(object, copy=False), name)
 
 
 def with_plain_dtype(values: NDArray[Any]) -> NDArray[Any]:
@@ -202,6 +225,9 @@ def with_plain_dtype(values: NDArray[Any]) -> NDArray[Any]:
 def _objects_as_numbers(values: NDArray[np.object_]) -> Column | None:
     if len(values) and isinstance(values[0], str):
         return None
+    if (kind := pd.api.types.infer_dtype(values, skipna=False)) in ("floating", "integer", "boolean"):
+        with suppress(OverflowError):
+            return Column(values.astype(NUMERIC_OBJECTS[kind]))
     gaps = pd.isna(values)
     dtype = NUMERIC_OBJECTS.get(pd.api.types.infer_dtype(values[~gaps]))
     if dtype is None:
@@ -226,49 +252,52 @@ def _coded(
 ) -> Column:
     """A column from codes with -1 for missing. Empty text is missing too, as it is in a file."""
     codes = codes.astype(np.int32)
-    is_text = getattr(levels.dtype, "kind", "U") in "OU"  # Polars has no kinds, and gives only text here
-    if is_text and len(empty := np.flatnonzero(np.asarray(levels == "", dtype=bool))):
+    may_be_empty = getattr(levels.dtype, "kind", "U") in "OU"  # Polars has no kinds, and gives only text here
+    if may_be_empty and len(empty := np.flatnonzero(np.asarray(levels == "", dtype=bool))):
         codes[codes == empty[0]] = -1
         compact = False
     return Column(codes, if_any(codes < 0), levels, ordered, compact, is_ordinal)
 
 
-def _from_extension(values: Any, name: str, labels: bool) -> Column:
+def _from_extension(values: Any, name: str, labels: bool, threads: int) -> Column:
     if isinstance(values, pd.Categorical):
         return _coded(values.codes, values.categories, ordered=True, is_ordinal=bool(values.ordered))
-    if isinstance(values.dtype, pd.ArrowDtype):
-        return from_arrow(values.__arrow_array__(), name, labels)
+    if isinstance(values, pd.arrays.ArrowExtensionArray):
+        return from_arrow(values.__arrow_array__(), name, labels, threads)
     if isinstance(values, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         dtype = values.dtype.numpy_dtype
         return Column(values.to_numpy(dtype, na_value=dtype.type(0)), if_any(np.asarray(values.isna())))
-    if isinstance(values, pd.arrays.SparseArray) or type(values) is pd.arrays.NumpyExtensionArray:
-        return _from_numpy(np.asarray(values), name, labels)
+    if isinstance(values, pd.arrays.SparseArray | pd.arrays.NumpyExtensionArray):
+        return _from_numpy(np.asarray(values), name, labels, threads)
+    if isinstance(values, pd.arrays.DatetimeArray) and not values.isna().any():
+        codes, count = distinct_numbers(values.view(np.int64))
+        return Column(codes, None, values.take(row_of_each(codes, count)), compact=True)
     return _factorized(values, name)
 
 
-def from_arrow(values: Any, name: str, labels: bool, *, keep_order: bool = False) -> Column:
+def from_arrow(values: Any, name: str, labels: bool, threads: int = 1, *, keep_order: bool = False) -> Column:
     """An Arrow array. A dictionary's order is mere first appearance, unless it is ordered or `keep_order` is set."""
-    import pyarrow as pa
-
-    if isinstance(values, pa.ChunkedArray):
-        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     kind = values.type
+    if is_text(kind):
+        codes, texts = distinct_texts(values, threads)
+        return Column(codes, if_any(codes < 0), texts, compact=True)
+    values = one_chunk(values)
     if pa.types.is_dictionary(kind):
         codes = values.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         levels = from_arrow(values.dictionary, name, labels=True)
         if levels.missing() is not None or not (kind.ordered or keep_order):
             return _gathered(levels, codes)
+        if is_text(kind.value_type) and len(levels.levels) == len(levels):  # none is repeated
+            return Column(codes.copy(), if_any(codes < 0), levels.levels, ordered=True, is_ordinal=kind.ordered)
         return _coded(codes, pd.Index(levels.to_pandas()), ordered=True, is_ordinal=kind.ordered)
     if pa.types.is_null(kind) or (pa.types.is_decimal(kind) and not labels):
-        return from_arrow(values.cast(pa.float64()), name, labels)
+        return from_arrow(values.cast(pa.float64()), name, labels, threads)
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         gaps = values.is_null().to_numpy(zero_copy_only=False) if values.null_count else None
         filled = values if gaps is None else values.fill_null(pa.scalar(0).cast(kind))
         return Column(filled.to_numpy(zero_copy_only=False), gaps)
     if pa.types.is_floating(kind) or (pa.types.is_temporal(kind) and getattr(kind, "tz", None) is None):
-        return _from_numpy(values.to_numpy(zero_copy_only=False), name, labels)
-    if pa.types.is_string_view(kind):  # which pandas cannot wrap
-        return _factorized(values.to_numpy(zero_copy_only=False), name)
+        return _from_numpy(values.to_numpy(zero_copy_only=False), name, labels, threads)
     return _factorized(pd.arrays.ArrowExtensionArray(values), name)
 
 
@@ -280,27 +309,25 @@ def _gathered(dictionary: Column, codes: NDArray[Any]) -> Column:
     return Column(codes, if_any(codes < 0), dictionary.levels)
 
 
-def _from_polars(values: Any, name: str, labels: bool) -> Column:
+def _from_polars(values: Any, name: str, labels: bool, threads: int) -> Column:
     import polars as pl
 
     kind = values.dtype
     if kind == pl.Enum:
         codes = values.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return _coded(codes, kind.categories.to_numpy(), ordered=True, is_ordinal=True)
-    if kind == pl.String:  # Arrow codes many labels in half the time
-        return from_arrow(values.to_arrow(), name, labels)
+    if kind == pl.String:
+        return from_arrow(values.to_arrow(), name, labels, threads)
     if kind == pl.Categorical:
         codes, distinct = pd.factorize(values.cast(pl.Categorical).to_physical().to_numpy())
-        rows = np.empty(len(distinct) + 1, dtype=np.int64)
-        rows[codes] = np.arange(len(codes))
-        return _coded(codes, values.gather(rows[:-1]).cast(pl.String), compact=True)
+        return _coded(codes, values.gather(row_of_each(codes, len(distinct))).cast(pl.String), compact=True)
     if kind == pl.Null or (kind.is_decimal() and not labels):
         values = values.cast(pl.Float64)
     elif (kind.is_integer() or kind == pl.Boolean) and values.null_count():
         return Column(values.fill_null(strategy="zero").to_numpy(), values.is_null().to_numpy())
     elif getattr(kind, "time_zone", None):
-        return _factorized(pd.DatetimeIndex(values.to_numpy(), tz="UTC").tz_convert(kind.time_zone).array, name)
-    return _from_numpy(values.to_numpy(), name, labels)
+        return as_column(pd.DatetimeIndex(values.to_numpy(), tz="UTC").tz_convert(kind.time_zone), name)
+    return _from_numpy(values.to_numpy(), name, labels, threads)
 
 
 def arrays_of(variables: Mapping[str, Column]) -> dict[str, NDArray[Any]]:

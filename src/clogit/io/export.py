@@ -6,21 +6,25 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from clogit.errors import DataError
+from clogit.io.distinct import bytes_of, one_chunk
 from clogit.io.paths import PARQUET_SUFFIXES, replacing
 from clogit.io.paths import PathLike as PathLike
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
-_BLOCK_CELLS = 4_000_000  # bounds the text held in memory; smaller blocks format the same values more often
+_BLOCK_CELLS = 1_000_000  # bounds the text held in memory
+_DOUBLES = (np.dtype(np.float64), pd.Float64Dtype(), pd.ArrowDtype(pa.float64()))
+_PLAIN_SIZES = (1e-4, 1e10)  # between these, neither Python nor Arrow writes an exponent
 # Spreadsheets skip leading blanks, and East Asian ones take the full-width signs too. A sign alone is only text.
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20].", re.DOTALL)
 _NUMBER = re.compile(r"\s*[+-]?((\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?|inf)\s*")
@@ -55,11 +59,11 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     blocks = _delimited_blocks(frame, _SEPARATORS[suffix])
     if os.fspath(path) == "-":
         sys.stdout.flush()
-        sys.stdout.buffer.writelines(map(str.encode, blocks))
+        sys.stdout.buffer.writelines(blocks)
         sys.stdout.buffer.flush()
         return
     with replacing(path) as stream:
-        for block in map(str.encode, blocks):
+        for block in blocks:
             # Gzip members may be concatenated. Higher levels take several times as long to save a fifth.
             stream.write(gzip.compress(block, compresslevel=1, mtime=0) if zipped else block)
 
@@ -96,36 +100,57 @@ def table_format(path: PathLike) -> tuple[str, bool]:
     return suffix, zipped
 
 
-def _delimited_blocks(frame: pd.DataFrame, separator: str) -> Iterator[str]:
-    """Yield the header and then blocks of lines. Each distinct value is formatted once, unlike in `to_csv`."""
-    columns = [column for _, column in frame.items()]
-    yield separator.join(_text_cell(str(name)) for name in frame.columns) + "\n"
-    # Whether dates show a time of day is decided for the whole column, not for each block.
-    columns = [_dates_as_text(column) if column.dtype.kind in "mM" else column for column in columns]
+def _delimited_blocks(frame: pd.DataFrame, separator: str) -> Iterator[Any]:
+    """Yield the header and then blocks of lines, as bytes. Arrow's own writer would quote all text, and drop ".0"."""
+    yield (separator.join(_text_cell(str(name)) for name in frame.columns) + "\n").encode()
+    columns = [_as_arrow(column) for _, column in frame.items()]
     missing = '""' if len(columns) == 1 else ""  # readers skip a blank line
     block_rows = max(1, _BLOCK_CELLS // max(1, len(columns)))
-    ends = [separator if j < len(columns) - 1 else "\n" for j in range(len(columns))]
-    for start in range(0, len(frame), block_rows):
-        cells = np.empty((min(block_rows, len(frame) - start), len(columns)), dtype=object)
-        for j, (column, end) in enumerate(zip(columns, ends, strict=True)):
-            cells[:, j] = _cells(column.iloc[start : start + block_rows], missing, end)
-        yield "".join(cells.ravel().tolist())
+    for start in range(0, len(frame) if columns else 0, block_rows):
+        *cells, last = (_cells(column[start : start + block_rows]) for column in columns)
+        last = _joined(last, _text("\n"), missing=missing)
+        data, offsets = bytes_of(_joined(*cells, last, between=separator))
+        yield data[offsets[0] : offsets[-1]].data
 
 
-def _dates_as_text(column: pd.Series) -> pd.Series:
-    codes, distinct = pd.factorize(column)
-    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(distinct.astype(str))))
-
-
-def _cells(column: pd.Series, missing: str, end: str) -> NDArray[np.object_]:
-    if column.dtype == object:
+def _as_arrow(column: pd.Series) -> Any:
+    """Integers and doubles as they are. Of anything else, each distinct value is spelt once."""
+    if not isinstance(column.dtype, pd.SparseDtype) and (column.dtype.kind in "iu" or column.dtype in _DOUBLES):
+        return one_chunk(pa.array(column))
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         column = column.map(str, na_action="ignore")  # 1, 1.0 and True are equal, but are written differently
     codes, distinct = pd.factorize(column)
-    if column.dtype.kind in "biu" or column.dtype == np.float64:
-        texts = list(map(repr, distinct.tolist()))
-    else:
-        texts = [_text_cell(text) for text in distinct.astype(str).tolist()]
-    return np.asarray(np.array([*texts, missing], dtype=object) + end)[codes]
+    texts = one_chunk(pa.array(distinct.astype(str), pa.large_string()))
+    needs_care = pc.match_substring_regex(texts, f"^[^0-9A-Za-z]|{_NEEDS_QUOTES.pattern}")
+    texts = _respelt(texts, needs_care, map(_text_cell, texts.filter(needs_care).to_pylist()))
+    return pa.DictionaryArray.from_arrays(codes, texts, mask=codes < 0)
+
+
+def _cells(values: Any) -> Any:
+    texts = values.cast(pa.large_string())
+    if not pa.types.is_floating(values.type):
+        return texts
+    # As Python spells them, so that 1.0 is read back as a float, and 12345678900.0 not as an id that was rounded.
+    numbers = values.to_numpy(zero_copy_only=False)
+    sizes = np.abs(numbers)
+    if (is_whole := numbers == np.floor(numbers)).any():
+        texts = _joined(texts, pc.if_else(is_whole, _text(".0"), _text("")), missing=None)
+    is_extreme = (sizes >= _PLAIN_SIZES[1]) | ((sizes < _PLAIN_SIZES[0]) & (sizes > 0))
+    return _respelt(texts, pa.array(is_extreme), map(repr, numbers[is_extreme].tolist()))
+
+
+def _respelt(texts: Any, where: Any, spellings: Iterable[str]) -> Any:
+    return pc.replace_with_mask(texts, where, pa.array(list(spellings), texts.type)) if where.true_count else texts
+
+
+def _joined(*texts: Any, between: str = "", missing: str | None = "") -> Any:
+    """Each row's texts end to end. With `missing` as None, a row with a null is null."""
+    nulls = {} if missing is None else {"null_handling": "replace", "null_replacement": missing}
+    return pc.binary_join_element_wise(*texts, _text(between), **nulls)
+
+
+def _text(text: str) -> Any:
+    return pa.scalar(text, pa.large_string())
 
 
 def inert(value: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import IO, Any, Protocol, TypeAlias
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from clogit.errors import DataError
 from clogit.io.columns import Column, as_array, as_column, from_arrow, library_of, refuse_dask
 from clogit.messages import unknown_column
+from clogit.threads import THREADED_ROWS, map_in_order
 
 
 class AnyFrame(Protocol):
@@ -68,7 +69,7 @@ def open_table(
         labels: The columns wanted as labels. A column may be in both.
         file_options: How to read a file: a `FileOptions`.
         optional: More columns wanted for their values, if the data has them.
-        threads: Threads with which to parse a large text file.
+        threads: Threads with which to read a large file, or to code long columns of text.
     """
     if is_file_source(data):
         return _from_file(data, columns, labels, file_options, optional, threads)
@@ -83,11 +84,27 @@ def open_table(
         if name not in key_of:
             raise _not_found(name, data, key_of)
         raw[name] = fetch(key_of[name])
-    values = {name: as_column(raw[name], name) for name in names}
-    groups = {name: as_column(raw[name], name, labels=True) for name in labels}
+    values, groups = _converted(raw, names, labels, threads)
     if isinstance(data, pd.DataFrame):
         return Table(values, groups, common_length({"data": data.index}), data.index)
     return Table(values, groups, common_length(values | groups) if raw else _height(data), common_index(raw))
+
+
+def _converted(
+    raw: Mapping[str, Any], names: Collection[str], labels: Collection[str], threads: int
+) -> tuple[dict[str, Column], dict[str, Column]]:
+    """The values and the labels. The threads share the columns if several need work, and otherwise the one's rows."""
+    first = next(iter(raw.values()), ())
+    is_long = threads > 1 and isinstance(first, Sized) and getattr(first, "ndim", 1) and len(first) >= THREADED_ROWS
+    is_shared = is_long and sum(not _is_numpy_numbers(column) for column in raw.values()) > 1
+    between, within = (threads, 1) if is_shared else (1, threads)
+    jobs = [*((name, True) for name in labels), *((name, False) for name in names)]
+    done = map_in_order(lambda job: as_column(raw[job[0]], job[0], labels=job[1], threads=within), jobs, between)
+    return dict(zip(names, done[len(labels) :], strict=True)), dict(zip(labels, done, strict=False))
+
+
+def _is_numpy_numbers(column: Any) -> bool:
+    return isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind in "biufmM"
 
 
 def column_names(data: Any) -> list[str]:
@@ -115,10 +132,8 @@ def _from_file(
     from clogit.io.files.reader import read_file
 
     file = read_file(source, columns=columns, labels=labels, optional=optional, options=options, threads=threads)
-    values = {str(name): as_column(column, str(name)) for name, column in file.values.items()}
-    groups = {str(name): as_column(column, str(name), labels=True) for name, column in file.labels.items()}
-    others = {name: as_column(column, name) for name, column in file.other_readings.items()}
-    return Table(values, groups, common_length({"data": file.values.index}), None, others)
+    common_length({"data": range(file.rows)})
+    return Table(file.values, file.labels, file.rows, None, file.other_readings)
 
 
 def _reader(data: Any, wanted: set[str] | None) -> tuple[list[Any], Callable[[Any], Any]]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from clogit.arrays import Bools, Codes
 from clogit.errors import DataError
 from clogit.io.columns import Column, either
+from clogit.io.distinct import distinct_numbers, row_of_each
 from clogit.messages import as_typed, at_row, shown
 
 DENSE_RANGE = 4  # integers are looked up in a table when it has at most this many entries a row
@@ -38,14 +39,25 @@ class Labels:
 
     def index(self) -> "pd.Index[Any]":
         """The label of each code."""
-        rows = np.empty(self.count + 1, dtype=np.intp)
-        rows[self.codes] = np.arange(len(self.codes))
-        arrays = [column.take(rows[:-1]).to_pandas() for column in self.columns]
+        rows = row_of_each(self.codes, self.count)
+        arrays = [column.take(rows).to_pandas() for column in self.columns]
         arrays = [np.asarray(array) if isinstance(array, pd.Categorical) else array for array in arrays]
         if len(arrays) == 1:
             index: pd.Index[Any] = pd.Index(arrays[0], name=self.names[0], tupleize_cols=False)
             return index
         return pd.MultiIndex.from_arrays(arrays, names=self.names)
+
+    def by_first_appearance(self) -> tuple[Codes, NDArray[Any]]:
+        """The codes in the order in which their groups start, and the row at which each does."""
+        if self.sizes is not None:
+            return self.codes, np.cumsum(self.sizes) - self.sizes
+        rows = len(self.codes)
+        firsts = np.full(self.count + 1, rows, dtype=np.int32)  # the last is for the code -1
+        np.minimum.at(firsts, self.codes, np.arange(rows, dtype=np.int32))
+        order = np.argsort(firsts[:-1])
+        places = np.full(self.count + 1, -1, dtype=np.int32)
+        places[order] = np.arange(self.count, dtype=np.int32)
+        return places.take(self.codes), firsts[order]
 
     def describe(self, row: int | np.integer) -> str:
         """One row's label, for a message."""
@@ -57,7 +69,8 @@ def code_labels(names: tuple[str, ...], columns: Sequence[Column]) -> Labels:
     """Number the distinct combinations of the columns. If each one's rows are adjacent, codes rise with the rows."""
     gaps = either(*(column.missing() for column in columns))
     if len(columns) == 1 and columns[0].compact:
-        return Labels(names, columns, columns[0].values, len(columns[0].levels), gaps, None)
+        codes, count = columns[0].values, len(columns[0].levels)
+        return Labels(names, columns, codes, count, gaps, _run_sizes(codes, count) if gaps is None else None)
     keys = [_key(name, column) for name, column in zip(names, columns, strict=True)]
     if gaps is None:
         codes, count, sizes = _code_runs(keys)
@@ -66,6 +79,13 @@ def code_labels(names: tuple[str, ...], columns: Sequence[Column]) -> Labels:
     codes = np.full(len(gaps), -1, dtype=np.int32)
     codes[present], count, _ = _code_runs([key[present] for key in keys])
     return Labels(names, columns, codes, count, gaps, None)
+
+
+def _run_sizes(codes: Codes, count: int) -> Codes | None:
+    """The sizes of groups that are numbered by first appearance, if each one's rows are adjacent."""
+    is_edge = np.ones(len(codes) + 1, dtype=np.bool_)
+    np.not_equal(codes[1:], codes[:-1], out=is_edge[1:-1])
+    return np.diff(is_edge.nonzero()[0]).astype(np.int32) if np.count_nonzero(is_edge) == count + 1 > 1 else None
 
 
 def _key(name: str, column: Column) -> NDArray[Any]:
@@ -138,8 +158,7 @@ def code_values(values: NDArray[Any]) -> tuple[Codes, int]:
             if count == span:
                 return places.astype(np.int32), count
             return (occurs.cumsum(dtype=np.int32) - 1).take(places), count
-    codes, distinct = pd.factorize(values)
-    return codes.astype(np.int32), len(distinct)
+    return distinct_numbers(values)
 
 
 def label_texts(labels: pd.Index) -> pd.Index:

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Codes, Floats
+from clogit.engine.checksum import Checksum, checksum_of
 from clogit.engine.problem import Response
 from clogit.errors import DataError
 from clogit.formula.covariates import Calculation, Rows, calculate
 from clogit.formula.evaluation import State
 from clogit.formula.expressions import Expression
-from clogit.io.checksum import Checksum, checksum_of
 from clogit.io.columns import Column, arrays_of, either, if_any
 from clogit.io.labels import Labels, code_labels
 from clogit.messages import at_row, empty_column

@@ -1,16 +1,21 @@
 """Turns a column of text into labels, or into numbers, booleans or text. Each distinct cell is looked at once."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from clogit.arrays import Codes
 from clogit.errors import DataError
-from clogit.io.columns import EXACT_INTEGERS
+from clogit.io.columns import EXACT_INTEGERS, Column, if_any
+from clogit.io.distinct import bytes_of, distinct_texts
 from clogit.io.file_options import FileOptions, setting
 from clogit.io.files import numbers
 from clogit.io.files.request import FileColumn, tidy
@@ -31,7 +36,7 @@ ZERO_PADDED = re.compile(r"0\d+")
 INTEGER = re.compile(r"[-+]?\d{1,300}")
 AMOUNT = re.compile(r"[-(]?[$€£¥]\s?-?\d[\d., ]*\)?|-?\d[\d., ]*\s?[-%$€£¥]|\(\d[\d.,]*\)")
 SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?([eE])\+(\d\d)")
-LONG_FLOAT = re.compile(r"\d{16}[.,]0")
+LONG_FLOAT, LONG_FLOAT_BYTES = re.compile(r"\d{16}[.,]0"), 18
 
 
 @dataclass(frozen=True)
@@ -56,29 +61,46 @@ class Notation:
 
 @dataclass(frozen=True)
 class Cells:
-    """A column of text as its distinct `levels`, and each row's position among them (-1 where missing)."""
+    """A column of text as its distinct `texts` in an Arrow array, and each row's place among them (-1 where missing).
 
-    codes: NDArray[np.intp]
-    levels: list[str]
+    A column of ids has too many to look at one by one, so what is asked of every column is asked of the array.
+    """
+
+    codes: Codes
+    texts: Any
 
     def __len__(self) -> int:
         return len(self.codes)
 
+    @cached_property
+    def levels(self) -> list[str]:
+        return list(self.texts.to_numpy(zero_copy_only=False))
+
     @classmethod
-    def of(cls, texts: pd.Series) -> "Cells":
-        """The column, with cells that look the same made the same."""
-        codes, distinct = texts.factorize()
-        levels = np.asarray(distinct, dtype=object).tolist()
-        tidied = list(map(str.strip if "".join(levels).isascii() else tidy, levels))
-        return cls(codes, levels) if tidied == levels else cls(codes, levels).renamed(tidied)
+    def of(cls, texts: Any, threads: int = 1) -> "Cells":
+        """From a list or an Arrow array, with cells that look the same made the same. An empty one is missing."""
+        cells = cls(*distinct_texts(pa.array(texts, pa.large_string()) if isinstance(texts, list) else texts, threads))
+        data, offsets = bytes_of(cells.texts)
+        ends = np.append(data[offsets[:-1]], data[offsets[1:] - 1])
+        if data.max(initial=0) < 128 and ends.min(initial=127) > ord(" "):
+            return cells
+        tidied = list(map(tidy, cells.levels))
+        return cells if tidied == cells.levels else cells.renamed(tidied)
 
-    def renamed(self, names: Collection[str | None]) -> "Cells":
-        """The column with a new name for each level. Equal names merge, and None is missing."""
-        new_codes, levels = pd.factorize(np.array([*names, None], dtype=object))
-        return Cells(new_codes[self.codes], levels.tolist())
+    @classmethod
+    def named(cls, codes: NDArray[Any], names: Sequence[str | None]) -> "Cells":
+        """From codes and the name of each. Equal names merge, and None or an empty one is missing."""
+        places, texts = distinct_texts(pa.array([*names, None], pa.large_string()))
+        return cls(places.take(codes), texts)
 
-    def without(self, missing: frozenset[str]) -> "Cells":
-        if missing.isdisjoint(self.levels):
+    def renamed(self, names: Sequence[str | None]) -> "Cells":
+        return self.named(self.codes, names)
+
+    def holds_any(self, names: Collection[str]) -> bool:
+        return bool(names and pc.is_in(self.texts, pa.array(list(names), self.texts.type)).true_count)
+
+    def without(self, missing: Collection[str]) -> "Cells":
+        if not self.holds_any(missing):
             return self
         return self.renamed([None if level in missing else level for level in self.levels])
 
@@ -90,18 +112,23 @@ class Cells:
         values = pd.api.extensions.take(by_level, self.codes, allow_fill=True)
         return pd.Series(values, dtype=values.dtype, copy=False)
 
-    def text(self) -> pd.Series:
-        return self.spread(np.array(self.levels, dtype=object))
+    def text(self) -> Column:
+        """The column, whose levels must be in order of first appearance. With none, it is no more text than numbers."""
+        return replace(self.labels(), ordered=False) if len(self.texts) else Column(np.full(len(self), np.nan))
+
+    def labels(self) -> Column:
+        """Like `text`, but the levels keep their order in a table that is built from them."""
+        return Column(self.codes, if_any(self.codes < 0), self.texts, ordered=True, compact=True)
 
     def categorical(self) -> pd.Series:
         return pd.Series(pd.Categorical.from_codes(self.codes, pd.Index(self.levels, dtype=object)))
 
 
-def as_labels(column: FileColumn, cells: Cells, options: FileOptions) -> pd.Series:
-    """The column as a categorical of text."""
+def as_labels(column: FileColumn, cells: Cells, options: FileOptions) -> Column:
+    """The column as labels of groups."""
     _refuse_rounded_ids(column, cells)
-    if SPECIAL.union(options.missing).isdisjoint(cells.levels):
-        return cells.categorical()
+    if not cells.holds_any(SPECIAL.union(options.missing)):
+        return cells.labels()
     cells = _present(column, cells, MISSING - {"NA"}, options)
     if "NA" in cells.levels and "NA" not in options.not_missing:
         raise DataError(
@@ -112,10 +139,10 @@ def as_labels(column: FileColumn, cells: Cells, options: FileOptions) -> pd.Seri
     unusual = (MISSING_NUMBER - set(options.not_missing)).intersection(cells.levels)
     if unusual and all(level in unusual or numbers.reads_as_number(level) for level in cells.levels):
         cells = cells.without(unusual)
-    return cells.categorical()
+    return cells.labels()
 
 
-def as_values(column: FileColumn, cells: Cells, notation: Notation) -> pd.Series:
+def as_values(column: FileColumn, cells: Cells, notation: Notation) -> Column | pd.Series:
     """The column as booleans or numbers if all its cells are, and otherwise as text."""
     cells = _present(column, cells, MISSING, notation.options)
     filled = cells.without(MISSING_NUMBER)
@@ -127,7 +154,7 @@ def as_values(column: FileColumn, cells: Cells, notation: Notation) -> pd.Series
     if column.may_be_id and any(map(ZERO_PADDED.fullmatch, filled.levels)):
         return cells.text()
     if (digits := "".join(filled.levels)).isascii() and digits.isdigit():  # ids can be many, so skip the patterns
-        return without_missing_codes(_numbers(column, filled), notation.options)
+        return _numbers(column, filled, notation, ".")
     numeric = list(filter(numbers.reads_as_number, filled.levels))
     _refuse_amounts(column, filled)
     if 2 * len(numeric) < len(filled.levels):
@@ -135,8 +162,7 @@ def as_values(column: FileColumn, cells: Cells, notation: Notation) -> pd.Series
     mark = _decimal_mark(column, numeric, notation)
     reads_as_number = numbers.NUMBER[mark].fullmatch
     if all(map(reads_as_number, filled.levels)):
-        spelled = Cells(filled.codes, [numbers.plain(level, mark) for level in filled.levels])
-        return without_missing_codes(_numbers(column, spelled), notation.options, mark)
+        return _numbers(column, filled.renamed([numbers.plain(level, mark) for level in filled.levels]), notation, mark)
     # Numbers beside a stray "<5" get a decimal point, so that the formula's check sees them as numbers.
     pointed = cells.renamed([numbers.plain(cell, mark) if reads_as_number(cell) else cell for cell in cells.levels])
     return _factor(column, pointed, notation.options)
@@ -161,7 +187,7 @@ def _present(column: FileColumn, cells: Cells, usual: frozenset[str], options: F
     return cells
 
 
-def _factor(column: FileColumn, cells: Cells, options: FileOptions) -> pd.Series:
+def _factor(column: FileColumn, cells: Cells, options: FileOptions) -> Column:
     """Levels that differ only in letter case may be a slip (Male, male), or meant (AA, Aa, aa)."""
     codes, levels = cells.codes, cells.levels
     folded = list(map(str.casefold, levels))
@@ -171,7 +197,7 @@ def _factor(column: FileColumn, cells: Cells, options: FileOptions) -> pd.Series
     rarest_first = np.argsort(np.bincount(codes[codes >= 0], minlength=len(levels)), kind="stable")
     commonest = {folded[level]: levels[level] for level in rarest_first}
     if options.letter_case == "merge" or any(distinct <= answers for answers in ANSWERS):
-        return Cells(codes, [commonest[key] for key in folded]).text()
+        return cells.renamed([commonest[key] for key in folded]).text()
     if column.may_be_id and len(levels) > MOST_UNNAMED_LEVELS:
         return cells.text()
     clash = next(key for key, level in zip(folded, levels, strict=True) if level != commonest[key])
@@ -195,17 +221,18 @@ def _decimal_mark(column: FileColumn, numeric: list[str], notation: Notation) ->
     return stated
 
 
-def _numbers(column: FileColumn, cells: Cells) -> pd.Series:
+def _numbers(column: FileColumn, cells: Cells, notation: Notation, mark: str) -> Column | pd.Series:
     """Integers where they fit in 64 bits, and otherwise floats. The levels are spelled as Python spells numbers."""
+    by_level: Any = np.array(list(map(float, cells.levels)))
     if cells.levels and all(map(INTEGER.fullmatch, cells.levels)):
         integers = list(map(int, cells.levels))
         largest = max(map(abs, integers))
         if largest < 2**63:
             must_stay_whole = (column.may_be_id or largest > EXACT_INTEGERS) and (cells.codes < 0).any()
-            return cells.spread(pd.array(integers, dtype="Int64") if must_stay_whole else np.array(integers))
-        if column.may_be_id:
+            by_level = pd.array(integers, dtype="Int64") if must_stay_whole else np.array(integers)
+        elif column.may_be_id:
             return cells.text()
-    return cells.spread(np.array(list(map(float, cells.levels))))
+    return without_missing_codes(cells.spread(by_level), notation.options, mark)
 
 
 def _refuse_amounts(column: FileColumn, cells: Cells) -> None:
@@ -221,8 +248,8 @@ def _refuse_amounts(column: FileColumn, cells: Cells) -> None:
 
 
 def _refuse_rounded_ids(column: FileColumn, cells: Cells) -> None:
-    joined = "".join(cells.levels)
-    if any(mark in joined for mark in "+.,"):
+    data, offsets = bytes_of(cells.texts)
+    if ord("+") in data or LONG_FLOAT_BYTES in np.diff(offsets):
         for level in filter(_is_rounded, cells.levels):
             raise DataError(
                 f"Column {column.name!r} holds the label {cells.where(level)}: a long id that a program or "

@@ -6,35 +6,33 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import chain, islice, takewhile
+from functools import partial
+from itertools import accumulate, chain, islice, takewhile
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from clogit.errors import DataError
-from clogit.io.columns import EXACT_INTEGERS
+from clogit.io.columns import Column
 from clogit.io.file_options import setting
 from clogit.io.files import cells, layout
 from clogit.io.files.dialect import Header, as_utf8, cut_at_lines, find_header, lines_of, not_text, split
 from clogit.io.files.numbers import reads_as_number
-from clogit.io.files.request import FileColumn, FileTable, ReadRequest, tidy
+from clogit.io.files.plain import TRIAL_ROWS, plain_numbers
+from clogit.io.files.request import FileColumn, FileTable, Readings, ReadRequest, tidy
 from clogit.io.files.source import OpenedFile, Text, damaged
 from clogit.messages import shown
 from clogit.threads import map_in_order
 
-BLOCK_BYTES = 1 << 20  # parsed at a time, and so the longest row
-BLOCK_BYTES_A_COLUMN = 1 << 12  # at least, since Arrow has work to do for each column of each block
-PIECE_BLOCKS = 4  # given to a thread at a time
-TRIAL_ROWS = 1000  # Arrow is slow to fail on a long column, so these are tried first
+PIECE_BYTES = 1 << 22  # given to a thread at a time
+PIECE_BYTES_A_COLUMN = 1 << 12  # at least, since there is work to do for each column of each piece
+ROW_BYTES = 1 << 20  # by which a piece may run over, to the end of its last line
 
-Parsed = list["cells.Cells | pd.Series"]  # each wanted column, as text or as numbers
+Parsed = list[cells.Cells | Column]  # each wanted column, as text or as numbers
 
 
 def read_delimited(source: OpenedFile, request: ReadRequest) -> FileTable:
@@ -53,13 +51,14 @@ def read_delimited(source: OpenedFile, request: ReadRequest) -> FileTable:
         parsed = parsed or _parse(cleaned(body), columns, notation, request.threads)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise damaged(source, "CSV", error) from error
-    values, labels = {}, {}
-    for column, each in zip(columns, parsed, strict=True):
-        if column.is_label and isinstance(each, cells.Cells):
-            labels[column.name] = cells.as_labels(column, each, options)
-        if column.is_value:
-            values[column.name] = cells.as_values(column, each, notation) if isinstance(each, cells.Cells) else each
-    return FileTable.of(values, labels, len(parsed[0]))
+    return FileTable.of(columns, list(map(partial(_readings, notation), columns, parsed)), len(parsed[0]))
+
+
+def _readings(notation: cells.Notation, column: FileColumn, parsed: cells.Cells | Column) -> Readings:
+    if not isinstance(parsed, cells.Cells):
+        return Readings(None, parsed if column.is_value else None)
+    labels = cells.as_labels(column, parsed, notation.options) if column.is_label else None
+    return Readings(labels, cells.as_values(column, parsed, notation) if column.is_value else None)
 
 
 def _parse_if_regular(body: Body, columns: list[FileColumn], notation: cells.Notation, threads: int) -> Parsed | None:
@@ -71,22 +70,23 @@ def _parse_if_regular(body: Body, columns: list[FileColumn], notation: cells.Not
     except pa.ArrowInvalid:
         return None
     names = set(map(tidy, body.header.names)) - {""}
-    texts = [each.levels for each in parsed if isinstance(each, cells.Cells)]
-    may_repeat_header = len(texts) >= max(1, sum(not reads_as_number(column.name) for column in columns)) and not any(
-        map(names.isdisjoint, texts)
+    texts = [each for each in parsed if isinstance(each, cells.Cells)]
+    may_repeat_header = len(texts) >= max(1, sum(not reads_as_number(column.name) for column in columns)) and all(
+        each.holds_any(names) for each in texts
     )
-    may_hide_quote = any('\n"' in "\n".join(["", *levels]) for levels in texts)  # Arrow skips no space before one
-    may_have_blank_row = reduce(np.logical_and, map(_blanks, parsed)).any()
+    may_hide_quote = any(pc.starts_with(each.texts, '"').true_count for each in texts)  # if a space came before it
+    may_have_blank_row = all(blank.any() for blank in accumulate(map(_blanks, parsed), np.logical_and))
     return None if may_repeat_header or may_hide_quote or may_have_blank_row else parsed
 
 
-def _blanks(column: cells.Cells | pd.Series) -> Any:
-    return column.without(frozenset({""})).codes < 0 if isinstance(column, cells.Cells) else np.isnan(column.to_numpy())
+def _blanks(column: cells.Cells | Column) -> Any:
+    return column.codes < 0 if isinstance(column, cells.Cells) else np.isnan(column.values)
 
 
 def _parse(body: Body, columns: list[FileColumn], notation: cells.Notation, threads: int) -> Parsed:
     """Raises `ArrowInvalid` at a ragged row, and at what only `cleaned` can judge."""
-    block = min(max(BLOCK_BYTES, BLOCK_BYTES_A_COLUMN * body.width), 1 << 30)
+    size = min(max(PIECE_BYTES, PIECE_BYTES_A_COLUMN * body.width), 1 << 30)
+    block = size + ROW_BYTES
     types = {str(column.position): pa.string() for column in columns}
     settings = (
         pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=list(map(str, range(body.width)))),
@@ -100,15 +100,16 @@ def _parse(body: Body, columns: list[FileColumn], notation: cells.Notation, thre
             raise pa.ArrowInvalid("irregular rows")
         return table
 
-    def convert(column: FileColumn) -> cells.Cells | pd.Series:
-        text = table[str(column.position)]
-        numbers = None if column.is_label else _plain_numbers(column, text, notation)
-        return cells.Cells.of(pd.Series(pd.arrays.ArrowExtensionArray(text))) if numbers is None else numbers
+    def convert(place: int) -> cells.Cells | Column:
+        column, text = columns[place], table[str(columns[place].position)]
+        numbers = None if column.is_label else plain_numbers(column, text, notation, memory[place])
+        return cells.Cells.of(text) if numbers is None else numbers
 
     whole = slice(body.header.end, body.end)
-    pieces = [whole] if body.is_rewritten else list(cut_at_lines(body.text, whole, PIECE_BLOCKS * block))
+    pieces = [whole] if body.is_rewritten else list(cut_at_lines(body.text, whole, size))
     table = pa.concat_tables(map_in_order(split, pieces, threads))
-    return map_in_order(convert, columns, threads if len(table) > TRIAL_ROWS else 1)
+    memory = np.empty((len(columns), len(table)))  # the system gives one large array sooner than many small ones
+    return map_in_order(convert, range(len(columns)), threads if len(table) > TRIAL_ROWS else 1)
 
 
 def _has_a_row_to_a_line(body: Body, piece: slice, n_rows: int) -> bool:
@@ -119,43 +120,6 @@ def _has_a_row_to_a_line(body: Body, piece: slice, n_rows: int) -> bool:
     characters = np.frombuffer(body.text, np.uint8)[piece]
     n_lines = 1 + np.count_nonzero(characters[:-1] == ord("\n"))
     return bool(n_lines == n_rows and np.count_nonzero(characters == ord('"')) % 2 == 0)
-
-
-def _plain_numbers(column: FileColumn, text: Any, notation: cells.Notation) -> pd.Series | None:
-    """The column as numbers, or None if it holds anything else, or if converting it might lose something."""
-    mark = notation.sure_mark()
-    floats = None if mark == "," else _cast(text, pa.float64())
-    if floats is None:
-        text = pc.ascii_trim_whitespace(text)
-        missing = pa.array([*cells.MISSING, *notation.options.missing])
-        text = pc.if_else(pc.is_in(text, missing), pa.scalar(None, pa.string()), text)
-        if mark == ",":  # a point would separate thousands, so it is made to fail
-            text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
-        if (floats := _cast(text, pa.float64())) is None:
-            return None
-    values, integers = floats.to_numpy(), None
-    if not (np.floor(values[:TRIAL_ROWS]) < values[:TRIAL_ROWS]).any():  # they may all be whole
-        if (np.abs(values) >= EXACT_INTEGERS).any() or (column.may_be_id and _has_zero_padding(text)):
-            return None
-        if (integers := _cast(text, pa.int64())) is None:
-            integers = _cast(pc.ascii_ltrim(text, "+"), pa.int64())
-    if integers is None and mark is None:
-        return None
-    numbers = pd.Series(values if integers is None else integers.to_numpy(), copy=False)
-    return cells.without_missing_codes(numbers, notation.options, mark or ".")
-
-
-def _cast(text: Any, kind: Any) -> Any:
-    with suppress(pa.ArrowInvalid):
-        if len(text) > 10 * TRIAL_ROWS:
-            text[:TRIAL_ROWS].cast(kind)
-        return text.cast(kind)
-    return None
-
-
-def _has_zero_padding(text: Any) -> bool:
-    is_long = (pc.max(pc.binary_length(text)).as_py() or 0) > 1  # which spares genotypes the search
-    return is_long and bool(pc.any(pc.match_substring_regex(text, r"^0\d")).as_py())
 
 
 FOOT_BYTES = 1 << 20  # searched for notes and blank rows below the table

@@ -6,19 +6,22 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from clogit.errors import DataError
 from clogit.io.file_options import setting
 from clogit.io.files import layout
 from clogit.io.files.request import ReadRequest
-from clogit.io.files.source import MAPPED_BYTES, OpenedFile, Text, wrong_encoding
+from clogit.io.files.source import OpenedFile, Text, wrong_encoding
 from clogit.threads import map_in_order
 
 DELIMITERS = "\t;,| "  # in order of preference: a name may hold a comma or a space, but hardly a tab
 ENCODINGS = ["utf-8", "windows-1252"]  # tried in turn where there is no byte-order mark
 BLOCK_BYTES = 1 << 18  # decoded at a time
+CHECKED_BYTES = 1 << 23  # given to a thread at a time
 TITLE_BYTES = 50_000  # no title is longer, so a very wide file is not searched far
 SNIFFED_CHARACTERS = 1000  # of a line; the sniffer's time grows faster than the length
 
@@ -50,17 +53,25 @@ def as_utf8(source: OpenedFile, encoding: str | None, threads: int) -> Text:
             return str(content, encoding).removeprefix("\ufeff").encode()
         except UnicodeError as error:
             raise wrong_encoding(source, encoding) from error
-    parts = np.array_split(np.frombuffer(content, np.uint8), 1 + len(content) // MAPPED_BYTES)
-    if max(map_in_order(np.max, parts, threads)) < 128:  # ASCII, with nothing to decode
+    parts = [pa.py_buffer(content)[part] for part in cut_at_lines(content, slice(0, len(content)), CHECKED_BYTES)]
+    if all(map_in_order(_is_utf8, parts, threads)):  # with nothing to decode
         return content
     from bs4.dammit import UnicodeDammit
 
-    content = bytes(content)
-    decoded = UnicodeDammit(content, user_encodings=ENCODINGS)
+    decoded = UnicodeDammit(bytes(content), user_encodings=ENCODINGS)
     is_known = decoded.original_encoding in (*ENCODINGS, decoded.detector.sniffed_encoding)
     if decoded.unicode_markup is None or decoded.contains_replacement_characters or not is_known:
         raise not_text(source.name)
-    return content.removeprefix(BOM_UTF8) if decoded.original_encoding == "utf-8" else decoded.unicode_markup.encode()
+    return decoded.unicode_markup.encode()
+
+
+def _is_utf8(part: Any) -> bool:
+    offsets = pa.py_buffer(np.array([0, part.size], np.int64))
+    try:
+        pa.LargeStringArray.from_buffers(1, offsets, part).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def not_text(source_name: str, fault: str = "is not text in UTF-8, Windows-1252 or marked UTF-16") -> DataError:
@@ -93,8 +104,8 @@ def split(lines: Iterator[str] | list[str], delimiter: str) -> Iterator[list[str
 def find_header(text: Text, request: ReadRequest, source_name: str) -> Header:
     """The first row that holds the wanted columns, or else the row that comes nearest."""
     candidates = []
-    start = 0
-    for number, line in enumerate(islice(lines_of(text), layout.HEADER_ROWS)):
+    start = len(BOM_UTF8) if text[: len(BOM_UTF8)] == BOM_UTF8 else 0
+    for number, line in enumerate(islice(lines_of(text, start), layout.HEADER_ROWS)):
         if "\0" in line:
             raise not_text(source_name)
         header = _row_at(text, start, number, request.options.delimiter or _sniff(line))

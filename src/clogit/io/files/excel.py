@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 
 from clogit.errors import DataError, import_extra
+from clogit.io.columns import Column
 from clogit.io.files import cells, layout, numbers
-from clogit.io.files.request import FileColumn, FileTable, ReadRequest
+from clogit.io.files.request import FileColumn, FileTable, Readings, ReadRequest
 from clogit.io.files.source import PASSWORD, OpenedFile, damaged
 
 LARGEST_WHOLE_CELL = 1e15  # a spreadsheet keeps 15 digits
@@ -69,14 +70,12 @@ def read_workbook(source: OpenedFile, request: ReadRequest) -> FileTable:
     layout.refuse_units(sample, request.options.missing, name)
     written = (cell for cell in islice(chain.from_iterable(rows), layout.SAMPLE_CELLS) if isinstance(cell, str))
     notation = cells.Notation(request.options, layout.usual_mark(written))
-    values, labels = {}, {}
+    readings = []
     for column in columns:
         stored = [row[column.position] for row in rows]
-        if column.is_label:
-            labels[column.name] = cells.as_labels(column, _cells(_texts(stored)), request.options)
-        if column.is_value:
-            values[column.name] = _values(column, stored, notation)
-    return FileTable.of(values, labels, len(rows))
+        labels = cells.as_labels(column, cells.Cells.of(_texts(stored)), request.options) if column.is_label else None
+        readings.append(Readings(labels, _values(column, stored, notation) if column.is_value else None))
+    return FileTable.of(columns, readings, len(rows))
 
 
 def _uncalculated_cells(source: OpenedFile, sheet: str) -> Iterator[tuple[int, int]]:
@@ -152,8 +151,10 @@ def _data_rows(grid: Grid, top: int, name: str) -> Grid:
     return rows
 
 
-def _values(column: FileColumn, stored: list[Any], notation: cells.Notation) -> pd.Series:
+def _values(column: FileColumn, stored: list[Any], notation: cells.Notation) -> Column | pd.Series:
     """A column's values. Numbers stored as text are read as in a text file."""
+    if not notation.options.missing and (plain := _plain_numbers(column, stored)) is not None:
+        return plain
     absent = cells.MISSING.union(notation.options.missing)
     if any(isinstance(cell, datetime.date) for cell in stored):
         dates = [
@@ -162,16 +163,25 @@ def _values(column: FileColumn, stored: list[Any], notation: cells.Notation) -> 
         if all(isinstance(cell, datetime.date | None) for cell in dates):
             return pd.Series(np.array(dates, dtype="datetime64[us]"))
     if not any(type(cell) in (int, float) for cell in stored):
-        return cells.as_values(column, _cells(_texts(stored)), notation)
+        return cells.as_values(column, cells.Cells.of(_texts(stored)), notation)
     # Stored numbers have no decimal mark of their own, so they take that of the column's text.
     written = [cell.strip() for cell in stored if isinstance(cell, str) and numbers.reads_as_number(cell.strip())]
     mark = notation.options.decimal or numbers.column_mark(column.name, written, notation.usual_mark, None)
     texts = [_text(cell).replace(".", mark) if isinstance(cell, float) else _text(cell) for cell in stored]
-    return cells.as_values(column, _cells(texts), cells.Notation(notation.options, mark))
+    return cells.as_values(column, cells.Cells.of(texts), cells.Notation(notation.options, mark))
 
 
-def _cells(texts: list[str]) -> cells.Cells:
-    return cells.Cells.of(pd.Series(texts, dtype=object))
+def _plain_numbers(column: FileColumn, stored: list[Any]) -> pd.Series | None:
+    """A short cut for a column of stored numbers and empty cells, which need not pass through text."""
+    filled = [np.nan if cell == "" else cell for cell in stored]
+    if not set(map(type, filled)) <= {int, float}:
+        return None
+    values = np.array(filled, np.float64)
+    if (abs(values) >= LARGEST_WHOLE_CELL).any():
+        return None
+    if (np.floor(values) == values).all():
+        return pd.Series(values.astype(np.int64))
+    return None if column.may_be_id and not (np.floor(values) < values).any() else pd.Series(values)
 
 
 def _texts(stored: list[Any]) -> list[str]:

@@ -12,13 +12,16 @@ import pandas as pd
 import pyarrow as pa
 
 from clogit.errors import DataError
-from clogit.io.columns import joined_categories
+from clogit.io.columns import Column, joined_categories
+from clogit.io.distinct import is_text
 from clogit.io.file_options import FileOptions
 from clogit.io.files import cells
-from clogit.io.files.request import FileColumn, FileTable, ReadRequest
+from clogit.io.files.layout import no_rows
+from clogit.io.files.request import FileColumn, FileTable, Readings, ReadRequest
 from clogit.io.files.source import OpenedFile, damaged
-from clogit.io.files.typed import typed_table
+from clogit.io.files.typed import typed_readings
 from clogit.io.paths import PARQUET_SUFFIXES
+from clogit.threads import THREADED_ROWS, map_in_order
 
 SIGNATURE = b"PAR1"
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -46,13 +49,14 @@ class ParquetFile:
     group_bytes: list[int]
     partition: dict[str, Any]
 
-    def read(self, names: Sequence[str], row_groups: Sequence[int] | None = None) -> Any:
+    def read(self, names: Sequence[str], row_groups: Sequence[int] | None = None, threads: int = 1) -> Any:
         """An Arrow table of some columns."""
         for name in set(names).difference(self.names, self.partition):
             raise DataError(f"{self.source.name} has no column {name!r}, which other files have. Give all the same.")
         with _opened(self.source) as file:
             groups = range(file.num_row_groups) if row_groups is None else row_groups
-            table = file.read_row_groups(groups, columns=[name for name in names if name in self.names])
+            stored = [name for name in names if name in self.names]
+            table = file.read_row_groups(groups, columns=stored, use_threads=threads > 1)
             n_rows = sum(file.metadata.row_group(group).num_rows for group in groups)
         columns = [table[name] if name in self.names else pa.repeat(self.partition[name], n_rows) for name in names]
         return pa.table([*columns, pa.nulls(n_rows)], [*names, ""])  # a table of no columns would have no rows
@@ -63,9 +67,15 @@ def read_parquet(source: OpenedFile, request: ReadRequest) -> FileTable:
     files = parquet_files(source)
     header = header_of(files)
     columns = {column: header[column.position] for column in request.locate(header)}
-    tables = [file.read(list(dict.fromkeys(columns.values()))) for file in files]
-    stored = {column: to_series(column, name, files, tables) for column, name in columns.items()}
-    return typed_table(source, stored, {}, request.options, sum(map(len, tables)))
+    tables = [file.read(list(dict.fromkeys(columns.values())), threads=request.threads) for file in files]
+    if not (rows := sum(map(len, tables))):
+        raise no_rows(source.name)
+
+    def convert(column: FileColumn) -> Readings:
+        return typed_readings(column, to_series(column, columns[column], files, tables), {}, request)
+
+    readings = map_in_order(convert, list(columns), request.threads if rows >= THREADED_ROWS else 1)
+    return FileTable.of(list(columns), readings, rows)
 
 
 def parquet_files(source: OpenedFile) -> list[ParquetFile]:
@@ -128,7 +138,10 @@ def to_series(column: FileColumn, name: str, files: Sequence[ParquetFile], table
     if pa.types.is_decimal(array.type):  # through text, which keeps a long id whole and rounds correctly
         array = array.cast(pa.string())
         if column.is_value:
-            return cells.as_values(column, cells.Cells.of(array.to_pandas()), cells.Notation(FileOptions(decimal=".")))
+            values = cells.as_values(column, cells.Cells.of(array), cells.Notation(FileOptions(decimal=".")))
+            return pd.Series(values.to_pandas()) if isinstance(values, Column) else values
+    if is_text(array.type):  # left in Arrow's memory, which pandas 2 would not do
+        return pd.Series(pd.arrays.ArrowStringArray(array.cast(pa.large_string())))
     # Without a nullable type, integers with gaps would pass through floats.
     is_gappy = array.null_count and (pa.types.is_integer(array.type) or pa.types.is_boolean(array.type))
     nullable = "boolean" if pa.types.is_boolean(array.type) else "UInt64" if array.type == "uint64" else "Int64"

@@ -55,7 +55,7 @@ def read_r(source: OpenedFile, request: ReadRequest) -> FileTable:
                 value_labels[column] = dict(zip(values(labels), values(_attributes(labels).get("names")), strict=False))
     except UnicodeError as error:
         raise wrong_encoding(source, request.options.encoding) from error
-    return typed_table(source, stored, value_labels, request.options, n_rows)
+    return typed_table(source, stored, value_labels, request, n_rows)
 
 
 def _deferred_text(expand: Callable[[Any], Any], state: Any) -> Any:
@@ -113,7 +113,7 @@ def _series(column: FileColumn, vector: Any, values: Values, options: FileOption
     classes = values(attributes.get("class"))
     if "factor" in classes:
         levels = ["NA" if level is None else level for level in values(attributes["levels"])]  # as addNA() means
-        factor = cells.Cells(np.ma.filled(data, 0).astype(np.intp) - 1, []).renamed(levels).categorical()
+        factor = cells.Cells.named(np.ma.filled(data, 0).astype(np.intp) - 1, levels).categorical()
         return factor.cat.as_ordered() if "ordered" in classes else factor
     if "integer64" in classes:  # bit64 keeps its integers in the bits of doubles
         data = np.ma.masked_equal(np.asarray(data, np.float64).view(np.int64), np.iinfo(np.int64).min)

@@ -3,12 +3,14 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 
 from clogit.errors import DataError
+from clogit.io.columns import Column, as_column
 from clogit.io.file_options import FileOptions, setting
 from clogit.io.files.numbers import reads_as_number
 from clogit.messages import listed, unknown_column
@@ -22,22 +24,36 @@ LOOKALIKES = str.maketrans(
 
 @dataclass(frozen=True)
 class FileTable:
-    """The columns read from a file, with the same rows in both frames.
+    """The columns read from a file.
 
     Attributes:
         values: Columns typed as numbers, booleans or text, or as the format's own dates and factors.
-        labels: Columns that identify groups, as categoricals of text.
+        labels: Columns that identify groups, as text.
+        rows: Their length.
         other_readings: For a column with value labels, its codes if `values` has the factor, and the reverse.
     """
 
-    values: pd.DataFrame
-    labels: pd.DataFrame
-    other_readings: dict[str, pd.Series] = field(default_factory=dict)
+    values: dict[str, Column]
+    labels: dict[str, Column]
+    rows: int
+    other_readings: dict[str, Column]
 
     @classmethod
-    def of(cls, values: dict[str, pd.Series], labels: dict[str, pd.Series], n_rows: int) -> "FileTable":
-        index = pd.RangeIndex(n_rows)  # a frame with no columns still has the rows
-        return cls(pd.DataFrame(values, index=index, copy=False), pd.DataFrame(labels, index=index, copy=False))
+    def of(cls, columns: Sequence["FileColumn"], readings: Sequence["Readings"], rows: int) -> "FileTable":
+        table = cls({}, {}, rows, {})
+        for column, each in zip(columns, readings, strict=True):
+            for held, reading in zip((table.labels, table.values, table.other_readings), each, strict=True):
+                if reading is not None:
+                    held[column.name] = as_column(reading, column.name)
+        return table
+
+
+class Readings(NamedTuple):
+    """One column in each way that it is wanted, as in `FileTable`."""
+
+    labels: Column | None
+    values: Column | pd.Series | None
+    other: pd.Series | None = None
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def read_statistical(function: str, program: str, source: OpenedFile, request: R
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
             raise wrong_encoding(source, encoding) from error
         raise damaged(source, program, error) from error
-    return typed_table(source, stored, value_labels, request.options, len(frame))
+    return typed_table(source, stored, value_labels, request, len(frame))
 
 
 def _check_xport(source: OpenedFile) -> None:

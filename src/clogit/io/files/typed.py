@@ -1,18 +1,19 @@
 """What the formats share whose columns carry their own types: missing values, times and value labels."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from clogit.errors import DataError
+from clogit.io.columns import Column, as_column
 from clogit.io.file_options import FileOptions, setting
 from clogit.io.files import cells, layout, numbers
-from clogit.io.files.request import FileColumn, FileTable, tidy
+from clogit.io.files.request import FileColumn, FileTable, Readings, ReadRequest, tidy
 from clogit.io.files.source import OpenedFile
-from clogit.io.labels import refuse_inexact
+from clogit.io.labels import code_labels
 from clogit.io.outcome import CODINGS
 from clogit.messages import as_typed, at_row, listed, shown
 
@@ -24,23 +25,27 @@ def typed_table(
     source: OpenedFile,
     stored: Mapping[FileColumn, pd.Series],
     value_labels: Mapping[FileColumn, Mapping[Any, str]],
-    options: FileOptions,
+    request: ReadRequest,
     n_rows: int,
 ) -> FileTable:
     if not n_rows:
         raise layout.no_rows(source.name)
-    values, labels, others = {}, {}, {}
-    for column, series in stored.items():
-        series = present(series, options)
-        if column.is_label:
-            if series.dtype.kind == "f":
-                refuse_inexact(column.name, series.to_numpy())
-            labels[column.name] = _labels(series)
-        if column.is_value:
-            values[column.name], *other = _readings(column, series, value_labels.get(column, {}), options)
-            if other:
-                others[column.name] = other[0]
-    return replace(FileTable.of(values, labels, n_rows), other_readings=others)
+    columns = list(stored)
+    readings = [typed_readings(column, stored[column], value_labels.get(column, {}), request) for column in columns]
+    return FileTable.of(columns, readings, n_rows)
+
+
+def typed_readings(
+    column: FileColumn, series: pd.Series, value_labels: Mapping[Any, str], request: ReadRequest
+) -> Readings:
+    options = request.options
+    if not value_labels and (text := _as_text(series, options, request.threads)) is not None:
+        return Readings(text.labels() if column.is_label else None, text.text() if column.is_value else None)
+    series = present(series, options)
+    labels = _labels(column, series) if column.is_label else None
+    if not column.is_value:
+        return Readings(labels, None)
+    return Readings(labels, *_readings(column, series, value_labels, options))
 
 
 def as_times(column: FileColumn, counts: pd.Series, unit: float, origin: str | None) -> pd.Series:
@@ -65,14 +70,28 @@ def present(series: pd.Series, options: FileOptions) -> pd.Series:
     missing = frozenset({"", *options.missing})
     if isinstance(series.dtype, pd.CategoricalDtype):
         return series.cat.remove_categories([level for level in series.cat.categories if _label(level) in missing])
-    if pd.api.types.infer_dtype(series) == "string":
-        return cells.Cells.of(series).without(missing).text()
+    if (text := _as_text(series, options, 1)) is not None:
+        return text.spread(np.array(text.levels, dtype=object))
     return cells.without_missing_codes(series, options)
 
 
-def _labels(series: pd.Series) -> pd.Series:
-    codes, distinct = series.factorize()
-    return cells.Cells(codes, []).renamed(list(map(_label, distinct.tolist()))).categorical()
+def _as_text(series: pd.Series, options: FileOptions, threads: int) -> cells.Cells | None:
+    if pd.api.types.infer_dtype(series) != "string":
+        return None
+    return cells.Cells.of(pa.array(series, pa.large_string()), threads).without(options.missing)
+
+
+def _labels(column: FileColumn, series: pd.Series) -> Column:
+    """Numbers, dates or categories as text."""
+    stored = as_column(series, column.name, labels=True)
+    groups = code_labels((column.name,), [stored])
+    codes, firsts = groups.by_first_appearance()
+    distinct = stored.values[firsts]
+    if stored.is_numeric and distinct.dtype.kind == "f" and (distinct == np.floor(distinct)).all():
+        distinct = distinct.astype(np.int64)
+    if stored.is_numeric and distinct.dtype.kind in "iu":  # the usual ids, of which there are many
+        return cells.Cells(codes, pa.array(distinct).cast(pa.large_string())).labels()
+    return cells.Cells.named(codes, list(map(_label, series.iloc[firsts].tolist()))).labels()
 
 
 def _label(value: object) -> str:
@@ -110,7 +129,7 @@ def _readings(
             f"Column {column.name!r} gives the label {shown(max(names, key=names.count))} to several codes. "
             f"Label them apart, or pass {setting('value_labels', 'codes')}."
         )
-    factor = cells.Cells(codes, names).categorical()
+    factor = cells.Cells(codes, pa.array(names, pa.large_string())).categorical()
     factor = factor if is_text else factor.cat.as_ordered()  # by its codes
     if is_indicator:
         return [series, factor]
