@@ -12,11 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from workloads import INFERT, WORKLOADS, best_time, equal, ragged
+import polars as pl
+import pyarrow.csv
+import pyarrow.parquet
+from workloads import INFERT, WORKLOADS, Workload, best_time, equal, ragged
 
 import clogit
+from clogit.io.export import write_table
+from clogit.io.frames import open_table
 from clogit.replication.reproduction import reproduce
 from clogit.solve.separation import is_certified
+from clogit.threads import thread_count
 
 
 class Figure(NamedTuple):
@@ -122,13 +128,38 @@ def _beyond(name, data):
 
 
 def files():
-    workload = WORKLOADS["sets"]()
+    data, terms = workload = WORKLOADS["sets"]()
+    short, rng = data.round(4), np.random.default_rng(0)
+    texts = short.assign(s="id-" + short.s.astype(str), x10=rng.choice(["never", "former", "current"], len(data)))
+    gaps = short.assign(**{name: short[name].mask(rng.random(len(data)) < 0.01) for name in ("x1", "x2", "x3")})
+
+    def as_csv(frame, **style):
+        return partial(pl.from_pandas(frame).write_csv, **style)
+
+    semicolons = partial(
+        pyarrow.csv.read_csv,
+        parse_options=pyarrow.csv.ParseOptions(delimiter=";"),
+        convert_options=pyarrow.csv.ConvertOptions(decimal_point=","),
+    )
     with TemporaryDirectory() as folder:
-        for what, data in (("four decimals", workload.data.round(4)), ("17 digits", workload.data)):
-            data.to_csv(path := Path(folder, "sets.csv"), index=False)
-            reading = seconds(lambda path=path: pd.read_csv(path, dtype={"s": str}), 3)
-            fitting = seconds(lambda path=path: clogit.fit(workload.formula, path).bse, 3)
-            yield Figure(f"a million-row CSV of {what}, read and fitted", fitting / reading, "x `read_csv`", 2)
+        path = Path(folder, "study")
+        for what, write, read in (
+            ("CSV of four decimals", as_csv(short), pyarrow.csv.read_csv),
+            ("CSV of 17 digits", as_csv(data), pyarrow.csv.read_csv),
+            ("CSV with quoted labels and a factor", as_csv(texts, quote_style="non_numeric"), pyarrow.csv.read_csv),
+            ("CSV with missing values", as_csv(gaps, null_value="NA"), pyarrow.csv.read_csv),
+            ("CSV with decimal commas", as_csv(short, separator=";", decimal_comma=True), semicolons),
+            ("Parquet file", data.to_parquet, pyarrow.parquet.read_table),
+            ("Parquet file with text labels and a factor", texts.to_parquet, pyarrow.parquet.read_table),
+        ):
+            write(path)
+            least = seconds(partial(read, path)) + fit_seconds(Workload(read(path).to_pandas(), terms))
+            taken = fit_seconds(workload._replace(data=path))
+            yield Figure(f"a fit of a million-row {what}", taken / least, "x pyarrow's read and a frame's fit", 1.25)
+        genotypes = pd.DataFrame(rng.integers(3, size=(10_000, 5_000), dtype=np.int8)).add_prefix("g")
+        as_csv(genotypes)(path)
+        taken = seconds(lambda: open_table(path, None, threads=thread_count(None)), 3)
+        yield Figure("reading a CSV of 10,000 rows and 5,000 integer columns", taken, "s", 1.5)
 
 
 def after_the_fit():
@@ -202,6 +233,12 @@ def builders():
         yield Figure("`case_crossover`, a million events, three lags", taken, "s", 2)
         taken = seconds(lambda: clogit.nested_case_control(cohort, entry="entry", match="sex", quiet=True))
         yield Figure("`nested_case_control`, a cohort of a million", taken, "s", 2)
+        built = clogit.case_crossover(events[:230_000], air, **options)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "strata.csv")
+        least = seconds(partial(pyarrow.csv.write_csv, pyarrow.table(built), path))
+        taken = seconds(lambda: write_table(built, path))
+        yield Figure("writing a million rows of built strata as CSV", taken / least, "x pyarrow's writer", 2)
 
 
 GROUPS = (

@@ -314,6 +314,28 @@ def test_what_comes_late_in_a_long_file_is_seen():
     assert table.values.iloc[[0, -1]].to_numpy().tolist() == [[1, "2", "x"], [2.6, "<5", "é"]]
 
 
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize(
+    ("late", "expected"),
+    [("-3", -3), (" 2.5 ", 2.5), ("1e-3", 0.001), ("", None), (" NA", None), (".b", None), ("x", "x"), (":", ":")],
+)
+def test_a_late_cell_among_single_digits(monkeypatch, mark, late, expected):
+    monkeypatch.setattr(delimited, "PIECE_BYTES", 20_000)
+    text = "a;b\n" + "0.5;7\n" * 25_000 + f"0.5;{late}\n" + "0.5;8\n" * 5_000
+    column = read(text.replace(".5", f"{mark}5"), ["b"], []).values.b
+    usual = ["7", "8"] if isinstance(expected, str) else [7, 8]
+    assert listed(column) == [usual[0]] * 25_000 + [expected] + [usual[1]] * 5_000
+    assert (column.dtype == np.int64) == (late == "-3")
+
+
+def test_an_empty_cell_beside_two_digits():
+    assert listed(column_of(["12", "", "3"])) == [12, None, 3]
+
+
+def test_a_byte_order_mark_before_a_quoted_name():
+    assert listed(read('"a","b"\n1,é\n'.encode("utf-8-sig"), ["a", "b"], []).values.b) == ["é"]
+
+
 def test_a_row_is_kept_if_only_unused_columns_are_filled():
     assert listed(read("a,b,c\n1,2,3\n,,3\n,,\n4,5,6\n", ["a", "b"], []).values["a"]) == [1, None, 4]
 

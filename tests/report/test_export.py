@@ -54,6 +54,15 @@ def test_harmless_tables_are_written_as_pandas_writes_them(mixed, monkeypatch, c
         assert csv_text(frame) == frame.to_csv(index=False, lineterminator="\n")
 
 
+def test_floats_are_spelt_as_python_spells_them(csv_text):
+    rng = np.random.default_rng(0)
+    spread = rng.normal(size=3000) * 10.0 ** rng.integers(-8, 20, 3000)
+    edges = [0.0, -0.0, 1e-4, 9.999e-5, 9999999999.0, 1e10, 12345678900.0, 1e16, 5e-324, np.inf]
+    values = [*spread.tolist(), *spread.round().tolist(), *edges]
+    for dtype in ("float64", "Float64", "float64[pyarrow]"):
+        assert csv_text(pd.DataFrame({"x": pd.array(values, dtype)})).split() == ["x", *map(repr, values)]
+
+
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "\r=1", "\uff1d1", '=F("a,b")'])
 @pytest.mark.parametrize("dtype", [object, "string", "category"])
 def test_no_cell_header_or_label_is_a_formula(text, dtype, csv_text):

@@ -265,12 +265,12 @@ def _from_extension(values: Any, name: str, labels: bool, threads: int) -> Colum
     if isinstance(values, pd.arrays.ArrowExtensionArray):
         return from_arrow(values.__arrow_array__(), name, labels, threads)
     if isinstance(values, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
-        dtype = values.dtype.numpy_dtype
+        dtype = np.dtype(values.dtype.type)
         return Column(values.to_numpy(dtype, na_value=dtype.type(0)), if_any(np.asarray(values.isna())))
     if isinstance(values, pd.arrays.SparseArray | pd.arrays.NumpyExtensionArray):
         return _from_numpy(np.asarray(values), name, labels, threads)
     if isinstance(values, pd.arrays.DatetimeArray) and not values.isna().any():
-        codes, count = distinct_numbers(values.view(np.int64))
+        codes, count = distinct_numbers(np.asarray(values.view(np.int64)))
         return Column(codes, None, values.take(row_of_each(codes, count)), compact=True)
     return _factorized(values, name)
 

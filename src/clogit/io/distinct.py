@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from clogit.arrays import Codes, Ints
+from clogit.arrays import Codes
 from clogit.threads import THREADED_ROWS, map_in_order
 
 KERNEL_ROWS = 2 * THREADED_ROWS  # Arrow codes fewer rows in about the time that it takes to load a kernel
@@ -58,7 +58,7 @@ def one_chunk(values: Any) -> Any:
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 
-def bytes_of(texts: Any) -> tuple[NDArray[np.uint8], Ints]:
+def bytes_of(texts: Any) -> tuple[NDArray[np.uint8], NDArray[Any]]:
     """The buffer of an Arrow array of text, and the offsets in it at which each text starts and the last one ends."""
     _, offsets, data = (buffer or b"" for buffer in texts.buffers())
     kind = np.int64 if texts.type == pa.large_string() else np.int32

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sized
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import length_hint
 from typing import IO, Any, Protocol, TypeAlias
 
 import numpy as np
@@ -94,9 +95,8 @@ def _converted(
     raw: Mapping[str, Any], names: Collection[str], labels: Collection[str], threads: int
 ) -> tuple[dict[str, Column], dict[str, Column]]:
     """The values and the labels. The threads share the columns if several need work, and otherwise the one's rows."""
-    first = next(iter(raw.values()), ())
-    is_long = threads > 1 and isinstance(first, Sized) and getattr(first, "ndim", 1) and len(first) >= THREADED_ROWS
-    is_shared = is_long and sum(not _is_numpy_numbers(column) for column in raw.values()) > 1
+    slow = [column for column in raw.values() if not _is_numpy_numbers(column)] if threads > 1 else []
+    is_shared = len(slow) > 1 and length_hint(slow[0]) >= THREADED_ROWS
     between, within = (threads, 1) if is_shared else (1, threads)
     jobs = [*((name, True) for name in labels), *((name, False) for name in names)]
     done = map_in_order(lambda job: as_column(raw[job[0]], job[0], labels=job[1], threads=within), jobs, between)
