@@ -23,9 +23,10 @@ def plain_numbers(column: FileColumn, text: Any, notation: cells.Notation, value
 
     They are stored in the memory of `values`.
     """
-    mark, missing = notation.sure_mark(), [*ABSENT, *notation.options.missing]
+    mark = notation.sure_mark()
+    missing = [*(cells.MISSING if column.may_be_id else ABSENT), *notation.options.missing]
     is_long = len(text) > 20 * TRIAL_ROWS
-    start, are_whole, has_gaps, is_padded = 0, True, False, False
+    start, are_whole, gaps, is_padded = 0, True, 0, False
     for chunk in filter(len, [*text[:TRIAL_ROWS].chunks, *text[TRIAL_ROWS:].chunks] if is_long else [one_chunk(text)]):
         part, start = values[start : start + len(chunk)], start + len(chunk)
         if _read_digits(chunk, part):
@@ -33,7 +34,7 @@ def plain_numbers(column: FileColumn, text: Any, notation: cells.Notation, value
         chunk = pc.ascii_trim_whitespace(chunk) if _characters(chunk).min(initial=ZERO) <= SPACE else chunk
         present: Any = slice(None)
         if (rows := _missing_rows(chunk, missing)).size:
-            present, part[rows], has_gaps = np.ones(len(chunk), np.bool_), np.nan, True
+            present, part[rows], gaps = np.ones(len(chunk), np.bool_), np.nan, gaps + len(rows)
             present[rows] = False
             chunk = chunk.filter(present)
         characters = _characters(chunk)
@@ -43,13 +44,13 @@ def plain_numbers(column: FileColumn, text: Any, notation: cells.Notation, value
             part[present] = (_marks_swapped(chunk) if mark == "," else chunk).cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
             return None
-    if (mark is None and not are_whole) or (has_gaps and np.isnan(values).all()):
+    if (mark is None and not are_whole) or gaps == len(values):
         return None
     may_be_ids = are_whole or not (np.floor(values[:TRIAL_ROWS]) < values[:TRIAL_ROWS]).any()
     if may_be_ids and (is_padded or max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= EXACT_INTEGERS):
         return None
     numbers: Any = values
-    if are_whole and not has_gaps:
+    if are_whole and not gaps:
         numbers = values.view(np.int64)
         numbers[:] = values
     if notation.options.missing:
