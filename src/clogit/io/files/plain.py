@@ -82,6 +82,8 @@ def _missing_rows(text: Any, missing: list[str]) -> Any:
     data, offsets = bytes_of(text)
     if not len(data):
         return np.arange(len(text))
+    if data.max() <= NINE and np.diff(offsets).min() > 1:  # with no letter, no empty cell and no lone point
+        return np.arange(0)
     rows = np.flatnonzero((data.take(offsets[1:] - 1) - np.uint8(ZERO) > 9) | (offsets[1:] == offsets[:-1]))
     return rows[pc.is_in(text.take(rows), pa.array(missing)).to_numpy(zero_copy_only=False)] if rows.size else rows
 
