@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from file_frames import read_file
 
 from clogit import DataError
 from clogit.cli.options import with_file_options
 from clogit.io.file_options import FileOptions
 from clogit.io.files import delimited
-from clogit.io.files.reader import read_file
 from clogit.io.files.source import is_file
 
 CLEAN = "set,case,dose,région\n01,1,0.5,Zürich\n01,0,,New York\n1,1,-2.25,Oslo\n1,0,10,Oslo\n"
@@ -53,7 +53,8 @@ def with_line(position, line):
 
 
 def in_small_pieces(monkeypatch):
-    monkeypatch.setattr(delimited, "PIECE_BLOCKS", 0)  # a line to a piece
+    monkeypatch.setattr(delimited, "PIECE_BYTES", 0)  # a line to a piece
+    monkeypatch.setattr(delimited, "PIECE_BYTES_A_COLUMN", 0)
 
 
 def assert_clean(table):
@@ -311,6 +312,28 @@ def test_floats_are_those_of_the_frame(style):
 def test_what_comes_late_in_a_long_file_is_seen():
     table = read(("a,b,c\n" + "1,2,x\n" * 300_000 + "2.6,<5,é\n").encode("cp1252"), ["a", "b", "c"], [])
     assert table.values.iloc[[0, -1]].to_numpy().tolist() == [[1, "2", "x"], [2.6, "<5", "é"]]
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize(
+    ("late", "expected"),
+    [("-3", -3), (" 2.5 ", 2.5), ("1e-3", 0.001), ("", None), (" NA", None), (".b", None), ("x", "x"), (":", ":")],
+)
+def test_a_late_cell_among_single_digits(monkeypatch, mark, late, expected):
+    monkeypatch.setattr(delimited, "PIECE_BYTES", 20_000)
+    text = "a;b\n" + "0.5;7\n" * 25_000 + f"0.5;{late}\n" + "0.5;8\n" * 5_000
+    column = read(text.replace(".5", f"{mark}5"), ["b"], []).values.b
+    usual = ["7", "8"] if isinstance(expected, str) else [7, 8]
+    assert listed(column) == [usual[0]] * 25_000 + [expected] + [usual[1]] * 5_000
+    assert (column.dtype == np.int64) == (late == "-3")
+
+
+def test_an_empty_cell_beside_two_digits():
+    assert listed(column_of(["12", "", "3"])) == [12, None, 3]
+
+
+def test_a_byte_order_mark_before_a_quoted_name():
+    assert listed(read('"a","b"\n1,é\n'.encode("utf-8-sig"), ["a", "b"], []).values.b) == ["é"]
 
 
 def test_a_row_is_kept_if_only_unused_columns_are_filled():
