@@ -177,6 +177,7 @@ def _after_the_fit(name, workload):
         ),
         ("`predict`", seconds(fit.predict), 1),
         ("`influence`", seconds(fit.influence), 2),
+        ("`concordance`", seconds(fit.concordance), 1),
         ("Firth's estimates", fit_seconds(workload, method="firth"), 4),
         ("`term_tests`", seconds(fit.term_tests), 6),
         # A level that changes each time, since a fit remembers its intervals.
