@@ -58,13 +58,12 @@ def map_in_order(function: Callable[[Item], Result], items: Sequence[Item], thre
     helpers = []
     try:
         for _ in range(min(threads, len(items)) - 1):
-            helper = threading.Thread(target=work, name="clogit")
-            helper.start()
-            helpers.append(helper)
+            helpers.append(threading.Thread(target=work, name="clogit"))
+            helpers[-1].start()  # only now, as Ctrl-C may come while it waits for the thread
         work()
     finally:
         waiting.clear()
-        for helper in helpers:
+        for helper in filter(threading.Thread.is_alive, helpers):
             helper.join()
     if errors:
         raise errors[min(errors)]
