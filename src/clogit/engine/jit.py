@@ -1,17 +1,29 @@
-"""How kernels are compiled and cached. This leans on Numba's private classes, so its version has a ceiling."""
+"""How kernels are compiled, cached and interpreted. This leans on Numba's private classes, so its version has a ceiling.
 
+Compiling takes seconds, and a small study needs a kernel for microseconds. So a kernel that is neither loaded nor on
+disk runs as the Python that it is written in, with the same bits, until that has cost a part of what compiling would.
+"""
+
+import inspect
+import math
+import os
 import pickle
 import sys
+import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import binding
-from numba.core import caching, cgutils, codegen, compiler, event, registry, serialize, types
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import caching, cgutils, codegen, compiler, event, extending, registry, serialize, types
+from numba.core.compiler_lock import global_compiler_lock
 
 from clogit.progress import on_terminal
 
@@ -25,6 +37,11 @@ _FEATURES = (
     binding.get_host_cpu_features().flatten() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 )
 HAS_AVX512 = "+avx512f" in _FEATURES
+
+_ALLOWANCE = 1.5  # seconds of interpreting one kernel: a quarter to a half of what a likelihood's takes to compile
+_SMALL = 30_000  # numbers given to a kernel. With more, the few passes of one fit would use up the allowance
+_FEW_CALLS = 20  # more than a script of a few fits makes to pack its rows, and fewer than a loop does
+_TICK = 0.01  # seconds that a byte of a ledger stands for
 
 _COMPILING = "compiling kernels for this machine, which takes some seconds. They are kept for later runs if possible."
 _NOT_KEPT = "the kernels cannot be kept. Set NUMBA_CACHE_DIR to a writable folder on a disk with free space."
@@ -82,6 +99,20 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+        self._ledger = Path(self.cache_path, f"{self._impl.filename_base}.spent")
+
+    def holds(self, signature: Any, target: Any) -> bool:
+        return self._index_key(signature, target) in self._cache_file._load_index()
+
+    def ticks_spent(self) -> int:
+        """On interpreting this kernel, by all processes. It is a file's length, so they can add to it with no lock."""
+        with suppress(OSError):
+            return self._ledger.stat().st_size
+        return 0
+
+    def spend(self, ticks: int) -> None:
+        with suppress(OSError), self._ledger.open("ab") as ledger:
+            ledger.write(bytes(ticks))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         try:
@@ -91,34 +122,113 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
 
 
 class _NoCache(caching.NullCache):  # type: ignore[misc]
-    """With no writable folder, each process compiles."""
+    """With no writable folder, each process starts afresh."""
+
+    def holds(self, signature: Any, target: Any) -> bool:
+        return False
+
+    def ticks_spent(self) -> int:
+        return 0
+
+    def spend(self, ticks: int) -> None:
+        pass
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         _tell_once(_NOT_KEPT)
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first use, release the GIL, and keep the machine code for later processes.
+def _numbers_in(value: Any) -> int:
+    return sum(map(_numbers_in, value)) if isinstance(value, tuple) else getattr(value, "size", 1)
 
+
+def _with_numpy_floats(value: Any) -> Any:
+    """Python's own floats raise errors where compiled code gives infinities."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(_with_numpy_floats, value))
+    return np.float64(value) if isinstance(value, float) else value
+
+
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
+    """Numba calls loaded machine code directly. Only when it finds none does it ask `_compile_for_args` what to run.
+
+    Each kernel's allowance is shared by all processes, so that many short runs also end with a full cache. Cheap
+    kernels would take thousands of fits to use up theirs. So once a process has any machine code they get only a few
+    calls, and once it has met a large study, none. A race between threads can only move the moment of compiling.
+    """
+
+    calls_allowed = math.inf
+
+    def __init__(self, function: Callable[..., Any], repeats: Callable[..., float]) -> None:
+        function.__qualname__ += f"_{_sources_digest(Path(function.__code__.co_filename).parent)}"  # names its files
+        super().__init__(function, {}, _OPTIONS | {"nogil": True})
+        self._repeats, self._calls, self._seconds = repeats, 0, 0.0
+        try:
+            self._cache = _KernelCache(function)
+        except RuntimeError:
+            self._cache = _NoCache()
+
+    def __reduce__(self) -> str:
+        return str(self.__name__)
+
+    def _compile_for_args(self, *arguments: Any) -> Any:
+        named = zip(inspect.getargs(self.__code__).args, arguments, strict=True)
+        numbers = sum(_numbers_in(value) for name, value in named if not name.endswith("memory"))
+        if numbers * self._repeats(*arguments) > _SMALL or os.environ.get("CLOGIT_COMPILE", "0") not in ("", "0"):
+            _Kernel.calls_allowed = 0
+        if (
+            self._calls < _Kernel.calls_allowed
+            and max(self._seconds, _TICK * self._cache.ticks_spent()) < _ALLOWANCE
+            and not self._cache.holds(tuple(map(self.typeof_pyval, arguments)), self.targetctx.codegen())
+        ):
+            return self._interpret
+        _Kernel.calls_allowed = min(_Kernel.calls_allowed, _FEW_CALLS)
+        return super()._compile_for_args(*arguments)
+
+    def _interpret(self, *arguments: Any) -> Any:
+        started = time.thread_time()
+        with np.errstate(all="ignore"):
+            result = self.py_func(*_with_numpy_floats(arguments))
+        earlier, seconds = self._seconds, time.thread_time() - started
+        self._calls, self._seconds = self._calls + 1, earlier + seconds
+        if ticks := int((earlier + seconds) / _TICK) - int(earlier / _TICK):
+            self._cache.spend(ticks)
+        return result
+
+
+def kernel(function: Function) -> Function:
+    """An entry point. Its machine code releases the GIL, and is kept for later processes.
+
+    Its work is taken to be in proportion to its arguments, apart from scratch, whose name ends in `memory`.
     Kernels are serial: Numba's own parallel loops die after `fork` and abort when two threads call them.
     """
-    function.__qualname__ += f"_{_sources_digest(Path(function.__code__.co_filename).parent)}"  # names the cache file
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    try:
-        dispatcher._cache = _KernelCache(function)
-    except RuntimeError:
-        dispatcher._cache = _NoCache()
-    return cast(Function, dispatcher)
+    return kernel_repeating(lambda *_: 1)(function)
 
 
-class _StepLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """A step's LLVM, left as it was emitted. It is optimised and made machine code once, as a part of its kernel."""
+def kernel_repeating(repeats: Callable[..., float]) -> Callable[[Function], Function]:
+    """A `kernel` whose work is that of going over its arguments `repeats(*arguments)` times."""
+    return partial(_Kernel, repeats=repeats)
+
+
+def kernel_always_compiled(function: Function) -> Function:
+    """A `kernel` whose work cannot be foretold, or whose arithmetic NumPy may round differently."""
+    return kernel_repeating(lambda *_: math.inf)(function)
+
+
+class _PlainLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """LLVM that is left as it was emitted."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         pass
+
+
+class _StepLibrary(_PlainLibrary):
+    """A step is optimised and made machine code only once, as a part of its kernel."""
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
@@ -134,6 +244,8 @@ class _StepCompiler(compiler.Compiler):  # type: ignore[misc]
 
 
 class _Step(registry.CPUDispatcher):  # type: ignore[misc]
+    __call__ = property(attrgetter("py_func"))
+
     def add_overload(self, compiled: Any) -> None:
         self.overloads[tuple(compiled.signature.args)] = compiled
 
@@ -143,18 +255,55 @@ class _Step(registry.CPUDispatcher):  # type: ignore[misc]
 
 
 # Parts of kernels need no Python wrapper and no reference counting, and compile faster without them.
-_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
 
 
 def step(function: Function) -> Function:
-    """A part of a kernel, inlined where it is called. Only compiled code may call it."""
+    """A part of a kernel, inlined where it is called."""
     return cast(Function, _Step(function, {}, _INNER | {"forceinline": True}, _StepCompiler))
 
 
 def subroutine(function: Function) -> Function:
     """A `step` that is too long to inline."""
     return cast(Function, _Step(function, {}, _INNER, _StepCompiler))
+
+
+class _Intrinsic(extending._Intrinsic):  # type: ignore[misc]
+    __call__ = property(attrgetter("meaning"))
+
+
+def intrinsic(meaning: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Numba's decorator of that name, for a function that does `meaning` when it is called from Python."""
+
+    def define(typer: Callable[..., Any]) -> Callable[..., Any]:
+        function = _Intrinsic(typer.__name__, typer)
+        function.meaning = meaning
+        function._register()
+        return function
+
+    return define
+
+
+_serial_numbers = count()
+
+
+def machine_code(parameters: list[Any], emit: Callable[..., Any]) -> tuple[int, Any]:
+    """Compile `emit(builder, *parameters)` for the kernels' processor, which takes milliseconds.
+
+    Returns:
+        The address of a C function that stores the value through one more parameter, its last; and the value's type.
+    """
+    with global_compiler_lock:
+        name = f"clogit_primitive_{next(_serial_numbers)}"
+        library = _PlainLibrary(registry.cpu_target.target_context.codegen(), name)
+        module = library.create_ir_module(name)
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [*parameters, BYTE_POINTER]), name)
+        builder = ir.IRBuilder(function.append_basic_block())
+        value = emit(builder, *function.args[:-1])
+        builder.store(value, builder.bitcast(function.args[-1], value.type.as_pointer()), align=1)
+        builder.ret_void()
+        library.add_ir_module(module)
+        return library.get_pointer_to_function(name), value.type
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

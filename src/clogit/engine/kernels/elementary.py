@@ -23,9 +23,9 @@ _LOG2_HIGH, _LOG2_LOW = 0.693145751953125, 1.4286068203094173e-06
 _LOG2_E, _ROOT_TWO = 1 / math.log(2), math.sqrt(2)
 
 # Taylor series, each cut where the next term is below 1e-17 over the range that it is used on.
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(14))
-_ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(11))
-_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
+_exp_series = polynomial([1 / math.factorial(k) for k in range(14)])
+_atanh_series = polynomial([1 / (2 * k + 1) for k in range(11)])
+_sine_series = polynomial([(-1) ** k / math.factorial(2 * k + 1) for k in range(11)])
 
 
 @step
@@ -34,7 +34,7 @@ def clipped_exp(x: Lanes) -> Lanes:
     x = maximum(x, LOWEST_EXPONENT)
     doublings = floor(multiply_add(x, _LOG2_E, 0.5))
     rest = multiply_add(doublings, -_LOG2_LOW, multiply_add(doublings, -_LOG2_HIGH, x))
-    return polynomial(rest, _EXP_SERIES) * two_to_the(doublings)
+    return _exp_series(rest) * two_to_the(doublings)
 
 
 @step
@@ -56,13 +56,14 @@ def log(x: Lanes) -> Lanes:
 def _log_near_one(excess: Lanes, doublings: Lanes) -> Lanes:
     """log((1 + excess) 2^doublings), where 1 + excess is within a factor of sqrt(2) of 1."""
     ratio = excess / (2 + excess)
-    return 2 * ratio * polynomial(ratio * ratio, _ATANH_SERIES) + doublings * _LOG2_LOW + doublings * _LOG2_HIGH
+    small_part = multiply_add(2 * ratio, _atanh_series(ratio * ratio), doublings * _LOG2_LOW)
+    return multiply_add(doublings, _LOG2_HIGH, small_part)
 
 
 @step
 def sine(x: Lanes) -> Lanes:
     """sin(x), for |x| <= pi/2."""
-    return x * polynomial(x * x, _SINE_SERIES)
+    return x * _sine_series(x * x)
 
 
 @step

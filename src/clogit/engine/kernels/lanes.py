@@ -2,21 +2,25 @@
 
 A `Lanes` value holds one quantity for eight strata, or for eight rows of one large stratum, in a vector register.
 Kernels use it as they would a float, so they read as the scalar equations and yet never depend on the compiler's
-vectoriser. LLVM splits the vectors on processors with narrower registers. The only liberty taken with rounding is the
-fused multiply-add, so infinities and NaN behave as usual.
+vectoriser. LLVM splits the vectors on processors with narrower registers. Each operation rounds as it is written:
+only `multiply_add` is fused, and infinities and NaN behave as usual.
 
-Everything here works only inside compiled code.
+Each primitive is written once, in LLVM. A compiled kernel inlines it. An interpreted one calls it as a small function
+of its own, and so gets the same bits.
 """
 
+import ctypes
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from clogit.engine.jit import HAS_AVX512, declare_function, pack_array, unpack_tuple
+from clogit.engine.jit import HAS_AVX512, declare_function, intrinsic, machine_code, pack_array, unpack_tuple
 
 LANES = 8
 # A matrix product keeps nine sums at hand. AVX2 has room for that many only if each is half of a `Lanes`.
@@ -31,7 +35,6 @@ VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _PART = ir.VectorType(ir.DoubleType(), LANES // PARTS)
 _BITS = ir.VectorType(ir.IntType(64), LANES)
 _COMPLEX = ir.ArrayType(VECTOR, 2)
-_FUSED = ("contract",)
 
 
 class LanesType(types.Type):  # type: ignore[misc]
@@ -39,13 +42,28 @@ class LanesType(types.Type):  # type: ignore[misc]
 
 
 REAL, COMPLEX, MASK, PART = map(LanesType, ("Lanes", "ComplexLanes", "Mask", "Part"))
+_STORAGE = {REAL: VECTOR, COMPLEX: _COMPLEX, MASK: ir.VectorType(ir.IntType(1), LANES), PART: _PART}
+NUMBERS = {REAL: LANES, COMPLEX: 2 * LANES, MASK: 1, PART: LANES // PARTS, types.float64: 1}  # floats that each fills
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: LanesType) -> None:
-        storage = {REAL: VECTOR, COMPLEX: _COMPLEX, MASK: ir.VectorType(ir.IntType(1), LANES), PART: _PART}
-        super().__init__(manager, kind, storage[kind])
+        super().__init__(manager, kind, _STORAGE[kind])
+
+
+class _Value:
+    """A vector in an interpreted kernel: a C array, whose operators are defined below."""
+
+    __array_ufunc__ = None  # or NumPy's scalars would take it for an array
+    storage: Any
+
+
+VALUES: dict[Any, Any] = {
+    kind: type(kind.name, (_Value, ctypes.c_double * NUMBERS[kind]), {"storage": storage})
+    for kind, storage in _STORAGE.items()
+}
+_SCALARS = {ir.DoubleType(): ctypes.c_double * 1, ir.IntType(1): ctypes.c_bool * 1}
 
 
 def _constant(value: float, kind: Any = VECTOR) -> Any:
@@ -80,6 +98,36 @@ def _generator(emit: Emitter) -> Emitter:
     return generate
 
 
+@cache
+def _on_its_own(emit: Emitter, *classes: Any) -> tuple[Emitter, Any]:
+    """`emit` as a C function of these classes of vector, or None for a scalar; and the class that it stores."""
+
+    def emit_from_memory(builder: Any, *given: Any) -> Any:
+        pairs = zip(given, classes, strict=True)
+        return emit(builder, *(builder.load(at, align=1) if kind else _broadcast(builder, at) for at, kind in pairs))
+
+    parameters = [kind.storage.as_pointer() if kind else ir.DoubleType() for kind in classes]
+    address, storage = machine_code(parameters, emit_from_memory)
+    result = _SCALARS.get(storage) or next(kind for kind in VALUES.values() if kind.storage == storage)
+    function = ctypes.PYFUNCTYPE(None)(address)
+    if None in classes:  # vectors pass faster undeclared
+        function.argtypes = [*(kind or ctypes.c_double for kind in classes), result]
+    return function, result
+
+
+def _interpreted(emit: Emitter) -> Emitter:
+    known: dict[tuple[type, ...], tuple[Emitter, Any]] = {}
+
+    def run(*operands: Any) -> Any:
+        if (classes := tuple(map(type, operands))) not in known:
+            known[classes] = _on_its_own(emit, *(kind if issubclass(kind, _Value) else None for kind in classes))
+        function, result = known[classes]
+        function(*operands, value := result())
+        return value if isinstance(value, _Value) else np.asarray(value)[0]
+
+    return run
+
+
 def _primitive(result: Any) -> Callable[[Emitter], Emitter]:
     """Turn `emit(builder, *vectors)` into a function of one to three vectors or scalars."""
 
@@ -89,8 +137,7 @@ def _primitive(result: Any) -> Callable[[Emitter], Emitter]:
             lambda _, a, b: (result(a, b), _generator(emit)),
             lambda _, a, b, c: (result(a, b, c), _generator(emit)),
         )
-        function: Emitter = intrinsic(typers[emit.__code__.co_argcount - 2])
-        return function
+        return intrinsic(_interpreted(emit))(typers[emit.__code__.co_argcount - 2])
 
     return define
 
@@ -132,18 +179,23 @@ def floor(builder: Any, a: Any) -> Any:
     return _llvm(builder, "floor", a)
 
 
-@_primitive(REAL)
-def polynomial(builder: Any, x: Any, coefficients: Any) -> Any:
-    """Of a tuple of coefficients, lowest power first.
+def polynomial(coefficients: list[float]) -> Emitter:
+    """The function of x with these coefficients, lowest power first.
 
     Estrin's scheme lets the multiplications overlap. The first two terms carry the accuracy, and go by Horner's rule.
     """
-    first, second, *terms = (_broadcast(builder, scalar) for scalar in unpack_tuple(builder, coefficients))
-    power = x
-    while len(terms) > 1:
-        pairs = [_multiply_add(builder, high, power, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
-        terms, power = pairs + terms[2 * len(pairs) :], builder.fmul(power, power)
-    return _multiply_add(builder, _multiply_add(builder, terms[0], x, second), x, first)
+
+    @_primitive(REAL)
+    def evaluate(builder: Any, x: Any) -> Any:
+        first, second, *terms = map(_constant, coefficients)
+        power = x
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            sums = [_multiply_add(builder, high, power, low) for low, high in pairs]
+            terms, power = sums + terms[2 * len(sums) :], builder.fmul(power, power)
+        return _multiply_add(builder, _multiply_add(builder, terms[0], x, second), x, first)
+
+    return evaluate
 
 
 # Adding 2^52 moves a small whole number into the low bits of a float, and back, with no integer conversion.
@@ -195,7 +247,7 @@ def any_lane(builder: Any, mask: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(LANES)(0))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic(lambda vector, index: np.float64(vector[index]))
 def lane(_: Any, vector: Any, index: Any) -> Any:
     """One lane, as a float."""
     return types.float64(REAL, types.intp), lambda context, builder, signature, args: builder.extract_element(*args)
@@ -226,9 +278,9 @@ def _termwise(instruction: str) -> Emitter:
     def emit(builder: Any, a: Any, b: Any) -> Any:
         combine = getattr(builder, instruction)
         if a.type == b.type == VECTOR:
-            return combine(a, b, flags=_FUSED)
+            return combine(a, b)
         pairs = zip(_parts(builder, a), _parts(builder, b), strict=True)
-        return pack_complex(builder, *(combine(*pair, flags=_FUSED) for pair in pairs))
+        return pack_complex(builder, *(combine(*pair) for pair in pairs))
 
     return emit
 
@@ -238,7 +290,7 @@ _add, _subtract = _termwise("fadd"), _termwise("fsub")
 
 def _multiply(builder: Any, a: Any, b: Any) -> Any:
     if a.type == b.type == VECTOR:
-        return builder.fmul(a, b, flags=_FUSED)
+        return builder.fmul(a, b)
     if VECTOR in (a.type, b.type):
         scale, z = (a, b) if a.type == VECTOR else (b, a)
         return pack_complex(builder, *(_multiply(builder, scale, part) for part in _parts(builder, z)))
@@ -257,9 +309,9 @@ def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _multiply_add(builder, across, pack_complex(builder, builder.fneg(im), re), first)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic(_interpreted(_multiply_add))
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a b + c, with one rounding."""
+    """a b + c, with one rounding on any processor that has the instruction."""
     result = PART if c == PART else COMPLEX if COMPLEX in (a, b) else REAL
     return result(a, b, c), _generator(_multiply_add)
 
@@ -275,6 +327,9 @@ def _define_operator(functions: Any, emit: Emitter, result: Any = None, *, takes
         type_callable(function)(lambda context: typer)
         for operands in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
             lower_builtin(function, *operands)(_generator(emit))
+    name, run = functions[0].__name__.rstrip("_"), _interpreted(emit)
+    setattr(_Value, f"__{name}__", run)
+    setattr(_Value, f"__r{name}__", lambda a, b: run(b, a))
 
 
 _define_operator((operator.add, operator.iadd), _add, takes_complex=True)
@@ -285,5 +340,11 @@ _define_operator((operator.lt,), lambda builder, a, b: builder.fcmp_ordered("<",
 _define_operator((operator.gt,), lambda builder, a, b: builder.fcmp_ordered(">", a, b), MASK)
 _define_operator((operator.and_,), lambda builder, a, b: builder.and_(a, b), MASK)
 
+
+def _negate(builder: Any, a: Any) -> Any:
+    return builder.fneg(a)
+
+
 type_callable(operator.neg)(lambda context: lambda a: REAL if a == REAL else None)
-lower_builtin(operator.neg, LanesType)(_generator(lambda builder, a: builder.fneg(a)))
+lower_builtin(operator.neg, LanesType)(_generator(_negate))
+_Value.__neg__ = _interpreted(_negate)  # type: ignore[attr-defined]

@@ -2,18 +2,21 @@
 
 A grid is a bare pointer and a row width: no bounds, no reference count, so it costs nothing in an inner loop. It is
 valid as long as its array is, which is why kernels allocate nothing and take all their memory from the caller.
+In an interpreted kernel it is a `_CheckedGrid`, which does have bounds.
 """
 
+import ctypes
 import operator
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from clogit.engine.jit import BYTE_POINTER, declare_function, pack_struct, stack_slot, unpack_tuple
-from clogit.engine.kernels.lanes import COMPLEX, LANES, PART, PARTS, REAL, VECTOR, pack_complex
+from clogit.engine.jit import BYTE_POINTER, declare_function, intrinsic, pack_struct, stack_slot, unpack_tuple
+from clogit.engine.kernels.lanes import COMPLEX, LANES, NUMBERS, PART, REAL, VALUES, VECTOR, pack_complex
 
 Grid: TypeAlias = Any
 
@@ -37,6 +40,37 @@ class _GridModel(models.StructModel):  # type: ignore[misc]
         super().__init__(manager, kind, [("data", types.CPointer(kind.scalar)), ("width", types.intp)])
 
 
+class _CheckedGrid:
+    def __init__(self, element: Any, array: Any, start: int, width: int) -> None:
+        if start < 0:
+            raise IndexError("A grid starts before its array.")
+        self.numbers = memoryview(np.frombuffer(array, array.dtype)[LANES * start :])
+        self.width, self.size, self._vector = int(width), NUMBERS[element], VALUES.get(element)
+        self._is_float64, self._bytes = array.dtype == np.float64, self.numbers.cast("B")
+
+    def first(self, index: Any) -> int:
+        row, column = index if type(index) is tuple else (index, 0)
+        first: int = (int(row) * self.width + column) * self.size
+        if 0 <= first <= len(self.numbers) - self.size and 0 <= column < self.width:
+            return first
+        raise IndexError(f"{index} lies outside a grid of {len(self.numbers)} numbers, {self.width} elements wide.")
+
+    def __getitem__(self, index: Any) -> Any:
+        first = self.first(index)
+        if self._vector is None:
+            return np.float64(self.numbers[first])
+        if self._is_float64:
+            return self._vector.from_buffer_copy(self._bytes, 8 * first)
+        return self._vector(*self.numbers[first : first + self.size])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        first = self.first(index)
+        if self._vector is None:
+            self.numbers[first] = value
+        else:
+            self._bytes[8 * first : 8 * (first + self.size)] = bytes(value)
+
+
 def _grid_maker(element: Any) -> Any:
     def typer(_: Any, array: Any, start: Any, width: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -47,22 +81,25 @@ def _grid_maker(element: Any) -> Any:
         is_contiguous = isinstance(array, types.Array) and array.layout == "C"
         return (GridType(element, array.dtype)(array, types.intp, types.intp), generate) if is_contiguous else None
 
-    return intrinsic(typer)
+    return intrinsic(partial(_CheckedGrid, element))(typer)
 
 
 # grid(array, start, width): the array's numbers in eights, from eight number `start` on, `width` elements to a row.
 grid, complex_grid, number_grid = map(_grid_maker, (REAL, COMPLEX, types.float64))
-_NUMBERS = {REAL: LANES, COMPLEX: 2 * LANES, PART: LANES // PARTS, types.float64: 1}  # in an element
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+def _in_parts_in_python(whole: _CheckedGrid, column: int) -> _CheckedGrid:
+    return _CheckedGrid(PART, whole.numbers.obj, column, whole.width * whole.size // NUMBERS[PART])
+
+
+@intrinsic(_in_parts_in_python)
 def in_parts(_: Any, whole: Any, column: Any) -> Any:
     """A grid of `Part`, which starts at `column` of real lanes. A complex column counts as two."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data, width = (builder.extract_value(args[0], field) for field in range(2))
         first = builder.gep(data, [builder.mul(args[1], _WORD(LANES))])
-        return pack_struct(builder, [first, builder.mul(width, _WORD(_NUMBERS[whole.element] // _NUMBERS[PART]))])
+        return pack_struct(builder, [first, builder.mul(width, _WORD(NUMBERS[whole.element] // NUMBERS[PART]))])
 
     return GridType(PART, whole.scalar)(whole, types.intp), generate
 
@@ -76,7 +113,7 @@ def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[An
     else:
         row, column = context.cast(builder, args[1], index_kind, types.intp), _WORD(0)
     data, width = (builder.extract_value(args[0], field) for field in range(2))
-    numbers, scalar = _NUMBERS[kind.element], context.get_data_type(kind.scalar)
+    numbers, scalar = NUMBERS[kind.element], context.get_data_type(kind.scalar)
     first = builder.mul(builder.add(builder.mul(row, width), column), _WORD(numbers))
     stored = (ir.VectorType(scalar, min(numbers, LANES)) if numbers > 1 else scalar).as_pointer()
     starts = (builder.add(first, _WORD(part)) for part in range(0, numbers, LANES))
@@ -110,7 +147,7 @@ lower_builtin(operator.getitem, GridType, types.Any)(_load)
 lower_builtin(operator.setitem, GridType, types.Any, types.Any)(_store)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic(lambda base, place: None)
 def prefetch(_: Any, base: Any, place: Any) -> Any:
     """Start to bring into cache a grid's element at index `place`, or the byte at `place` past an address.
 
@@ -130,7 +167,13 @@ def prefetch(_: Any, base: Any, place: Any) -> Any:
     return types.none(base, place), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+def _gather_in_python(address: int, stride: int, kind: int, rows: _CheckedGrid, slab: int) -> Any:
+    start, step, first, dtype = int(address), int(stride), rows.first(slab), COLUMN_DTYPES[kind]
+    values = b"".join(ctypes.string_at(start + step * row, dtype.itemsize) for row in rows.numbers[first : first + LANES])
+    return VALUES[REAL].from_buffer_copy(np.frombuffer(values, dtype).astype(float))
+
+
+@intrinsic(_gather_in_python)
 def gather(_: Any, address: Any, stride: Any, kind: Any, rows: Any, slab: Any) -> Any:
     """The values at rows `rows[slab]` (a grid of int32) of the column that starts at `address`, as floats."""
 
