@@ -12,7 +12,7 @@ from clogit.arrays import Floats, Ints
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.elementary import clipped_exp, log
 from clogit.engine.kernels.gram import Four, add_multiple
-from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, maximum, splat, sqrt, sum_of_lanes
+from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, maximum, multiply_add, splat, sqrt, sum_of_lanes
 from clogit.engine.kernels.memory import Grid, grid
 from clogit.engine.kernels.tiles import largest_across
 
@@ -66,7 +66,7 @@ def _odds(data: LoneStrata, begin: int, end: int, p: int, b: Grid, odds: Grid, s
     for i in range(first, last):
         eta = splat(data.offset[i])
         for j in range(p):
-            eta += data.x[i, j] * b[j]
+            eta = multiply_add(data.x[i, j], b[j], eta)
         odds[i - first] = eta
         highest = maximum(highest, eta)
     is_extreme = any_lane(highest > _SAFE_EXPONENT)
@@ -167,19 +167,19 @@ def place_nodes(
                 stretch, zz, xx, uu = splat(1.0), splat(0.0), splat(0.0), splat(0.0)
                 for j in range(q):
                     z = node[j, slab]
-                    x[j] = z * (_WIDER + _TAILS * z * z)
-                    stretch *= _WIDER + 3 * _TAILS * z * z
+                    x[j] = z * multiply_add(_TAILS, z * z, _WIDER)
+                    stretch *= multiply_add(3 * _TAILS, z * z, _WIDER)
                     value = splat(centre[g, j])
                     for k in range(j + 1):
-                        value += scale[g, j, k] * x[k]
+                        value = multiply_add(scale[g, j, k], x[k], value)
                     node[j, slab] = u[j] = value
-                    zz, xx, uu = zz + z * z, xx + x[j] * x[j], uu + value * value
+                    zz, xx, uu = zz + z * z, multiply_add(x[j], x[j], xx), multiply_add(value, value, uu)
                 total += stretch * clipped_exp(0.5 * (zz - xx))
                 log_weight[0, slab] = log(stretch) + 0.5 * (zz - uu)
                 for j in range(len(loadings)):
                     value = splat(loadings[j, 0])
                     for k in range(q if j < q else 0):
-                        value += loadings[j, 1 + k] * u[k]
+                        value = multiply_add(loadings[j, 1 + k], u[k], value)
                     point[j, slab] = value
             normal[g, half] = sum_of_lanes(total)
 
@@ -248,24 +248,26 @@ def node_scores(
                 for k in range(q):
                     u[1 + k], d[1 + k], value = node[k, slab], node[k, slab] - mode[g, k], -node[k, slab]
                     for j in range(q):
-                        value += loadings[j, 1 + k] * s[j]
+                        value = multiply_add(loadings[j, 1 + k], s[j], value)
                     slope[k] = value
                 for k in range(q):
                     value = zero
                     for j in range(q):
-                        value += variance[g, k, j] * slope[j]
+                        value = multiply_add(variance[g, k, j], slope[j], value)
                     h[1 + k] = value
                 for j in range(p):
                     along_h = along_d = zero
                     for k in range(q):
-                        along_h, along_d = along_h + pull[g, j, k] * h[1 + k], along_d + pull[g, j, k] * d[1 + k]
+                        along_h = multiply_add(pull[g, j, k], h[1 + k], along_h)
+                        along_d = multiply_add(pull[g, j, k], d[1 + k], along_d)
                     pulled[j], moved[j] = along_h, mode_score[g, j] - 0.5 * along_d
                 root = sqrt(w)
                 for i in range(len(free)):
                     r, c = free[i, 0], free[i, 1]
-                    t = s[r] * u[c] + h[c] * moved[r] - pulled[r] * (u[c] - 0.5 * d[c] if c else u[0])
+                    midway = multiply_add(-0.5, d[c], u[c]) if c else u[0]
+                    t = multiply_add(-pulled[r], midway, multiply_add(h[c], moved[r], s[r] * u[c]))
                     score[i, slab] = root * t
-                    sums[i] += w * t
+                    sums[i] = multiply_add(w, t, sums[i])
                 for j in range(q + 1):
                     for k in range(j + 1):
                         product[j * (j + 1) // 2 + k, slab] = w * d[j] * d[k]

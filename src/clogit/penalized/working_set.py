@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine.jit import kernel
 from clogit.engine.kernels.gram import add_multiple
-from clogit.engine.kernels.lanes import LANES, splat, sum_of_lanes
+from clogit.engine.kernels.lanes import LANES, multiply_add, splat, sum_of_lanes
 from clogit.engine.kernels.memory import grid
 from clogit.penalized.active_set import minimise_quadratic
 from clogit.penalized.wide import Along, WideLikelihood
@@ -91,10 +91,11 @@ def _combine(x: NDArray[Any], columns: Ints, multiples: Floats, begin: int, end:
             a, b, c, d = columns[k], columns[k + 1], columns[k + 2], columns[k + 3]
             of_a, of_b, of_c, of_d = multiples[k], multiples[k + 1], multiples[k + 2], multiples[k + 3]
             for i in range(first, last):
-                sums[i] += values[a, i] * of_a + values[b, i] * of_b + values[c, i] * of_c + values[d, i] * of_d
+                halfway = multiply_add(values[b, i], of_b, multiply_add(values[a, i], of_a, sums[i]))
+                sums[i] = multiply_add(values[d, i], of_d, multiply_add(values[c, i], of_c, halfway))
         for k in range(whole, len(columns)):
             for i in range(first, last):
-                sums[i] += values[columns[k], i] * multiples[k]
+                sums[i] = multiply_add(values[columns[k], i], multiples[k], sums[i])
 
 
 @kernel
@@ -239,7 +240,7 @@ def _two_loops(
         for j in range(p):
             s[age, j] = steps[row, columns[j]]
             y[age, j] = changes[row, columns[j]] + ridge[j] * s[age, j]
-            sy, ss, along = sy + s[age, j] * y[age, j], ss + s[age, j] ** 2, along + s[age, j] * result[j]
+            sy, ss, along = sy + s[age, j] * y[age, j], ss + s[age, j] * s[age, j], along + s[age, j] * result[j]
         if sy > 1e-10 * curvature * ss:  # without the columns that have left, a pair may show no curvature
             inverse[age], weight[age] = 1 / sy, along / sy
         for j in range(p):

@@ -11,7 +11,7 @@ import numpy as np
 
 from clogit.arrays import Codes, Floats, Ints
 from clogit.engine.jit import kernel, step
-from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, splat, where
+from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, multiply_add, splat, where
 from clogit.engine.kernels.memory import Grid, grid
 
 SERIES_LEVERAGE = 0.25  # up to here the series takes at most 11 terms, and at most 4 p clusters lie beyond
@@ -110,7 +110,7 @@ def _multiply(covariance: Floats, x: Grid, product: Grid, row: int) -> None:
     for j in range(len(covariance)):
         total = splat(0.0)
         for k in range(len(covariance)):
-            total += covariance[j, k] * x[row, k]
+            total = multiply_add(covariance[j, k], x[row, k], total)
         product[row, j] = total
 
 
@@ -118,7 +118,7 @@ def _multiply(covariance: Floats, x: Grid, product: Grid, row: int) -> None:
 def _dot(a: Grid, row: int, b: Grid, other: int, p: int) -> Lanes:
     total = splat(0.0)
     for j in range(p):
-        total += a[row, j] * b[other, j]
+        total = multiply_add(a[row, j], b[other, j], total)
     return total
 
 
@@ -138,7 +138,7 @@ def _add_series(v: Grid, row: int, x: Grid, y: Grid, depth: int, leverage: Lanes
         for r in range(depth):
             multiple = coefficient * x[r, p] * _dot(x, r, power, old, p)
             for j in range(p):
-                power[new, j] += multiple * y[r, j]
+                power[new, j] = multiply_add(multiple, y[r, j], power[new, j])
         for j in range(p):
             v[row, j] += power[new, j]
         k, size = k + 1, size * leverage

@@ -177,7 +177,7 @@ def quadratic_form(work: Work, a: Floats) -> Lanes:
         half = 0.5 * a[j, j] * work.queue[0, j]
         for k in range(j):
             half = multiply_add(a[j, k], work.queue[0, k], half)
-        total += half * work.queue[0, j]
+        total = multiply_add(half, work.queue[0, j], total)
     return 2 * total
 
 
@@ -185,4 +185,4 @@ def quadratic_form(work: Work, a: Floats) -> Lanes:
 def add_to_cumulant(work: Work, factor: Lanes) -> None:
     """Add `factor` times the queue's first row to the third cumulant, which is kept in the score's place."""
     for j in range(work.columns):
-        work.score[j] += factor * work.queue[0, j]
+        work.score[j] = multiply_add(factor, work.queue[0, j], work.score[j])

@@ -2,7 +2,7 @@
 
 from clogit.arrays import Codes, Floats, Ints
 from clogit.engine.jit import kernel
-from clogit.engine.kernels.lanes import LANES, lane, splat
+from clogit.engine.kernels.lanes import LANES, lane, multiply_add, splat
 from clogit.engine.kernels.memory import grid
 from clogit.engine.kernels.tiles import Tiles, across
 
@@ -16,7 +16,7 @@ def sum_by_stratum(tiles: Tiles, by_row: Floats, sums: Floats) -> None:
         for j in range(columns):
             total = splat(0.0)
             for slab in range(tiles.start[tile], tiles.start[tile + 1]):
-                total += values[slab] * x[slab, j]
+                total = multiply_add(values[slab], x[slab, j], total)
             total = across(total, tiles.spread)
             for k in range(1 if tiles.spread else LANES):
                 sums[tile, k, j] = lane(total, k)
@@ -67,4 +67,4 @@ def substitute(tiles: Tiles, recentre: bool, columns: Ints, triangle: Floats, re
                 value = solved[slab, j] * (1 / triangle[j, j])
                 solved[slab, j] = value
                 for k in range(j + 1, len(columns)):
-                    solved[slab, k] -= value * triangle[j, k]
+                    solved[slab, k] = multiply_add(-value, triangle[j, k], solved[slab, k])

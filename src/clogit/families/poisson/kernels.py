@@ -9,7 +9,7 @@ from clogit.arrays import Codes, Floats
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.elementary import clipped_exp, log
 from clogit.engine.kernels.gram import add_to_cumulant, end_tile, make_room, quadratic_form, write_totals
-from clogit.engine.kernels.lanes import Lanes, maximum, splat, sum_of_lanes, where
+from clogit.engine.kernels.lanes import Lanes, maximum, multiply_add, splat, sum_of_lanes, where
 from clogit.engine.kernels.memory import grid, prefetch
 from clogit.engine.kernels.sparse import Covariance, planes_at
 from clogit.engine.kernels.tiles import (
@@ -42,7 +42,7 @@ def _multinomial(work: Work, first: int, depth: int, beta: Floats) -> tuple[Lane
     for i in range(depth):
         y, eta = work.given_count[first + i], where(_is_row(work, first + i), work.eta[i] - top, 0.0)
         work.stay[i] = where(_is_row(work, first + i), clipped_exp(eta), 0.0)
-        rates, events, observed = rates + work.stay[i], events + y, observed + y * eta
+        rates, events, observed = rates + work.stay[i], events + y, multiply_add(y, eta, observed)
     rates = across(rates, work.spread)
     scale = 1 / rates
     for i in range(depth):
@@ -56,7 +56,7 @@ def _average(work: Work, first: int, depth: int) -> None:
     for j in range(work.columns):
         mean = splat(0.0)
         for i in range(depth):
-            mean += work.stay[i] * work.x[first + i, j]
+            mean = multiply_add(work.stay[i], work.x[first + i, j], mean)
         work.mean[j] = across(mean, work.spread)
 
 
@@ -82,7 +82,7 @@ def multinomial_pass(
             for j in range(work.columns):
                 prefetch(work.x, (first + i + ahead, j))
                 work.queue[queued, j] = deviation = work.x[first + i, j] - work.mean[j]
-                work.score[j] += weight * residual * deviation
+                work.score[j] = multiply_add(weight * residual, deviation, work.score[j])
             queued += 1
             if len(by_row):
                 residuals[first + i] = residual

@@ -65,7 +65,7 @@ def row_residual(work: Work, first: int, i: int, nodes: int) -> Lanes:
     variance, lean, shift = work.flip[i] * work.stay[i], sign * (work.stay[i] - work.flip[i]), splat(0.0)
     for m in range(nodes):
         shift += real(work.node_weight[m] * deviation(variance, lean, work.node[m]))
-    return -count_at(work, first + i) * (sign * work.flip[i] + shift)
+    return -count_at(work, first + i) * multiply_add(sign, work.flip[i], shift)
 
 
 @step
@@ -83,7 +83,7 @@ def row_moments(work: Work, first: int, i: int, nodes: int, row: int) -> tuple[L
     work.deviation[row, nodes] = complex_lanes(0.0, 0.0)
     for j in range(work.columns):
         work.queue[row, j] = work.x[first + i, j] - work.centre[j]
-    return -count * (sign * work.flip[i] + shift), count * (variance + lean * shift - square)
+    return -count * multiply_add(sign, work.flip[i], shift), count * (multiply_add(lean, shift, variance) - square)
 
 
 @step

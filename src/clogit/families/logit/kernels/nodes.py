@@ -64,7 +64,7 @@ def find_saddle(work: Work, first: int, depth: int, conditional: bool) -> Saddle
         eta, count, is_case = work.eta[i], count_at(work, first + i), work.sign[first + i] < 0
         cases += where(is_case, count, 0.0)
         controls += where(is_case, 0.0, count)
-        total += count * eta
+        total = multiply_add(count, eta, total)
         highest, lowest = maximum(highest, eta), minimum(lowest, eta)
     cases, controls = across(cases, work.spread), across(controls, work.spread)
     log_odds = log(cases / controls)
@@ -102,8 +102,8 @@ def _expected_flips(work: Work, first: int, depth: int, tau: Lanes) -> tuple[Lan
         of_controls, of_cases = where(sign > 0, flips, 0.0), where(sign > 0, 0.0, flips)
         gained += of_controls
         lost += of_cases
-        gained_variance += of_controls * stay
-        lost_variance += of_cases * stay
+        gained_variance = multiply_add(of_controls, stay, gained_variance)
+        lost_variance = multiply_add(of_cases, stay, lost_variance)
     spread = work.spread
     return across(gained, spread), across(lost, spread), across(gained_variance, spread), across(lost_variance, spread)
 

@@ -6,7 +6,7 @@ from clogit.arrays import Floats
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.elementary import expit_pair, log_stay
 from clogit.engine.kernels.gram import end_tile, make_room, write_totals
-from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, splat, sum_of_lanes, where
+from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, multiply_add, splat, sum_of_lanes, where
 from clogit.engine.kernels.memory import grid
 from clogit.engine.kernels.tiles import Sink, Tiles, Work, clear_sums, open_work, predictor
 
@@ -38,7 +38,7 @@ def _pair_with_controls(
             continue
         pair_weight = where(is_pair, case_weight * work.given_count[first + other], 0.0)
         swap, stay = expit_pair(work.eta[other] - case_eta)
-        loglik += pair_weight * log_stay(work.eta[other] - case_eta, swap, stay)
+        loglik = multiply_add(pair_weight, log_stay(work.eta[other] - case_eta, swap, stay), loglik)
         residual += pair_weight * swap
         work.flip[other] -= pair_weight * swap
         queued = make_room(work, queued, 1, sink)
@@ -72,7 +72,7 @@ def pairwise_pass(
                 work.flip[i] += residual
         for i in range(depth):
             for j in range(work.columns):
-                work.score[j] += weight * work.flip[i] * work.x[first + i, j]
+                work.score[j] = multiply_add(weight * work.flip[i], work.x[first + i, j], work.score[j])
             if len(by_row):
                 residuals[first + i] = work.flip[i]
         queued = end_tile(work, queued, sink)

@@ -24,7 +24,7 @@ def softmax_skewness(tiles: Tiles, beta: Floats, a: Floats, memory: Floats, cumu
         for j in range(work.columns):
             mean = splat(0.0)
             for i in range(depth):
-                mean += work.flip[i] * work.x[first + i, j]
+                mean = multiply_add(work.flip[i], work.x[first + i, j], mean)
             work.mean[j] = across(mean, work.spread)
         trace = splat(0.0)
         for i in range(-1, depth):  # -1 is the lone row
@@ -84,7 +84,7 @@ def contour_skewness(
         for m in range(nodes):
             node_trace[m] = complex_lanes(0.0, 0.0)
             for j in range(work.columns):
-                node_trace[m] += work.share * work.total[j, m] * a_total[m, j]
+                node_trace[m] = multiply_add(work.share * work.total[j, m], a_total[m, j], node_trace[m])
         for i in range(depth):
             for j in range(work.columns):
                 work.queue[0, j] = work.x[first + i, j] - work.centre[j]
@@ -96,9 +96,9 @@ def contour_skewness(
                 second = count * (variance + d * (lean - d))
                 along_total = complex_lanes(0.0, 0.0)
                 for j in range(work.columns):
-                    along_total += work.queue[0, j] * a_total[m, j]
+                    along_total = multiply_add(work.queue[0, j], a_total[m, j], along_total)
                 factor += real(work.node_weight[m] * second * (leverage * (lean - 2 * d) + 2 * along_total))
-                node_trace[m] += leverage * second
+                node_trace[m] = multiply_add(leverage, second, node_trace[m])
             add_to_cumulant(work, weight * factor)
 
         trace = splat(0.0)

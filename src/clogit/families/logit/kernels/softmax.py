@@ -98,7 +98,7 @@ def softmax_pass(
     for tile in range(len(tiles.weight)):
         first, depth, weight = tiles.start[tile], tiles.start[tile + 1] - tiles.start[tile], work.weight[tile]
         lone, top, rest = softmax(work, first, depth, beta)
-        loglik -= weight * work.share * top
+        loglik = multiply_add(-weight * work.share, top, loglik)
         if any_lane(absolute(weight - 1) > 0) or any_lane(product > _LARGE_PRODUCT):
             loglik -= work.share * (weight * log1p(rest) + log1p(product))
             product = splat(0.0)
