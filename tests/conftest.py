@@ -1,7 +1,11 @@
+import os
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+# Small studies would otherwise not reach the machine code. engine/test_interpreted.py covers the other way.
+os.environ.setdefault("CLOGIT_COMPILE", "1")
 
 EXAMPLE_DATA = Path(__file__).parent.parent / "examples" / "data"
 

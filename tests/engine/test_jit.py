@@ -1,19 +1,29 @@
-"""The kernel cache: whatever cannot be read or written is a miss. These also guard our use of Numba's internals."""
+"""When a kernel is compiled, and its cache, in which whatever cannot be read or written is a miss.
+
+These also guard our use of Numba's internals.
+"""
 
 import errno
+import itertools
+import math
 import os
+import pickle
 import tempfile
+from types import SimpleNamespace
 
 import numba
+import numpy as np
 import pytest
 
 from clogit.engine import jit
+from clogit.engine.kernels.sweeps import add_to_groups
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(jit, "on_terminal", lambda: True)
+    monkeypatch.setenv("CLOGIT_COMPILE", "1")
     jit._tell_once.cache_clear()
     return tmp_path
 
@@ -98,3 +108,100 @@ def test_no_writable_folder(monkeypatch, capsys):
     monkeypatch.setattr(tempfile, "TemporaryFile", refuse(errno.EROFS))  # how Numba tries each folder
     assert [comes_from_cache(), comes_from_cache()] == [False, False]
     assert capsys.readouterr().err.count("NUMBA_CACHE_DIR") == 1
+
+
+@pytest.fixture
+def new_process(monkeypatch):
+    """Starts one, with its kernel, in which each interpreted call takes this share of the allowance."""
+
+    def start(share=0.3):
+        clock = itertools.count(step=share * jit._ALLOWANCE)
+        monkeypatch.setattr(jit, "time", SimpleNamespace(thread_time=lambda: next(clock)))
+        monkeypatch.setattr(jit._Kernel, "calls_allowed", math.inf)
+        monkeypatch.delenv("CLOGIT_COMPILE", raising=False)
+        return summing_kernel()
+
+    return start
+
+
+def summing_kernel(decorator=jit.kernel):
+    def ends(x, memory):
+        return x[0] + x[-1]
+
+    return decorator(ends)
+
+
+def is_compiled_by(kernel, size=2, scratch=1):
+    assert kernel(np.ones(size), np.empty(scratch)) == 2
+    return bool(kernel.signatures)
+
+
+def test_a_loop_is_compiled_once_it_has_used_the_allowance_and_a_later_process_loads_it(new_process, folder):
+    kernel = new_process()
+    assert [is_compiled_by(kernel) for _ in range(5)] == [False] * 4 + [True]
+    next(folder.rglob("*.spent")).unlink()
+    assert is_compiled_by(kernel := new_process())
+    assert kernel.stats.cache_hits
+
+
+def test_short_runs_share_the_allowance(new_process):
+    assert [is_compiled_by(new_process()) for _ in range(5)] == [False] * 4 + [True]
+
+
+@pytest.mark.parametrize("fault", ["no folder", "no ledger"])
+def test_a_loop_is_compiled_though_nothing_can_be_written(new_process, monkeypatch, fault):
+    if fault == "no folder":
+        monkeypatch.setattr(tempfile, "TemporaryFile", refuse(errno.EROFS))
+    kernel = new_process()
+    if fault == "no ledger":
+        kernel._cache._ledger = kernel._cache._ledger / "in no folder"
+    assert [is_compiled_by(kernel) for _ in range(5)] == [False] * 4 + [True]
+
+
+def test_a_large_study_is_compiled_at_once_with_the_rest_of_its_kernels(new_process):
+    kernel = new_process()
+    assert not is_compiled_by(kernel, scratch=10**6)
+    assert is_compiled_by(kernel, size=10**6)
+    assert is_compiled_by(summing_kernel(lambda function: jit.kernel(renamed(function))))
+
+
+def renamed(function):
+    function.__qualname__ = "other"
+    return function
+
+
+def test_work_that_outgrows_the_arguments_counts(new_process):
+    new_process()
+    kernel = summing_kernel(jit.kernel_repeating(lambda x, memory: len(x)))
+    assert [is_compiled_by(kernel, size) for size in (100, 1000)] == [False, True]
+
+
+def test_cheap_kernels_of_a_loop_follow_the_first_that_is_compiled(new_process):
+    costly, cheap = new_process(share=2), summing_kernel(lambda function: jit.kernel(renamed(function)))
+    assert not is_compiled_by(costly)
+    new_process(share=0)
+    assert not any(is_compiled_by(cheap) for _ in range(30))
+    assert is_compiled_by(costly)
+    assert is_compiled_by(cheap)
+
+
+def test_the_pause_is_explained_only_when_there_is_one(new_process, monkeypatch, capsys):
+    new_process()
+    kernel = summing_kernel()
+    kernel.py_func.__module__ = jit.__name__
+    assert not is_compiled_by(kernel)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setenv("CLOGIT_COMPILE", "1")
+    assert is_compiled_by(kernel)
+    assert capsys.readouterr().err.count("compiling kernels") == 1
+
+
+def test_interpreted_division_by_zero_neither_raises_nor_warns(new_process):
+    new_process()
+    kernel = jit.kernel(lambda pair: pair[0] / pair[1])
+    assert kernel((1.0, 0.0)) == math.inf
+    assert not kernel.signatures
+
+
+def test_a_kernel_pickles_by_its_name():
+    assert pickle.loads(pickle.dumps(add_to_groups)) is add_to_groups

@@ -1,4 +1,4 @@
-"""How kernels are compiled, cached and interpreted. This leans on Numba's private classes, so its version has a ceiling.
+"""How kernels are compiled, cached and interpreted. It leans on Numba's private classes, hence its version's ceiling.
 
 Compiling takes seconds, and a small study needs a kernel for microseconds. So a kernel that is neither loaded nor on
 disk runs as the Python that it is written in, with the same bits, until that has cost a part of what compiling would.
@@ -24,6 +24,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.core import caching, cgutils, codegen, compiler, event, extending, registry, serialize, types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 from clogit.progress import on_terminal
 
@@ -38,7 +39,7 @@ _FEATURES = (
 )
 HAS_AVX512 = "+avx512f" in _FEATURES
 
-_ALLOWANCE = 1.5  # seconds of interpreting one kernel: a quarter to a half of what a likelihood's takes to compile
+_ALLOWANCE = 1.0  # seconds of interpreting one kernel: a sixth to a third of what a likelihood's takes to compile
 _SMALL = 30_000  # numbers given to a kernel. With more, the few passes of one fit would use up the allowance
 _FEW_CALLS = 20  # more than a script of a few fits makes to pack its rows, and fewer than a loop does
 _TICK = 0.01  # seconds that a byte of a ledger stands for
@@ -100,6 +101,11 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
         self._ledger = Path(self.cache_path, f"{self._impl.filename_base}.spent")
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, though machine code needs only its runtime."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def holds(self, signature: Any, target: Any) -> bool:
         return self._index_key(signature, target) in self._cache_file._load_index()

@@ -15,7 +15,7 @@ from typing import Self
 import numpy as np
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.jit import kernel, step
+from clogit.engine.jit import kernel_always_compiled, step
 from clogit.exact_inference.nodes import Complex, Envelope, Nodes, Search, phases
 from clogit.exact_inference.product import Product, TooCostly, distinct_rows
 from clogit.exact_inference.saddle import Tilt, tail_bound
@@ -85,7 +85,7 @@ class Characteristic:
         return values
 
 
-@kernel
+@kernel_always_compiled
 def _evaluate(
     head_phases: Complex,
     line: Ints,

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.jit import kernel
+from clogit.engine.jit import kernel_always_compiled
 from clogit.exact_inference.product import Product, TooCostly, distinct_rows
 
 MAX_PAIRS = 500_000  # factors past this are left out of the bound, which stays valid
@@ -167,7 +167,7 @@ class Search:
                 yield nodes, part / batches
 
 
-@kernel
+@kernel_always_compiled
 def _survivors(
     sums: Complex, group: Ints, value: Ints, turns: Complex, count: int, cutoff: float
 ) -> tuple[Ints, Ints, Complex, float]:

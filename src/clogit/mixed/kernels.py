@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.jit import kernel, step
+from clogit.engine.jit import kernel, kernel_repeating, step
 from clogit.engine.kernels.elementary import clipped_exp, log
 from clogit.engine.kernels.gram import Four, add_multiple
 from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, maximum, multiply_add, splat, sqrt, sum_of_lanes
@@ -95,7 +95,7 @@ def _odds(data: LoneStrata, begin: int, end: int, p: int, b: Grid, odds: Grid, s
     return loglik - log(product)
 
 
-@kernel
+@kernel_repeating(lambda data, first_group, points, *_: points.shape[2])
 def lone_likelihoods(data: LoneStrata, first_group: int, points: Floats, memory: Floats, totals: Floats) -> None:
     """Equations (4) and (5) at `points`. `totals` gets the value, score and information, as far as it has room."""
     p, width, zero = points.shape[1], data.x.shape[1], splat(0.0)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.jit import kernel, subroutine
+from clogit.engine.jit import kernel_repeating, subroutine
 
 _LEAST_PIVOT = 1e-12  # of a column's curvature: above rounding error, so that collinear columns still factorise
 _CHANGES_PER_COLUMN = 10  # a guard against cycling. An unfinished step still descends.
@@ -60,14 +60,14 @@ def _leave(factor: Floats, members: Ints, size: int, place: int) -> None:
             factor[i, k] = factor[i, k + 1]
     for i in range(place, size - 1):
         members[i] = members[i + 1]
-        length = math.hypot(factor[i, i], factor[i + 1, i])
+        length = np.hypot(factor[i, i], factor[i + 1, i])  # Python's own rounds differently from compiled code
         cosine, sine = factor[i, i] / length, factor[i + 1, i] / length
         for k in range(i, size - 1):
             upper, lower = factor[i, k], factor[i + 1, k]
             factor[i, k], factor[i + 1, k] = cosine * upper + sine * lower, cosine * lower - sine * upper
 
 
-@kernel
+@kernel_repeating(lambda hessian, *_: len(hessian) / 4)
 def minimise_quadratic(hessian: Floats, gradient: Floats, lasso: Floats, tolerance: Floats, theta: Floats) -> None:
     """Move `theta`, where the quadratic has `gradient`, to the minimum with sum(lasso * |theta|). Overwrites both."""
     p, size = len(theta), 0

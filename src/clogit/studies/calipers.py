@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from clogit.arrays import Bools, Floats, Ints
-from clogit.engine.jit import kernel
+from clogit.engine.jit import kernel_repeating
 from clogit.studies.risk_sets import RiskSets, Timeline
 
 _LEAF = 16  # rows under a leaf, which are compared one by one
@@ -106,7 +106,7 @@ def _search(tree: _Tree, moment: Ints, low: Floats, high: Floats, wanted: Ints, 
     return sizes, found
 
 
-@kernel
+@kernel_repeating(lambda points, *_: len(points) / _LEAF)
 def _sweep(
     points: Floats,
     least: Floats,

@@ -168,10 +168,9 @@ def prefetch(_: Any, base: Any, place: Any) -> Any:
 
 
 def _gather_in_python(address: int, stride: int, kind: int, rows: _CheckedGrid, slab: int) -> Any:
-    start, step, first, dtype = int(address), int(stride), rows.first(slab), COLUMN_DTYPES[kind]
-    values = b"".join(
-        ctypes.string_at(start + step * row, dtype.itemsize) for row in rows.numbers[first : first + LANES]
-    )
+    first, dtype = rows.first(slab), COLUMN_DTYPES[kind]
+    places = [int(address) + int(stride) * row for row in rows.numbers[first : first + LANES]]
+    values = b"".join(ctypes.string_at(place, dtype.itemsize) for place in places)
     return VALUES[REAL].from_buffer_copy(np.frombuffer(values, dtype).astype(float))
 
 

@@ -158,12 +158,16 @@ def count_events(y: Floats, of_row: Codes, sizes: Codes, totals: Floats) -> None
 
 @step
 def _log_factorial(count: float, small: Floats) -> float:
-    return small[int(count)] if count < len(small) else math.lgamma(count + 1)
+    """Past the table, by Stirling's series. `math.lgamma` gives other bits in Python than when compiled."""
+    if count < len(small):
+        return small[int(count)]  # type: ignore[no-any-return]
+    correction = (1 / 12 - 1 / (360 * count * count)) / count  # the next term is 1e-18 at a count of 1,000
+    return count * (math.log(count) - 1) + (0.5 * math.log(2 * math.pi * count) + correction)
 
 
 @kernel
 def log_coefficients(y: Floats, of_row: Codes, totals: Floats, small: Floats, result: Floats) -> None:
-    """Each stratum's log(N! / prod y!). `small` is a table of the first log factorials."""
+    """Each stratum's log(N! / prod y!). `small` is a table of the first log factorials, 1,000 or more."""
     for s in range(len(totals)):
         result[s] = _log_factorial(totals[s], small)
     for i in range(len(y)):

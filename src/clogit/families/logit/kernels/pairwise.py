@@ -3,7 +3,7 @@
 import numpy as np
 
 from clogit.arrays import Floats
-from clogit.engine.jit import kernel, step
+from clogit.engine.jit import kernel_repeating, step
 from clogit.engine.kernels.elementary import expit_pair, log_stay
 from clogit.engine.kernels.gram import end_tile, make_room, write_totals
 from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, lane, multiply_add, splat, sum_of_lanes, where
@@ -49,7 +49,7 @@ def _pair_with_controls(
     return loglik, residual, queued
 
 
-@kernel
+@kernel_repeating(lambda tiles, *_: 1 + tiles.depth * (LANES if tiles.spread else 1) / 4)
 def pairwise_pass(
     tiles: Tiles, beta: Floats, border: int, memory: Floats, totals: Floats, by_row: Floats, sink: Sink | None
 ) -> None:
