@@ -20,6 +20,7 @@ import clogit
 from clogit.engine import columns, jit, packing
 from clogit.engine.kernels.lanes import LANES, lane, multiply_add, splat
 from clogit.engine.kernels.memory import complex_grid, grid, in_parts, number_grid
+from clogit.exact_inference import counts
 from clogit.families.poisson.family import _LOG_FACTORIALS
 from clogit.families.poisson.kernels import log_coefficients
 from clogit.penalized import solver
@@ -92,7 +93,7 @@ def awkward_study():
         "o": rng.normal(size=rows) + 40 * (s == 6) * rng.normal(size=rows),
         "n": rng.integers(1, 4, rows),
         "events": rng.poisson(2, rows) * np.where(s == 7, 900, 1),
-        "f": rng.integers(30, size=rows).astype(str),
+        "f": pd.Categorical(rng.integers(30, size=rows)),
         "site": s % 5,
     }
     return pd.DataFrame(study).sample(frac=1, random_state=0)
@@ -111,7 +112,7 @@ def uses(patch):
     yield fit("x + flag", cluster="site")
     yield fit("x + flag + single", small, cluster="s")
     yield fit("x + I(x + 1e-5 * single)", small, method="unconditional")
-    yield fit("x", study[study.s != 21], survey=clogit.Survey("n"))
+    yield fit("x", study[study.s != 21].assign(one=1), survey=clogit.Survey("n", stratum_weights="one"))
     yield fit("x + flag", outcome="events", family="quasipoisson", cluster="site").influence()
     mixed = clogit.simulate.matched_sets(18, beta=[0.5, 0.5]).assign(g=lambda sets: sets.stratum % 6)
     yield clogit.fit("y ~ x1 + x2 + (x1 | g) + strata(stratum)", mixed, threads=1)
@@ -120,6 +121,8 @@ def uses(patch):
     yield path()
     patch(solver, "NEWTON_COLUMNS", 0)
     yield path()
+    patch(counts, "QUICK_ENUMERATION", 0)
+    patch(counts, "MAX_ENUMERATION", 0)
     yield clogit.exact("y ~ flag + whole + strata(s)", small, "flag", threads=1)
     cohort = small.assign(time=small.x.rank(), event=small.y)
     yield clogit.nested_case_control(cohort, controls=2, caliper={"single": 1.0}, quiet=True)
@@ -187,6 +190,6 @@ def test_only_multiply_add_is_fused():
 
 
 def test_log_factorials_on_both_sides_of_the_table():
-    counts, logs = np.array([0.0, 1023, 1024, 1025, 20_000]), np.empty(5)
-    log_coefficients(counts[:0], np.empty(0, np.int32), counts, _LOG_FACTORIALS, logs)
-    assert_allclose(logs, [math.log(math.factorial(int(count))) for count in counts], rtol=1e-15)
+    totals, logs = np.array([0.0, 1023, 1024, 1025, 20_000]), np.empty(5)
+    log_coefficients(totals[:0], np.empty(0, np.int32), totals, _LOG_FACTORIALS, logs)
+    assert_allclose(logs, [math.log(math.factorial(int(total))) for total in totals], rtol=1e-15)

@@ -22,9 +22,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import caching, cgutils, codegen, compiler, event, extending, registry, serialize, types
+from numba.core import caching, cgutils, codegen, compiler, event, extending, registry, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+from numba.core.types.misc import unliteral
 
 from clogit.progress import on_terminal
 
@@ -257,7 +258,7 @@ class _Step(registry.CPUDispatcher):  # type: ignore[misc]
 
     def get_call_template(self, kinds: Any, named: Any) -> Any:
         """Numba would compile the step again for each constant that it is given."""
-        return super().get_call_template(tuple(map(types.unliteral, kinds)), named)
+        return super().get_call_template(tuple(map(unliteral, kinds)), named)
 
 
 # Parts of kernels need no Python wrapper and no reference counting, and compile faster without them.

@@ -108,7 +108,7 @@ def _on_its_own(emit: Emitter, *classes: Any) -> tuple[Emitter, Any]:
 
     parameters = [kind.storage.as_pointer() if kind else ir.DoubleType() for kind in classes]
     address, storage = machine_code(parameters, emit_from_memory)
-    result = _SCALARS.get(storage) or next(kind for kind in VALUES.values() if kind.storage == storage)
+    result: Any = _SCALARS.get(storage) or next(kind for kind in VALUES.values() if kind.storage == storage)
     function = ctypes.PYFUNCTYPE(None)(address)
     if None in classes:  # vectors pass faster undeclared
         function.argtypes = [*(kind or ctypes.c_double for kind in classes), result]
@@ -119,8 +119,9 @@ def _interpreted(emit: Emitter) -> Emitter:
     known: dict[tuple[type, ...], tuple[Emitter, Any]] = {}
 
     def run(*operands: Any) -> Any:
-        if (classes := tuple(map(type, operands))) not in known:
-            known[classes] = _on_its_own(emit, *(kind if issubclass(kind, _Value) else None for kind in classes))
+        classes: tuple[Any, ...] = tuple(map(type, operands))
+        if classes not in known:
+            known[classes] = _on_its_own(emit, *(kind if kind in VALUES.values() else None for kind in classes))
         function, result = known[classes]
         function(*operands, value := result())
         return value if isinstance(value, _Value) else np.asarray(value)[0]
@@ -347,4 +348,4 @@ def _negate(builder: Any, a: Any) -> Any:
 
 type_callable(operator.neg)(lambda context: lambda a: REAL if a == REAL else None)
 lower_builtin(operator.neg, LanesType)(_generator(_negate))
-_Value.__neg__ = _interpreted(_negate)  # type: ignore[attr-defined]
+_Value.__neg__ = _interpreted(_negate)  # type: ignore[operator]

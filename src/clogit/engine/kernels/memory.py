@@ -44,7 +44,7 @@ class _CheckedGrid:
     def __init__(self, element: Any, array: Any, start: int, width: int) -> None:
         if start < 0:
             raise IndexError("A grid starts before its array.")
-        self.numbers = memoryview(np.frombuffer(array, array.dtype)[LANES * start :])
+        self.numbers = np.frombuffer(array, array.dtype)[LANES * start :].data
         self.width, self.size, self._vector = int(width), NUMBERS[element], VALUES.get(element)
         self._is_float64, self._bytes = array.dtype == np.float64, self.numbers.cast("B")
 
