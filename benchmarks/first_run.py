@@ -39,9 +39,7 @@ def seconds(arguments, folder, cache, compile_at_once=False):
 
 
 def main(names):
-    print(
-        f"| Case | First run | Later run | Ratio (target {TARGET}) | In processor time |\n|---|--:|--:|--:|--:|"
-    )
+    print(f"| Case | First run | Later run | Ratio (target {TARGET}) | In processor time |\n|---|--:|--:|--:|--:|")
     with TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(EXAMPLES, Path(scratch, "examples")))
         for name in names:

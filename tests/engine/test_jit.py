@@ -112,10 +112,10 @@ def test_no_writable_folder(monkeypatch, capsys):
 
 @pytest.fixture
 def new_process(monkeypatch):
-    """Starts one, with its kernel, in which each interpreted call takes this share of the allowance."""
+    """Starts one, with its kernel, in which each interpreted call takes this share of what one process may spend."""
 
     def start(share=0.3):
-        clock = itertools.count(step=share * jit._ALLOWANCE)
+        clock = itertools.count(step=share * jit._SHARE * summing_kernel()._seconds_to_compile)
         monkeypatch.setattr(jit, "time", SimpleNamespace(thread_time=lambda: next(clock)))
         monkeypatch.setattr(jit._Kernel, "calls_allowed", math.inf)
         monkeypatch.delenv("CLOGIT_COMPILE", raising=False)
@@ -136,16 +136,15 @@ def is_compiled_by(kernel, size=2, scratch=1):
     return bool(kernel.signatures)
 
 
-def test_a_loop_is_compiled_once_it_has_used_the_allowance_and_a_later_process_loads_it(new_process, folder):
+def test_a_loop_is_compiled_once_it_has_used_its_share_and_a_later_process_loads_it(new_process):
     kernel = new_process()
     assert [is_compiled_by(kernel) for _ in range(5)] == [False] * 4 + [True]
-    next(folder.rglob("*.spent")).unlink()
     assert is_compiled_by(kernel := new_process())
     assert kernel.stats.cache_hits
 
 
-def test_short_runs_share_the_allowance(new_process):
-    assert [is_compiled_by(new_process()) for _ in range(5)] == [False] * 4 + [True]
+def test_short_runs_compile_once_they_have_spent_what_that_costs(new_process):
+    assert [is_compiled_by(new_process(share=0.3 / jit._SHARE)) for _ in range(5)] == [False] * 4 + [True]
 
 
 @pytest.mark.parametrize("fault", ["no folder", "no ledger"])

@@ -13,7 +13,7 @@ import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import count
 from operator import attrgetter
 from pathlib import Path
@@ -40,8 +40,9 @@ _FEATURES = (
 )
 HAS_AVX512 = "+avx512f" in _FEATURES
 
-_ALLOWANCE = 1.0  # seconds of interpreting one kernel: a sixth to a third of what a likelihood's takes to compile
-_SMALL = 30_000  # numbers given to a kernel. With more, the few passes of one fit would use up the allowance
+_SECONDS_TO_START, _SECONDS_FOR_A_LINE = 0.8, 0.011  # about what compiling a kernel takes
+_SHARE = 0.3  # of that, which one process may spend on interpreting it
+_SMALL = 30_000  # numbers given to a kernel. With more, the few passes of one fit would use up that share
 _FEW_CALLS = 20  # more than a script of a few fits makes to pack its rows, and fewer than a loop does
 _TICK = 0.01  # seconds that a byte of a ledger stands for
 
@@ -155,15 +156,24 @@ def _with_numpy_floats(value: Any) -> Any:
     return np.float64(value) if isinstance(value, float) else value
 
 
+def _lines_reached(function: Any) -> set[tuple[str, int]]:
+    """The source of a kernel or step, and of the steps that it calls."""
+    code = function.__code__
+    callees = (function.py_func.__globals__.get(name) for name in code.co_names)
+    own = {(code.co_filename, line) for *_, line in code.co_lines()}
+    return own.union(*(_lines_reached(callee) for callee in callees if isinstance(callee, registry.CPUDispatcher)))
+
+
 _OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
     """Numba calls loaded machine code directly. Only when it finds none does it ask `_compile_for_args` what to run.
 
-    Each kernel's allowance is shared by all processes, so that many short runs also end with a full cache. Cheap
-    kernels would take thousands of fits to use up theirs. So once a process has any machine code they get only a few
-    calls, and once it has met a large study, none. A race between threads can only move the moment of compiling.
+    It is compiled once this process has spent a share of the cost of that on interpreting it, or all processes the
+    whole cost, so that many short runs also end with a full cache. Cheap kernels would take thousands of fits to get
+    there. So once a process has any machine code they get only a few calls, and once it has met a large study, none.
+    A race between threads can only move the moment of compiling.
     """
 
     calls_allowed = math.inf
@@ -180,6 +190,10 @@ class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
     def __reduce__(self) -> str:
         return str(self.__name__)
 
+    @cached_property
+    def _seconds_to_compile(self) -> float:
+        return _SECONDS_TO_START + _SECONDS_FOR_A_LINE * len(_lines_reached(self))
+
     def _compile_for_args(self, *arguments: Any) -> Any:
         named = zip(inspect.getargs(self.__code__).args, arguments, strict=True)
         numbers = sum(_numbers_in(value) for name, value in named if not name.endswith("memory"))
@@ -187,8 +201,8 @@ class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
             _Kernel.calls_allowed = 0
         if (
             self._calls < _Kernel.calls_allowed
-            and max(self._seconds, _TICK * self._cache.ticks_spent()) < _ALLOWANCE
             and not self._cache.holds(tuple(map(self.typeof_pyval, arguments)), self.targetctx.codegen())
+            and max(self._seconds / _SHARE, _TICK * self._cache.ticks_spent()) < self._seconds_to_compile
         ):
             return self._interpret
         _Kernel.calls_allowed = min(_Kernel.calls_allowed, _FEW_CALLS)
