@@ -49,7 +49,7 @@ class BothWays:
 
     def __call__(self, kernel, arguments):
         if self._is_interpreting:
-            return self._interpret(kernel, arguments)
+            return jit._run_as_python(kernel.py_func, arguments)
         kind = kernel, tuple(getattr(value, "spread", value is None) for value in arguments)
         self.calls[kind] += 1
         if self.calls[kind] not in (1, 3):
@@ -57,7 +57,7 @@ class BothWays:
         given = [array for array in arrays_in(arguments) if array.flags.writeable]
         before = [array.copy() for array in given]
         self._is_interpreting = True
-        interpreted = [array.copy() for array in arrays_in(self._interpret(kernel, arguments)) + given]
+        interpreted = [array.copy() for array in arrays_in(jit._run_as_python(kernel.py_func, arguments)) + given]
         self._is_interpreting = False
         for array, old in zip(given, before, strict=True):
             array[...] = old
@@ -69,11 +69,6 @@ class BothWays:
                 assert_array_equal(bits(ours), bits(compiled), err_msg=kernel.__name__)
         self.compared.add(f"{kernel.__module__}.{kernel.__name__}")
         return result
-
-    @staticmethod
-    def _interpret(kernel, arguments):
-        with np.errstate(all="ignore"):
-            return kernel.py_func(*jit._with_numpy_floats(arguments))
 
 
 def awkward_study():
@@ -125,6 +120,10 @@ def uses(patch):
     patch(counts, "QUICK_ENUMERATION", 0)
     patch(counts, "MAX_ENUMERATION", 0)
     yield clogit.exact("y ~ flag + whole + strata(s)", small, "flag", threads=1)
+    sets = clogit.simulate.matched_sets(11, beta=[-2.0, 0.5]).assign(alternative=lambda rows: rows.index % 3)
+    chosen = clogit.fit("y ~ x1 + x2 + strata(stratum)", sets)
+    yield clogit.choice.elasticities(chosen, sets, "x2")
+    yield clogit.choice.surplus(chosen, sets, sets.assign(x2=sets.x2 + 1), price="x1")
     cohort = small.assign(time=small.x.rank(), event=small.y)
     yield clogit.nested_case_control(cohort, controls=2, caliper={"single": 1.0}, quiet=True)
     patch(packing, "_SLABS_IN_PIECE", 8)

@@ -198,7 +198,7 @@ def test_the_pause_is_explained_only_when_there_is_one(new_process, monkeypatch,
 def test_interpreted_division_by_zero_neither_raises_nor_warns(new_process):
     new_process()
     kernel = jit.kernel(lambda pair: pair[0] / pair[1])
-    assert kernel((1.0, 0.0)) == math.inf
+    assert repr(kernel((1.0, 0.0))) == "inf"
     assert not kernel.signatures
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.jit import kernel, step
-from clogit.engine.kernels.lanes import LANES, splat, sum_of_lanes, where
+from clogit.engine.jit import kernel_repeating, step
+from clogit.engine.kernels.lanes import LANES, multiply_add, splat, sum_of_lanes, where
 from clogit.engine.kernels.memory import Grid, grid
 
 
@@ -62,7 +62,7 @@ def _load(x: Floats, first: int, size: int, rows: Floats) -> None:
 def _dot(rows: Grid, i: int, b: Grid, draw: int, slabs: int) -> float:
     total = splat(0.0)
     for j in range(slabs):
-        total += rows[i, j] * b[draw, j]
+        total = multiply_add(rows[i, j], b[draw, j], total)
     return float(sum_of_lanes(total))
 
 
@@ -81,12 +81,12 @@ def _softmax(rows: Grid, size: int, b: Grid, draw: int, slabs: int, chances: Flo
     for j in range(slabs):
         average = splat(0.0)
         for i in range(size):
-            average += chances[i] * rows[i, j]
+            average = multiply_add(chances[i], rows[i, j], average)
         mean[j] = average
     return highest, total
 
 
-@kernel
+@kernel_repeating(lambda x, x_slopes, starts, weights, alternative, places, draws, *_: len(draws))
 def add_demand(
     x: Floats,
     x_slopes: Floats,
@@ -121,7 +121,8 @@ def add_demand(
             for i in range(size):
                 a = alternative[first + i]
                 for j in range(slabs):
-                    out[a, j] += weight * chances[i] * where(is_value[j] > 0, 1.0, rows[i, j] - mean[j])
+                    term = where(is_value[j] > 0, 1.0, rows[i, j] - mean[j])
+                    out[a, j] = multiply_add(weight * chances[i], term, out[a, j])
             if not len(x_slopes):
                 continue
             for k in range(offered):
@@ -138,13 +139,13 @@ def add_demand(
                 for j in range(slabs):
                     pull, pulled = weight * pulls[k, j], where(is_value[j] > 0, 0.0, weight * work.pulls[k, last])
                     for a in range(offered):
-                        response = (a == k) - work.shares[a, last]
-                        out[changed + places[1, a], j] += response * pull - pulled * shares[a, j]
+                        response, row = (a == k) - work.shares[a, last], changed + places[1, a]
+                        out[row, j] = multiply_add(response, pull, multiply_add(-pulled, shares[a, j], out[row, j]))
         for k in range(offered):
             places[0, places[1, k]] = -1
 
 
-@kernel
+@kernel_repeating(lambda x, price_slopes, starts, weights, draws, *_: len(draws))
 def add_surplus(
     x: Floats, price_slopes: Floats, starts: Ints, weights: Floats, draws: Floats, work: Work, sums: Floats
 ) -> None:

@@ -149,11 +149,18 @@ def _numbers_in(value: Any) -> int:
     return sum(map(_numbers_in, value)) if isinstance(value, tuple) else getattr(value, "size", 1)
 
 
-def _with_numpy_floats(value: Any) -> Any:
-    """Python's own floats raise errors where compiled code gives infinities."""
+def _each(convert: Callable[[Any], Any], value: Any) -> Any:
+    """Convert a value, or all that lie within a tuple, named or not."""
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(_with_numpy_floats, value))
-    return np.float64(value) if isinstance(value, float) else value
+        return tuple.__new__(type(value), (_each(convert, part) for part in value))
+    return convert(value)
+
+
+def _run_as_python(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """Like compiled code, it gives infinities where Python's floats would raise errors, and returns plain numbers."""
+    arguments = _each(lambda value: np.float64(value) if isinstance(value, float) else value, arguments)
+    with np.errstate(all="ignore"):
+        return _each(lambda value: value.item() if isinstance(value, np.generic) else value, function(*arguments))
 
 
 def _lines_reached(function: Any) -> set[tuple[str, int]]:
@@ -210,8 +217,7 @@ class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
 
     def _interpret(self, *arguments: Any) -> Any:
         started = time.thread_time()
-        with np.errstate(all="ignore"):
-            result = self.py_func(*_with_numpy_floats(arguments))
+        result = _run_as_python(self.py_func, arguments)
         earlier, seconds = self._seconds, time.thread_time() - started
         self._calls, self._seconds = self._calls + 1, earlier + seconds
         if ticks := int((earlier + seconds) / _TICK) - int(earlier / _TICK):
