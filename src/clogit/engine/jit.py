@@ -4,7 +4,6 @@ Compiling takes seconds, and a small study needs a kernel for microseconds. So a
 disk runs as the Python that it is written in, with the same bits, until that has cost a part of what compiling would.
 """
 
-import inspect
 import math
 import os
 import pickle
@@ -202,7 +201,7 @@ class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
         return _SECONDS_TO_START + _SECONDS_FOR_A_LINE * len(_lines_reached(self))
 
     def _compile_for_args(self, *arguments: Any) -> Any:
-        named = zip(inspect.getargs(self.__code__).args, arguments, strict=True)
+        named = zip(self.__code__.co_varnames, arguments, strict=False)
         numbers = sum(_numbers_in(value) for name, value in named if not name.endswith("memory"))
         if numbers * self._repeats(*arguments) > _SMALL or os.environ.get("CLOGIT_COMPILE", "0") not in ("", "0"):
             _Kernel.calls_allowed = 0
