@@ -1,14 +1,14 @@
 """A hash table that numbers a long column's distinct texts. It asks for memory ahead, which the libraries' do not."""
 
+import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types, uintp
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from clogit.arrays import Codes, Ints
-from clogit.engine.jit import kernel, step
+from clogit.engine.jit import intrinsic, kernel_always_compiled, step
 from clogit.engine.kernels.memory import prefetch
 
 Bytes = NDArray[np.uint8]
@@ -39,7 +39,7 @@ class Work(NamedTuple):
     codes: Codes
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic(lambda address: np.int64(ctypes.c_int64.from_address(int(address)).value))
 def _load_word(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(builder.inttoptr(args[0], args[0].type.as_pointer()), align=1)
@@ -80,7 +80,7 @@ def _are_same(keys: Ints, one: int, other: int, pairs: int) -> bool:
     return True
 
 
-@kernel
+@kernel_always_compiled
 def number_texts(data: Bytes, offsets: Ints, pairs: int, bits: int, work: Work) -> int:
     """Number the texts in order of first appearance, by linear probing, and give their count.
 
