@@ -1,6 +1,5 @@
 """The targets that need no peer. Run this file with the names of some groups to measure only those."""
 
-import os
 import subprocess
 import sys
 import tracemalloc
@@ -86,19 +85,6 @@ def small_fits():
     yield Figure(
         f"`clogit fit` on infert, less {imports:.2f} s to import the libraries it uses", command - imports, "s", 0.4
     )
-
-
-def first_fits():
-    for what, study in (("matched sets", "matched_sets(100)"), ("a panel, which needs both kernels", "panel(100)")):
-        with TemporaryDirectory() as empty_cache:
-            code = f"import clogit; clogit.fit('y ~ x1 + strata(stratum)', clogit.simulate.{study})"
-            run = partial(
-                subprocess.run,
-                [sys.executable, "-c", code],
-                env=os.environ | {"NUMBA_CACHE_DIR": empty_cache},
-                check=True,
-            )
-            yield Figure(f"the first fit after installing, of {what}", best_time(run, 0)[0], "s", 15)
 
 
 def separation():
@@ -245,7 +231,6 @@ def builders():
 GROUPS = (
     shapes,
     small_fits,
-    first_fits,
     separation,
     files,
     after_the_fit,

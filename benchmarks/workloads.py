@@ -1,5 +1,6 @@
 """Seeded studies for the benchmarks, and the one rule by which everything is timed."""
 
+import os
 import time
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+os.environ.setdefault("CLOGIT_COMPILE", "1")  # or small fits would be timed while they are still interpreted
 
 INFERT = Path(__file__).parent.parent / "examples" / "data" / "infert.csv"
 

@@ -15,16 +15,16 @@ import numba
 import numpy as np
 import pytest
 
-from clogit.engine import jit
+from clogit.engine import jit, kernel_cache
 from clogit.engine.kernels.sweeps import add_to_groups
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(jit, "on_terminal", lambda: True)
+    monkeypatch.setattr(kernel_cache, "on_terminal", lambda: True)
     monkeypatch.setenv("CLOGIT_COMPILE", "1")
-    jit._tell_once.cache_clear()
+    kernel_cache.tell_once.cache_clear()
     return tmp_path
 
 
@@ -99,7 +99,7 @@ def test_a_disk_that_fills_after_the_index_is_written_leaves_no_other_signature_
     comes_from_cache(1)
     next(folder.rglob("*.nbi")).unlink()
     with monkeypatch.context() as disk:
-        disk.setattr(jit._CheckedFiles, "_save_data", refuse(errno.ENOSPC))
+        disk.setattr(kernel_cache._CheckedFiles, "_save_data", refuse(errno.ENOSPC))
         comes_from_cache(1.0)
     assert [comes_from_cache(1.0), comes_from_cache(1.0)] == [False, True]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -26,7 +25,7 @@ UNWANTED = np.empty((0, LANES))
 _WORK_PER_SLAB = 6
 
 
-class Kernel(ABC):
+class Kernel:
     """A family's compiled passes over a block. `beta` has an entry for every packed column, the offset's included.
 
     Attributes:
@@ -34,17 +33,22 @@ class Kernel(ABC):
         shares_strata: Whether threads can share one stratum, in `Block.pieces`.
         rank: The most factors in its `covariance`, or 0 if it has none and so takes no sparse columns.
         block_work: The values that a pass covers in about half a millisecond.
+        fill_totals: The compiled function behind `run`. So are the two others behind their methods.
     """
 
     omits_anchor = False
     shares_strata = False
     rank = 0
     block_work = 50_000
-    fill_covariance: Callable[[Tiles, Floats, Floats, Covariance], None]
+    fill_totals: Callable[..., None]
+    fill_skewness: Callable[..., None]
+    fill_covariance: Callable[..., None]
 
-    @abstractmethod
     def run(self, block: Block, beta: Floats, border: int, by_row: Floats, sink: Sink | None) -> Floats:
         """The vector of `write_totals`. Fills `by_row`, unless it is `UNWANTED`, with the residuals."""
+        totals = empty_totals(len(beta), border)
+        self.fill_totals(block.tiles, beta, border, scratch(block.tiles, border), totals, by_row, sink)
+        return totals
 
     def run_each(self, block: Block, betas: Floats, border: int) -> Floats:
         """The vector of `run` for each row of `betas`. A kernel may do it without returning to Python."""
@@ -52,7 +56,9 @@ class Kernel(ABC):
 
     def skewness(self, block: Block, beta: Floats, matrix: Floats) -> tuple[Floats, Floats]:
         """With A = `matrix` and e = T - E T: the weighted sum of E[(e'Ae) e], and each lane's tr(A I_s)."""
-        raise NotImplementedError
+        cumulant, traces = np.empty(len(beta)), np.empty(block.stratum.shape)
+        self.fill_skewness(block.tiles, beta, matrix, scratch(block.tiles, 0), cumulant, traces)
+        return cumulant, traces
 
     def covariance(self, block: Block, beta: Floats) -> Covariance:
         """Of the rows' outcomes, given their strata's totals."""

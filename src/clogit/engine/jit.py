@@ -1,4 +1,4 @@
-"""How kernels are compiled, cached and interpreted. It leans on Numba's private classes, hence its version's ceiling.
+"""How kernels are compiled or interpreted. It leans on Numba's private classes, hence its version's ceiling.
 
 Compiling takes seconds, and a small study needs a kernel for microseconds. So a kernel that is neither loaded nor on
 disk runs as the Python that it is written in, with the same bits, until that has cost a part of what compiling would.
@@ -6,12 +6,9 @@ disk runs as the Python that it is written in, with the same bits, until that ha
 
 import math
 import os
-import pickle
-import sys
 import time
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, cached_property, partial
 from itertools import count
 from operator import attrgetter
@@ -21,12 +18,11 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import caching, cgutils, codegen, compiler, event, extending, registry, serialize
+from numba.core import cgutils, codegen, compiler, event, extending, registry
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
 from numba.core.types.misc import unliteral
 
-from clogit.progress import on_terminal
+from clogit.engine.kernel_cache import KernelCache, NoCache, tell_once
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,13 +42,6 @@ _FEW_CALLS = 20  # more than a script of a few fits makes to pack its rows, and 
 _TICK = 0.01  # seconds that a byte of a ledger stands for
 
 _COMPILING = "compiling kernels for this machine, which takes some seconds. They are kept for later runs if possible."
-_NOT_KEPT = "the kernels cannot be kept. Set NUMBA_CACHE_DIR to a writable folder on a disk with free space."
-
-
-@cache
-def _tell_once(message: str) -> None:
-    if on_terminal():
-        print(f"clogit: {message}", file=sys.stderr)
 
 
 @cache
@@ -63,85 +52,6 @@ def _sources_digest(folder: Path) -> str:
     """
     sources = [Path(__file__), *sorted({*(Path(__file__).parent / "kernels").glob("*.py"), *folder.glob("*.py")})]
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
-
-
-class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
-    """A kernel's cache files, in which anything damaged is a miss, and is replaced by the next save.
-
-    Damaged machine code can still unpickle, so each entry has a checksum. It also says what it was compiled for:
-    Numba writes the index first, so a write that fails leaves the index naming the file of some other entry.
-    """
-
-    def save(self, key: Any, data: Any) -> None:
-        entry = serialize.dumps((self._identity(key), data))
-        super().save(key, (zlib.crc32(entry), entry))
-
-    def load(self, key: Any) -> Any:
-        with suppress(Exception):  # unpickling damaged bytes can raise anything
-            checksum, entry = super().load(key) or (None, b"")
-            if checksum == zlib.crc32(entry):
-                identity, data = pickle.loads(entry)
-                if identity == self._identity(key):
-                    return data
-        return None
-
-    def _identity(self, key: Any) -> tuple[Any, ...]:
-        return self._version, self._source_stamp, key
-
-    def _load_index(self) -> Any:
-        with suppress(Exception):
-            return super()._load_index()
-        return {}
-
-
-class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba's cache, except that no fault of the disk stops a fit."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
-        self._ledger = Path(self.cache_path, f"{self._impl.filename_base}.spent")
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first import all that it can compile, though machine code needs only its runtime."""
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-    def holds(self, signature: Any, target: Any) -> bool:
-        return self._index_key(signature, target) in self._cache_file._load_index()
-
-    def ticks_spent(self) -> int:
-        """On interpreting this kernel, by all processes. It is a file's length, so they can add to it with no lock."""
-        with suppress(OSError):
-            return self._ledger.stat().st_size
-        return 0
-
-    def spend(self, ticks: int) -> None:
-        with suppress(OSError), self._ledger.open("ab") as ledger:
-            ledger.write(bytes(ticks))
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
-            super().save_overload(signature, compiled)
-        except OSError:
-            _tell_once(_NOT_KEPT)
-
-
-class _NoCache(caching.NullCache):  # type: ignore[misc]
-    """With no writable folder, each process starts afresh."""
-
-    def holds(self, signature: Any, target: Any) -> bool:
-        return False
-
-    def ticks_spent(self) -> int:
-        return 0
-
-    def spend(self, ticks: int) -> None:
-        pass
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        _tell_once(_NOT_KEPT)
 
 
 def _numbers_in(value: Any) -> int:
@@ -189,9 +99,9 @@ class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
         super().__init__(function, {}, _OPTIONS | {"nogil": True})
         self._repeats, self._calls, self._seconds = repeats, 0, 0.0
         try:
-            self._cache = _KernelCache(function)
+            self._cache = KernelCache(function)
         except RuntimeError:
-            self._cache = _NoCache()
+            self._cache = NoCache()
 
     def __reduce__(self) -> str:
         return str(self.__name__)
@@ -337,7 +247,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
     def on_start(self, compilation: Any) -> None:
         if compilation.data["dispatcher"].py_func.__module__.startswith("clogit."):
-            _tell_once(_COMPILING)
+            tell_once(_COMPILING)
 
     def on_end(self, compilation: Any) -> None:
         pass

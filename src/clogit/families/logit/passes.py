@@ -41,22 +41,14 @@ class SoftmaxKernel(Kernel):
     omits_anchor = True
     rank = 1
     block_work = 100_000
+    fill_totals = staticmethod(softmax_pass)
+    fill_skewness = staticmethod(softmax_skewness)
     fill_covariance = staticmethod(softmax_covariance)
-
-    def run(self, block: Block, beta: Floats, border: int, by_row: Floats, sink: Sink | None) -> Floats:
-        totals = empty_totals(len(beta), border)
-        softmax_pass(block.tiles, beta, border, scratch(block.tiles, border), totals, by_row, sink)
-        return totals
 
     def run_each(self, block: Block, betas: Floats, border: int) -> Floats:
         totals = _totals_for_each(betas, border)
         softmax_passes(block.tiles, betas, border, scratch(block.tiles, border), totals, UNWANTED)
         return totals
-
-    def skewness(self, block: Block, beta: Floats, matrix: Floats) -> tuple[Floats, Floats]:
-        cumulant, traces = np.empty(len(beta)), np.empty(block.stratum.shape)
-        softmax_skewness(block.tiles, beta, matrix, scratch(block.tiles, 0), cumulant, traces)
-        return cumulant, traces
 
 
 @dataclass(frozen=True)
@@ -110,10 +102,7 @@ class ContourKernel(Kernel):
 class PairwiseKernel(Kernel):
     """The weighted sum over each stratum's pairs of a case and a control."""
 
-    def run(self, block: Block, beta: Floats, border: int, by_row: Floats, sink: Sink | None) -> Floats:
-        totals = empty_totals(len(beta), border)
-        pairwise_pass(block.tiles, beta, border, scratch(block.tiles, border), totals, by_row, sink)
-        return totals
+    fill_totals = staticmethod(pairwise_pass)
 
     def effort(self, start: Ints, spread: bool, width: int) -> tuple[Ints, int]:
         pairs = np.diff(start) ** 2 * (LANES**2 if spread else LANES) // 4

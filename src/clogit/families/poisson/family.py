@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import chdtrc, gammaln
 
 from clogit.arrays import Bools, Codes, Floats
-from clogit.engine.blocks import Block, Kernel, empty_totals
-from clogit.engine.kernels.tiles import Sink, scratch
+from clogit.engine.blocks import Block, Kernel
+from clogit.engine.kernels.tiles import scratch
 from clogit.engine.problem import Layout, Problem, Response, Strata
 from clogit.errors import DataError
 from clogit.families.poisson.kernels import (
@@ -39,17 +39,9 @@ _LOG_FACTORIALS = gammaln(np.arange(1024) + 1.0)  # looking one up is ten times 
 class MultinomialKernel(Kernel):
     rank = 1
     block_work = 100_000
+    fill_totals = staticmethod(multinomial_pass)
+    fill_skewness = staticmethod(multinomial_skewness)
     fill_covariance = staticmethod(multinomial_covariance)
-
-    def run(self, block: Block, beta: Floats, border: int, by_row: Floats, sink: Sink | None) -> Floats:
-        totals = empty_totals(len(beta), border)
-        multinomial_pass(block.tiles, beta, border, scratch(block.tiles, border), totals, by_row, sink)
-        return totals
-
-    def skewness(self, block: Block, beta: Floats, matrix: Floats) -> tuple[Floats, Floats]:
-        cumulant, traces = np.empty(len(beta)), np.empty(block.stratum.shape)
-        multinomial_skewness(block.tiles, beta, matrix, scratch(block.tiles, 0), cumulant, traces)
-        return cumulant, traces
 
 
 @dataclass(frozen=True, slots=True)
