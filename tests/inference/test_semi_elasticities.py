@@ -102,12 +102,12 @@ def test_profile_limits_keep_their_shape(men):
         ("trait", "trait", "absorb"),
         ("married:trait", "trait", "absorb"),
         ("poly(trait, 2)", "trait", "absorb"),
-        ("lwage + I(lwage > 2)", "lwage", "jumps"),
-        ("year + I(year * (year > 1983))", "year", "jumps"),
+        ("lwage + I(lwage > 2)", "lwage", "in steps"),
+        ("year + I(year * (year > 1983))", "year", "in steps"),
     ],
 )
 def test_a_slope_that_is_not_known_is_nan_with_the_reason(men, terms, name, reason):
-    with pytest.warns(clogit.StudyWarning, match=f"for {name}: .*{reason}"):
+    with pytest.warns(clogit.StudyWarning, match=f"for {name}\\. .*{reason}"):
         got = table(f"married + {terms}", men)[1]
     assert got.loc[name].isna().all() and got.loc["married"].notna().all()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,17 @@ from clogit.arguments import check_alpha, single_columns
 from clogit.arrays import Floats, Ints
 from clogit.choice.kernels import add_demand, work_for
 from clogit.choice.sets import ChoiceSets, alternatives_of, chooser_variables, read_sets, stacked, stacked_slopes
-from clogit.choice.slopes import Attribute, Slopes, require_known
-from clogit.choice.tastes import table, tastes_of
+from clogit.choice.sparse import SparseChances
+from clogit.choice.tastes import NO_SLOPE, require_known, table, tastes_of
 from clogit.errors import DataError
+from clogit.formula.slopes import Slopes, Variable
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
 from clogit.report.result import FitResult
 from clogit.sample.options import RowValues
 
 MOST_VALUES = 20_000_000  # in the gradients of all the elasticities: 160 MB, for each thread
+MOST_SHARE_VALUES = 150_000_000  # in those of the shares: room for a constant for each level of the largest factor
 
 
 def shares(
@@ -66,6 +69,7 @@ def shares(
     single_columns(by=by)
     sets = read_sets(tastes_of(fit), data, str(by), weights, counts, file_options)
     alternatives, codes = alternatives_of(sets, by)
+    _require_room(by, len(alternatives), MOST_SHARE_VALUES // len(sets.columns))
     rows = _demand(sets, codes, len(alternatives), None)
     share, (errors, margins) = rows[:, -1].clip(0, 1), sets.tastes.margins(rows[:, :-1], alpha)
     if len(share) == 1:
@@ -122,7 +126,7 @@ def elasticities(
     check_alpha(alpha)
     single_columns(by=by, attribute=attribute)
     tastes = tastes_of(fit)
-    changing = Attribute(fit.design, attribute)
+    changing = Variable(fit.design, attribute, NO_SLOPE)
     if attribute in chooser_variables(fit.design):
         raise DataError(
             f"{attribute!r} belongs to the chooser, so it cannot change for one alternative alone. Compare the "
@@ -130,12 +134,9 @@ def elasticities(
         )
     sets = read_sets(tastes, data, str(by), weights, counts, file_options)
     alternatives, codes = alternatives_of(sets, by)
-    if (count := len(alternatives)) ** 2 * len(sets.columns) > MOST_VALUES:
-        raise DataError(
-            f"{by!r} has {count:,} alternatives, and the limit for this model is "
-            f"{int((MOST_VALUES / len(sets.columns)) ** 0.5):,}. Pass as by= a column that groups the lesser ones."
-        )
-    slopes = changing.per_log(sets.table.columns, sets.dropped)
+    count = len(alternatives)
+    _require_room(by, count, math.isqrt(MOST_VALUES // len(sets.columns)))
+    slopes = changing.slopes(sets.rows, in_logs=True)
     require_known(tastes.fit, slopes, sets.order, attribute)
     rows = _demand(sets, codes, count, slopes)
     share, change = np.tile(rows[:count], (count, 1)), rows[count:]
@@ -151,10 +152,20 @@ def elasticities(
     return table(estimates, errors, estimates - margins, estimates + margins, index)
 
 
+def _require_room(by: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise DataError(
+            f"{by!r} has {count:,} alternatives, and the limit for this model is {limit:,}. Pass as by= a column that "
+            "groups the lesser ones."
+        )
+
+
 def _demand(sets: ChoiceSets, alternative: Ints, count: int, slopes: Slopes | None) -> Floats:
     """The rows of `add_demand`'s quantities."""
     weights, width = sets.weights, len(sets.columns)
     assert weights is not None
+    if sets.is_sparse:
+        return SparseChances(sets, weights).demand(alternative, count, slopes)
 
     def add(rows: Any, piece: Ints, starts: Ints, b: Floats, sums: Floats) -> None:
         x = stacked(sets.columns, rows, starts[-1])

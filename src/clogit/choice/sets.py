@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias
@@ -15,16 +15,17 @@ import pandas as pd
 from clogit.arrays import Bools, Floats, Ints
 from clogit.choice.kernels import padded
 from clogit.choice.layout import ALTERNATIVE
-from clogit.choice.slopes import Slopes
-from clogit.choice.tastes import Tastes
+from clogit.choice.tastes import RandomTastes, Tastes
 from clogit.engine.columns import Columns, SparseColumns, extended, stored_whole
 from clogit.engine.problem import Problem
 from clogit.errors import DataError, SeparationWarning, StudyWarning
 from clogit.families.logit.family import LOGIT
 from clogit.families.poisson.family import Poisson
+from clogit.formula.covariates import Rows
 from clogit.formula.design import Design
 from clogit.formula.factors import distinct_values
 from clogit.formula.parser import variables_of
+from clogit.formula.slopes import Slopes
 from clogit.formula.value_labels import as_the_model_uses
 from clogit.inference.fitted import FittedModel
 from clogit.inference.prediction import possible_cases
@@ -55,20 +56,30 @@ class ChoiceSets:
     Attributes:
         tastes: The fit.
         table: The input.
+        rows: Its variables, with the terms calculated from them.
         labels: The sets'.
         columns: The design's, and then the offset, which includes the logarithm of a row's count.
-        dropped: (rows,) the rows left out, if any is.
         impossible: (rows,) the others that separation gives no chance, if any.
         weights: (sets,) 0 for a set with no row left. None if they were not asked for.
     """
 
     tastes: Tastes
     table: Table
+    rows: Rows
     labels: Labels
     columns: Columns
-    dropped: Bools | None
     impossible: Bools | None
     weights: Floats | None
+
+    @property
+    def dropped(self) -> Bools | None:
+        """(rows,) those left out, if any is."""
+        return self.rows.dropped
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether sums are best taken without the zeros. With many draws, to write a set out is the least of it."""
+        return isinstance(self.columns, SparseColumns) and not isinstance(self.tastes, RandomTastes)
 
     @cached_property
     def order(self) -> Ints:
@@ -144,8 +155,7 @@ def stacked(columns: Columns, rows: Any, count: int) -> Floats:
 def stacked_slopes(slopes: Slopes, width: int, rows: Any, count: int) -> Floats:
     """(width, count) likewise, with the offset's last."""
     matrix = np.zeros((width, count))
-    for j, slope in slopes.items():
-        matrix[j] = slope[rows]
+    matrix[slopes.positions] = stacked(slopes.columns, rows, count)
     return matrix
 
 
@@ -214,7 +224,9 @@ def read_sets(
         _warn_of_missing(missing, table)
     impossible = _impossible_rows(tastes, columns, offset, labels, dropped)
     weight = None if of_set is None else of_set / of_set.max()
-    return ChoiceSets(tastes, table, labels, extended(columns, [offset]), dropped, impossible, weight)
+    return ChoiceSets(
+        tastes, table, replace(rows, dropped=dropped), labels, extended(columns, [offset]), impossible, weight
+    )
 
 
 def _require_choice_sets(fit: FittedModel) -> None:

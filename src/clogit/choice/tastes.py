@@ -11,12 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clogit.arrays import Floats
+from clogit.arrays import Floats, Ints
+from clogit.engine.columns import chosen_rows
 from clogit.errors import DataError
+from clogit.formula.slopes import Slopes
 from clogit.inference.fitted import FittedModel
-from clogit.inference.prediction import POPULATION_DRAWS
+from clogit.inference.prediction import POPULATION_DRAWS, along_direction
 from clogit.inference.variance import critical_values
+from clogit.messages import some
 
+NO_SLOPE = "Compare the shares() of two scenarios, or refit with it as a number."
 # Errors of integration cancel between choice sets, so a large study deals its draws out among lots of sets.
 _SETS_IN_A_LOT, _FEWEST_DRAWS, _MOST_LOTS = 256, 64, 1024
 
@@ -45,14 +49,17 @@ class Tastes:
     def degrees_of_freedom(self, gradients: Floats) -> Floats:
         return self.variance.degrees_of_freedom(gradients)
 
-    def require_one_sign(self, slopes: Floats, price: str) -> None:
-        """Refuse a price whose coefficient, `slopes` @ (coefficients, 1), can be 0 for some choosers."""
+    def require_one_sign(self, slopes: Any, price: str) -> None:
+        """Refuse a price whose coefficient, sparse `slopes` @ (coefficients, 1), can be 0 for some choosers."""
 
     def mean_ratios(self, slope: Floats) -> Floats:
         """Rows for the means of each coefficient, and last of 1, over slope @ (coefficients, 1)."""
         beta = np.append(self.coefficients.beta, 1.0)
         ratios = beta / (slope @ beta)
-        return np.column_stack([(np.eye(len(beta)) - np.outer(ratios, slope))[:, :-1] / (slope @ beta), ratios])
+        rows = np.outer(ratios, -slope / (slope @ beta))
+        rows[np.diag_indices(len(beta))] += 1 / (slope @ beta)
+        rows[:, -1] = ratios
+        return rows
 
     def margins(self, gradients: Floats, alpha: float) -> tuple[Floats, Floats]:
         """Standard errors, and the half widths of Wald's intervals."""
@@ -101,16 +108,17 @@ class RandomTastes(Tastes):
         needs_spread = gradients[:, len(columns) :].any(axis=1)
         return np.where(needs_spread, self.groups - 1, self.variance.degrees_of_freedom(of_means))
 
-    def require_one_sign(self, slopes: Floats, price: str) -> None:
-        names, signs, is_used = self.fit.design.names, self.population.signs, slopes != 0
+    def require_one_sign(self, slopes: Any, price: str) -> None:
+        names, signs, is_used = self.fit.design.names, self.population.signs, (slopes != 0).astype(np.int64)
         for j, sign in zip(self.population.columns, signs, strict=False):
-            if is_used[:, j].any() and not sign:
+            has_it = is_used[:, [j]].sum(axis=1) > 0
+            if has_it.any() and not sign:
                 raise DataError(
                     f"The coefficient of {names[j]} is normal, so some choosers have one near 0, and an amount in "
                     f"money has no mean. Make {price} a fixed term, or give its coefficient one sign with "
                     f'lognormal={{"{names[j]}": "negative"}}.'
                 )
-            if (is_used[:, j] & (is_used.sum(axis=1) > 1)).any():
+            if (has_it & (is_used.sum(axis=1) > 1)).any():
                 raise DataError(
                     f"The effect of {price} is the lognormal coefficient of {names[j]} plus that of another term, so "
                     f"it may be 0 for some choosers, and an amount in money has no mean. Keep {price} in one term."
@@ -139,6 +147,27 @@ def tastes_of(fit: FittedModel) -> Tastes:
     fit.estimates.options.require("choices")
     random = getattr(fit, "random", None)
     return Tastes(fit) if random is None else RandomTastes(fit, random)
+
+
+def free_directions(fit: FittedModel) -> list[Floats]:
+    """Those along which the data do not fix the coefficients: by collinearity, or by separation."""
+    coefficients = fit.estimates.coefficients
+    return [*coefficients.aliases.T, *(() if coefficients.divergent is None else coefficients.divergent.T)]
+
+
+def require_known(fit: FittedModel, slopes: Slopes, rows: Ints, name: str) -> None:
+    """Refuse an attribute whose effect in these rows the fit does not give."""
+    for direction in free_directions(fit):
+        if not (own := np.append(direction, 0.0)[slopes.positions]).any():
+            continue
+        moves, slack = along_direction(chosen_rows(slopes.columns, rows), own, len(rows))
+        if (np.abs(moves) > slack).any():
+            terms = [fit.design.names[j] for j in np.flatnonzero(direction)]
+            raise DataError(
+                f"This needs the effect of {name!r}, but the fit has no finite estimate of its own for {some(terms)} "
+                "(see the summary). Refit without the terms that are aliased, or if one is infinite, with "
+                'method="firth".'
+            )
 
 
 def fieller_limits(tastes: Tastes, ratio: Floats, reciprocal: Floats, alpha: float) -> tuple[float, float]:

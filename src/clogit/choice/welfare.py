@@ -13,11 +13,12 @@ import pandas as pd
 from clogit.arguments import check_alpha, single_columns
 from clogit.arrays import Floats, Ints
 from clogit.choice.kernels import add_surplus, padded, work_for
-from clogit.choice.sets import ChoiceSets, chooser_variables, places_among, read_sets, stacked, stacked_slopes
-from clogit.choice.slopes import Attribute, Slopes, free_directions, require_known
-from clogit.choice.tastes import Tastes, fieller_limits, table, tastes_of
+from clogit.choice.sets import ChoiceSets, chooser_variables, places_among, read_sets, stacked
+from clogit.choice.sparse import SparseChances
+from clogit.choice.tastes import NO_SLOPE, Tastes, fieller_limits, free_directions, require_known, table, tastes_of
 from clogit.engine.columns import chosen_rows
 from clogit.errors import DataError, StudyWarning
+from clogit.formula.slopes import Slopes, Variable
 from clogit.inference.combinations import CANCELS
 from clogit.inference.prediction import along_direction
 from clogit.io.file_options import FileOptions
@@ -71,7 +72,7 @@ def willingness_to_pay(
     slopes = _slopes_at(attribute, {} if at is None else at)
     only_row = np.zeros(1, np.int64)
     require_known(fit, slopes, only_row, price)
-    rows = tastes.mean_ratios(_as_matrix(tastes, slopes, price, only_row)[0])
+    rows = tastes.mean_ratios(_as_matrix(tastes, slopes, price, only_row).toarray()[0])
     if rows[-1, -1] > 0:
         warnings.warn(
             f"In this fit a higher {price!r} attracts choosers, so what they like has a negative value. Check the "
@@ -79,7 +80,7 @@ def willingness_to_pay(
             StudyWarning,
             stacklevel=2,
         )
-    others = [j for j in range(len(names)) if j not in attribute.positions]
+    others = np.delete(np.arange(len(names)), attribute.positions)
     params = tastes.coefficients.params[others]
     result = _in_money(tastes, -rows[others] * np.isfinite(params)[:, None], rows[-1], price, alpha, method)
     result[~np.isfinite(params)] = np.nan
@@ -143,7 +144,7 @@ def surplus(
     sets, places = _paired(before, after)
     _require_same_zero(before, after, sets, places)
     old, new = (_slopes_of_sets(attribute, each) for each in (before, after))
-    if (differs := _differ(old[sets], new[places]).any(axis=1)).any():
+    if (differs := _rows_differ(old[sets], new[places])).any():
         raise DataError(
             f"The scenario changes the effect of {price!r} in the set with {_described(before, sets[differs][0])}, so "
             f"money has no one value there. Leave {joined(attribute.partners())} as in the data."
@@ -166,9 +167,9 @@ def _check(alpha: float, method: str) -> None:
         raise DataError(f"method must be 'fieller' or 'delta', not {method!r}.")
 
 
-def _price(fit: FitResult, price: str) -> Attribute:
+def _price(fit: FitResult, price: str) -> Variable:
     single_columns(price=price)
-    attribute = Attribute(fit.design, price)
+    attribute = Variable(fit.design, price, NO_SLOPE)
     if curved := attribute.curved():
         raise DataError(
             f"The price enters non-linearly, through {curved}, so a unit of money has no one value. Refit with {price} "
@@ -177,7 +178,7 @@ def _price(fit: FitResult, price: str) -> Attribute:
     return attribute
 
 
-def _slopes_at(attribute: Attribute, at: Mapping[str, Any]) -> Slopes:
+def _slopes_at(attribute: Variable, at: Mapping[str, Any]) -> Slopes:
     partners, price, part = attribute.partners(), attribute.name, attribute.part
     if not isinstance(at, Mapping) or any(np.ndim(value) or pd.isna(value) for value in at.values()):
         raise DataError(f'at= takes one value for each column, as in {{"income": 4000}}, not {shown(at)}.')
@@ -191,14 +192,13 @@ def _slopes_at(attribute: Attribute, at: Mapping[str, Any]) -> Slopes:
     # A column that is only added to the price leaves its slope alone, so any value serves.
     values = {name: [1.0] for each in attribute.uses for name in each.expression.variables}
     variables = open_table(values | {name: [value] for name, value in at.items()}, None).columns
-    screen_variables(variables, part.states(), ())  # refuses an infinite value
-    return attribute.per_unit(variables, None, 1)
+    return attribute.of_line(screen_variables(variables, part.states(), ()))
 
 
-def _as_matrix(tastes: Tastes, slopes: Slopes, price: str, rows: Ints) -> Floats:
-    """(rows, columns and the offset) of a price by which money can be valued."""
-    matrix = stacked_slopes(slopes, len(tastes.coefficients.beta) + 1, rows, len(rows)).T
-    if not matrix.any(axis=1).all():
+def _as_matrix(tastes: Tastes, slopes: Slopes, price: str, rows: Ints) -> Any:
+    """Sparse (rows, columns and the offset), of a price by which money can be valued."""
+    matrix = slopes.matrix(rows, len(tastes.coefficients.beta) + 1)
+    if not abs(matrix).sum(axis=1).all():
         raise DataError(f"{price!r} has no effect at these values of the other columns, so it gives no value of money.")
     tastes.require_one_sign(matrix, price)
     return matrix
@@ -251,6 +251,11 @@ def _differ(a: Floats, b: Floats) -> Any:
     return np.abs(a - b) > CANCELS * np.maximum(np.abs(a), np.abs(b))
 
 
+def _rows_differ(a: Any, b: Any) -> Any:
+    """Of sparse matrices."""
+    return (abs(a - b) > CANCELS * abs(a)).sum(axis=1) > 0
+
+
 def _require_same_zero(before: ChoiceSets, after: ChoiceSets, sets: Ints, places: Ints) -> None:
     """Choices tell only differences within a set, so the scenario may not move what the strata absorb."""
     fit, pairs = before.tastes.fit, ((before, sets), (after, places))
@@ -278,24 +283,26 @@ def _require_same_zero(before: ChoiceSets, after: ChoiceSets, sets: Ints, places
             )
 
 
-def _slopes_of_sets(attribute: Attribute, sets: ChoiceSets) -> Floats:
-    """(sets, columns and the offset) the price's slopes, which a set's rows must share."""
-    slopes = attribute.per_unit(sets.table.columns, sets.dropped, sets.table.rows)
+def _slopes_of_sets(attribute: Variable, sets: ChoiceSets) -> Any:
+    """Sparse (sets, columns and the offset): the price's slopes, which a set's rows must share."""
+    slopes, width = attribute.of_line(sets.rows), len(sets.columns)
     require_known(sets.tastes.fit, slopes, sets.order, attribute.name)
-    for slope in slopes.values():
-        if _differ(slope[sets.order], slope[sets.first_rows].repeat(sets.sizes)).any():
-            raise DataError(
-                f"The effect of {attribute.name!r} differs between a set's alternatives, through "
-                f"{joined(attribute.partners())}, so money has no one value. Refit with one coefficient for it."
-            )
+    firsts = sets.first_rows.repeat(sets.sizes)
+    if attribute.partners() and _rows_differ(slopes.matrix(sets.order, width), slopes.matrix(firsts, width)).any():
+        raise DataError(
+            f"The effect of {attribute.name!r} differs between a set's alternatives, through "
+            f"{joined(attribute.partners())}, so money has no one value. Refit with one coefficient for it."
+        )
     return _as_matrix(sets.tastes, slopes, attribute.name, sets.first_rows)
 
 
-def _log_sums(sets: ChoiceSets, price_slopes: Floats, weights: Floats) -> Floats:
+def _log_sums(sets: ChoiceSets, price_slopes: Any, weights: Floats) -> Floats:
     """The rows of `add_surplus`'s quantities."""
+    if sets.is_sparse:
+        return SparseChances(sets, weights).log_sums(price_slopes)
 
     def add(rows: Any, piece: Ints, starts: Ints, b: Floats, sums: Floats) -> None:
         x = stacked(sets.columns, rows, starts[-1])
-        add_surplus(x, padded(price_slopes[piece]), starts, weights[piece], b, work_for(starts, len(x)), sums)
+        add_surplus(x, padded(price_slopes[piece].toarray()), starts, weights[piece], b, work_for(starts, len(x)), sums)
 
     return sets.mean(add, 2, weights)

@@ -83,6 +83,15 @@ def stored_whole(columns: Columns) -> Mapping[int, NDArray[Any]]:
     return columns.whole if isinstance(columns, SparseColumns) else dict(enumerate(columns))
 
 
+def as_sparse(columns: Columns) -> Any:
+    """One or more columns as SciPy's compressed rows, those that are whole too."""
+    if not (whole := stored_whole(columns)):
+        return columns.matrix  # type: ignore[attr-defined]
+    values = list(whole.values())
+    matrix = compressed_rows([np.full(len(values[0]), j, np.int32) for j in whole], values, len(columns))
+    return matrix + columns.matrix if isinstance(columns, SparseColumns) else matrix
+
+
 def chosen_columns(columns: Columns, positions: Sequence[int]) -> Columns:
     if not isinstance(columns, SparseColumns) or sum(j not in columns.whole for j in positions) < _ZEROS_PER_VALUE:
         return [columns[j] for j in positions]

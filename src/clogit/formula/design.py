@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial, reduce
-from itertools import pairwise, product
+from itertools import accumulate, pairwise, product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -139,6 +139,12 @@ class Design:
             return whole
         positions, numbers = zip(*entries, strict=True)
         return SparseColumns(dict(zip(operands, whole, strict=True)), compressed_rows(positions, numbers, start))
+
+    def blocks_with(self, covariates: Collection[str]) -> dict[Product, range]:
+        """The blocks that have any of these covariates, and the positions of their columns."""
+        ends = accumulate((_extent(block, self.covariates)[0] for block in self.products), initial=0)
+        spans = zip(self.products, pairwise(ends), strict=True)
+        return {block: range(*span) for block, span in spans if any(name in covariates for name, _ in block)}
 
     def _entries(self, block: Product, start: int, values: Mapping[str, Values]) -> Iterator[tuple[Any, NDArray[Any]]]:
         """For each value that a row can have in the block's columns: its column and the value, both by row."""

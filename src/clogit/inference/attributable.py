@@ -48,7 +48,9 @@ def attributable_fraction(
     spared = np.exp(-changes @ fit.estimates.coefficients.beta)
     left = float(shares @ spared)  # 1 - fraction, whose logarithm is nearer to normal
     slope = inference.combine((-(shares * spared) @ changes / left)[None])
-    error = MeanErrors(state).of(cases, shares * (spared / left - 1), slope.weights[0], slope.errors.item())
+    errors = MeanErrors(state)
+    own = errors.by_unit([np.ones(sample.problem.rows)], cases, shares * (spared / left - 1))
+    error = errors.of(own, slope.weights, slope.errors).item()
     margin = critical_values(alpha, slope.df).item() * error
     with np.errstate(over="ignore"):
         return 1 - left, float(1 - left * np.exp(margin)), float(1 - left * np.exp(-margin))

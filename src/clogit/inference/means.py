@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.columns import weighted_sum
+from clogit.engine.columns import Columns, SparseColumns, as_sparse, chosen_rows, compressed_rows
 from clogit.inference.fitted import FitState
 from clogit.inference.prediction import weighted_residuals
 from clogit.inference.variance import model_variance
@@ -29,9 +31,8 @@ class MeanErrors:
         problem, weights = sample.problem, sample.screened.weights
         self._units = problem.strata.of_row if weights.units is None else weights.units.codes
         self._count = int(self._units.max()) + 1
-        self._problem, self._variance = problem, model_variance(solution)
-        self._informative = np.flatnonzero(problem.strata.informative_rows())
-        self._residuals = weighted_residuals(*state)[self._informative]
+        self._variance, rows = model_variance(solution), np.flatnonzero(problem.strata.informative_rows())
+        self._scores = self.by_unit(problem.columns, rows, weighted_residuals(*state)[rows])
         # Each copy of a stratum is a unit of its own.
         copies = weights.copies if weights.units is None else None
         self._copies = np.ones(1) if copies is None else copies[: self._count].clip(min=1)
@@ -41,25 +42,35 @@ class MeanErrors:
             of_unit[self._units] = weights.design_strata.codes
             self._design_stratum = of_unit[:-1]
 
-    def of(self, rows: Ints, own: Floats, slope: Floats, through_beta: float) -> float:
-        """One mean's.
+    def by_unit(self, columns: Columns, rows: Ints, weights: Floats) -> Any:
+        """(units, columns) weighted sums over these rows. The matrix is SciPy's if the columns are sparse."""
+        units = self._units[rows]
+        if not isinstance(columns, SparseColumns):
+            return np.column_stack([np.bincount(units, weights * each[rows], self._count) for each in columns])
+        return compressed_rows([units], [weights], self._count).T @ as_sparse(chosen_rows(columns, rows))
+
+    def of(self, own: Floats, slopes: Floats, through_beta: Floats) -> Floats:
+        """Each mean's.
 
         Args:
-            rows: Those that it is over.
-            own: Their influence on it, at fixed coefficients.
-            slope: (p,) its derivative in the coefficients.
-            through_beta: The standard error that comes from those alone, by the fit's own variance.
+            own: (units, means) their influence at fixed coefficients.
+            slopes: (means, p) the derivatives in the coefficients.
+            through_beta: (means,) the standard errors that come from those alone, by the fit's own variance.
         """
-        problem, basis, inverse = self._problem, self._variance.basis, self._variance.identified
-        direction = inverse @ slope if basis is None else basis @ (inverse @ (slope @ basis))
-        moves = weighted_sum(problem.columns, direction, None, problem.rows)[self._informative] * self._residuals
-        by_row = (rows, own), (self._informative, moves)
-        parts = np.array([np.bincount(self._units[where], values, self._count) for where, values in by_row])
-        parts = np.asarray(parts / np.sqrt(self._copies))
-        if (stratum := self._design_stratum) is not None:
-            sizes = np.bincount(stratum)[stratum]
-            parts = np.array([part - np.bincount(stratum, part)[stratum] / sizes for part in parts])
-            parts *= np.sqrt(sizes / (sizes - 1))
-        (of_rows, joint), (_, of_coefficients) = parts @ parts.T
-        covariance = joint * through_beta / np.sqrt(of_coefficients) if of_coefficients else 0.0
-        return float(np.sqrt(np.maximum(through_beta**2 + of_rows + 2 * covariance, 0.0)))
+        basis, inverse = self._variance.basis, self._variance.identified
+        directions = inverse @ slopes.T if basis is None else basis @ (inverse @ (slopes @ basis).T)
+        own, moves = self._standardised(own), self._standardised(self._scores @ directions)
+        of_rows, joint, of_coefficients = (
+            np.einsum("um,um->m", *pair) for pair in ((own, own), (own, moves), (moves, moves))
+        )
+        covariance = joint * through_beta / np.sqrt(np.where(of_coefficients > 0, of_coefficients, np.inf))
+        return np.asarray(np.sqrt(np.maximum(through_beta**2 + of_rows + 2 * covariance, 0.0)))
+
+    def _standardised(self, parts: Floats) -> Floats:
+        """So that their sum of squares is the variance of their total."""
+        parts = parts / np.sqrt(self._copies)[:, None]
+        if (stratum := self._design_stratum) is None:
+            return parts
+        sizes = np.bincount(stratum)[stratum, None]
+        totals = np.column_stack([np.bincount(stratum, part) for part in parts.T])
+        return np.asarray((parts - totals[stratum] / sizes) * np.sqrt(sizes / (sizes - 1)))

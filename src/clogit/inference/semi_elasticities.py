@@ -8,84 +8,125 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from clogit.arguments import check_alpha
 from clogit.arrays import Floats, Ints
+from clogit.engine.columns import Columns
 from clogit.errors import DataError, StudyWarning
-from clogit.formula.covariates import Covariate, Rows, Values, calculate
+from clogit.formula.covariates import Rows
+from clogit.formula.design import Design
 from clogit.formula.references import is_constant_within
+from clogit.formula.slopes import Variable
 from clogit.inference.combinations import IntervalMethod, along
-from clogit.inference.fitted import FittedModel
+from clogit.inference.fitted import FitState, FittedModel
 from clogit.inference.means import MeanErrors, row_weights
-from clogit.io.columns import Column
 from clogit.io.labels import COHORT_ROW
 from clogit.messages import counted, named
 from clogit.sample.sample import Sample
 
-_STEP = 1e-5  # relative, about the cube root of rounding error, which is best for a central difference
-_NEAR_ZERO = 1e-3  # of a variable's spread: a smaller value takes the step of one this large
-# Doubling the step moves a smooth slope by about the step at most, and halves what a jump contributes.
-_SMOOTH = 1e-3
-_UNIDENTIFIED = "the strata absorb it, or it is collinear with other terms"
-_STEPS = "it is in several terms, and one has levels or jumps, so that it has no one slope. Use compare()"
+_AT_ONCE = 2**22  # values in the influences or the gradients of the quantities that are taken together
+_UNIDENTIFIED = "The strata absorb it, or it is collinear with other terms."
 
 
-class _Slope(NamedTuple):
-    """The derivative of the design in one quantity. Each array is over the rows kept, or is one value for them all.
+class _Piece(NamedTuple):
+    """Part of some quantities' slopes. That of the design's column `positions[f, r]` is `steps[:, f] * partners[r]`.
 
     Attributes:
-        columns: By position, those of the design that change.
-        offset: The offset's.
+        steps: (quantities, f).
+        partners: (r) by row.
+        positions: (f, r) with the offset's one past the design's last.
     """
 
-    columns: Mapping[int, Floats]
-    offset: Floats | float = 0.0
+    steps: NDArray[Any]
+    partners: Columns
+    positions: Ints
 
 
 def semi_elasticities(fit: FittedModel, alpha: float, method: IntervalMethod) -> pd.DataFrame:
     check_alpha(alpha)
     fit.estimates.options.require("semi_elasticities")
     state = fit.need_rows("semi_elasticities()")
-    sample, coefficients, inference = state.sample, fit.estimates.coefficients, fit.inference
-    problem, y = sample.problem, sample.problem.response.y
-    problem.verify_unchanged()
-    _require_a_panel(sample)
-    kept, errors = np.flatnonzero(problem.strata.of_row >= 0), MeanErrors(state)
-    shares = row_weights(sample)[kept]
-    shares /= shares.sum()
-    factors = ~y[kept] if y.dtype.kind == "b" else np.ones(len(kept))
-    weighted, table, refused = shares * factors, {}, defaultdict(list)
+    state.sample.problem.verify_unchanged()
+    _require_a_panel(state.sample)
+    means, design = _Means(fit, state), state.sample.design
+    order, plain, table, refused = [], [], {}, defaultdict(list)
 
-    def mean(values: Floats | float) -> float:
-        return float(np.sum(weighted * values))
+    def add(names: list[str], pieces: list[_Piece]) -> None:
+        for name, row in zip(names, means.rows(pieces, alpha, method), strict=True):
+            if row is None:
+                refused[_UNIDENTIFIED].append(name)
+            else:
+                table[name] = row
 
-    for name, slope in _slopes(sample, kept):
-        weights = np.zeros((1, len(coefficients.beta)))
-        if not isinstance(slope, str):
-            weights[0, list(slope.columns)] = [mean(each) for each in slope.columns.values()]
-            slope = _UNIDENTIFIED if along(weights, coefficients.aliases).any() else slope
+    for names, slope in _slopes(state.sample):
+        order += names
         if isinstance(slope, str):
-            table[name] = np.full(4, np.nan)
-            refused[slope].append(name)
-            continue
-        wanted, known = inference.combine(weights), mean(slope.offset)
-        value, through_beta = wanted.estimates.item(), wanted.errors.item()
-        error, limits = through_beta, inference.limits(wanted, alpha, method)[0]
-        if through_beta > 0:
-            by_row = factors * sum((coefficients.beta[j] * each for j, each in slope.columns.items()), slope.offset)
-            error = errors.of(kept, shares * (by_row - value - known), wanted.weights[0], through_beta)
-            limits = value + (limits - value) * error / through_beta  # which keeps a profile interval's shape
-        table[name] = np.array([value + known, error, *(limits + known)])
+            refused[slope] += names
+        elif isinstance(slope, tuple):
+            plain += slope
+        else:
+            add(names, slope)
+    if plain:
+        ones = np.ones(state.sample.problem.rows)
+        add([design.names[j] for j in plain], [_Piece(np.eye(len(plain), dtype=bool), [ones], np.c_[plain])])
     for reason, names in refused.items():
-        warnings.warn(f"There is no semi-elasticity for {named(names)}: {reason}.", StudyWarning, stacklevel=3)
-    values = np.reshape(list(table.values()), (-1, 4))
-    return pd.DataFrame(values, list(table), ["estimate", "std_error", "conf_low", "conf_high"])
+        warnings.warn(f"There is no semi-elasticity for {named(names)}. {reason}", StudyWarning, stacklevel=3)
+    values = np.reshape([table.get(name, np.full(4, np.nan)) for name in order], (-1, 4))
+    return pd.DataFrame(values, order, ["estimate", "std_error", "conf_low", "conf_high"])
+
+
+class _Means:
+    """Of 1 - y, or for counts of 1, times slopes of the predictor, over all the rows kept."""
+
+    def __init__(self, fit: FittedModel, state: FitState) -> None:
+        problem, self._fit, self._errors = state.sample.problem, fit, MeanErrors(state)
+        self._kept, y = np.flatnonzero(problem.strata.of_row >= 0), problem.response.y
+        shares = row_weights(state.sample)[self._kept]
+        shares /= shares.sum()
+        self._weighted = shares * ~y[self._kept] if y.dtype.kind == "b" else shares
+        self._unit_shares = self._errors.by_unit([np.ones(problem.rows)], self._kept, shares)
+
+    def rows(self, pieces: list[_Piece], alpha: float, method: IntervalMethod) -> Iterator[Floats | None]:
+        """Each quantity's estimate, error and limits, or None if it is not identified."""
+        coefficients, inference = self._fit.estimates.coefficients, self._fit.inference
+        beta, sums = (
+            np.append(coefficients.beta, 1.0),
+            [self._errors.by_unit(each.partners, self._kept, self._weighted) for each in pieces],
+        )
+        count, at_once = len(pieces[0].steps), max(_AT_ONCE // max(len(beta), len(self._unit_shares)), 1)
+        for first in range(0, count, at_once):
+            size = min(at_once, count - first)
+            weights, own = np.zeros((size, len(beta))), np.zeros((len(self._unit_shares), size))
+            for (steps, _, positions), by_unit in zip(pieces, sums, strict=True):
+                weights[:, positions] = steps[first : first + size, :, None] * by_unit.sum(axis=0)
+                own += by_unit @ (steps[first : first + size] @ beta[positions]).T
+            own -= self._unit_shares * (weights @ beta)
+            is_known = ~along(weights[:, :-1], coefficients.aliases).any(axis=1)
+            found = np.empty((size, 4))
+            if is_known.any():
+                wanted, offset = inference.combine(weights[is_known, :-1]), weights[is_known, -1:]
+                values, limits, varies = (
+                    wanted.estimates[:, None],
+                    inference.limits(wanted, alpha, method),
+                    wanted.errors > 0,
+                )
+                errors = np.where(
+                    varies, self._errors.of(own[:, is_known], wanted.weights, wanted.errors), wanted.errors
+                )
+                # To stretch the limits keeps a profile interval's shape.
+                limits[varies] = (
+                    values[varies]
+                    + (limits[varies] - values[varies]) * (errors[varies] / wanted.errors[varies])[:, None]
+                )
+                found[is_known] = np.column_stack([values + offset, errors, limits + offset])
+            yield from (row if is_row else None for row, is_row in zip(found, is_known, strict=True))
 
 
 def _require_a_panel(sample: Sample) -> None:
@@ -120,8 +161,8 @@ def _require_a_panel(sample: Sample) -> None:
     )
 
 
-def _slopes(sample: Sample, kept: Ints) -> Iterator[tuple[str, _Slope | str]]:
-    """By name, in the formula's order, a slope or why there is none.
+def _slopes(sample: Sample) -> Iterator[tuple[list[str], list[_Piece] | tuple[int, ...] | str]]:
+    """In the formula's order, names and their slopes, or their columns if those stand alone, or why they have none.
 
     A covariate that has its variables to itself, and is one column or a factor, is taken in its own units. Otherwise
     the slope is in each variable, through all the covariates that use it.
@@ -131,80 +172,49 @@ def _slopes(sample: Sample, kept: Ints) -> Iterator[tuple[str, _Slope | str]]:
         name for each in (*design.covariates.values(), *design.offsets) for name in each.expression.variables
     )
     interacting = {name for term in design.model.terms if len(term) > 1 for name in term}
-    factors, done = {factor.term: factor for factor in design.factors}, set()
-
-    @cache
-    def values() -> dict[str, Values]:
-        return {name: [x[kept] for x in covariate.values(rows)] for name, covariate in design.covariates.items()}
-
+    factors, done = {factor.term for factor in design.factors}, set()
     for name, covariate in design.covariates.items():
         variables, coding = covariate.expression.variables, covariate.coding
         if any(uses[each] > 1 for each in variables) or (coding is None and len(covariate.suffixes) > 1):
             for variable in (each for each in variables if each not in done):
                 done.add(variable)
-                yield variable, _variable_slope(sample, rows, values(), variable, kept)
+                yield [variable], _variable_slope(sample, rows, variable)
         elif name not in interacting and (coding is None or name in factors):
-            yield from ((design.names[j], _Slope({j: np.ones(1)})) for j in design.terms[name])
+            yield [design.names[j] for j in design.terms[name]], design.terms[name]
         else:
             base = 0 if coding is None else coding.reference or 0
             steps = {name: 1} if coding is None else {f"{name}[T.{level}]": k for k, level in enumerate(coding.levels)}
+            steps = {label: k for label, k in steps.items() if k != base}
             # Without its own term, what is constant within strata shows no alias.
             is_absorbed = name not in design.terms and is_constant_within(covariate.values(rows), strata)
-            for label, k in ((label, k) for label, k in steps.items() if k != base):
-                ends = ({name: [np.full(len(kept), end)]} for end in (k, base))
-                yield label, _UNIDENTIFIED if is_absorbed else _Slope(_changes(sample, values(), *ends))
+            yield (
+                list(steps),
+                _UNIDENTIFIED if is_absorbed else list(_steps(design, rows, name, [base, *steps.values()])),
+            )
 
 
-def _changes(
-    sample: Sample, given: Mapping[str, Values], after: Mapping[str, Values], before: Mapping[str, Values]
-) -> dict[int, Floats]:
-    """What the design's columns gain, when some of the `given` covariates go from `before` to `after`."""
-    design = sample.design
-    terms = [term for term in design.model.terms if not after.keys().isdisjoint(term)]
-    high, low = (design.expand({**given, **end}, 1) for end in (after, before))
-    return {j: np.subtract(high[j], low[j], dtype=np.float64) for term in terms for j in design.terms[":".join(term)]}
+def _steps(design: Design, rows: Rows, name: str, values: list[int]) -> Iterator[_Piece]:
+    """What each block of columns gains when a covariate goes from the first of these values, or codes, to each other."""
+    for block, span in design.blocks_with([name]).items():
+        place = [key for key, _ in block].index(name)
+        own = np.column_stack(design.covariates[name].columns([np.array(values)], reduced=block[place][1]))
+        rest = block[:place] + block[place + 1 :]
+        given = {key: design.covariates[key].values(rows) for key, _ in rest}
+        ones = np.ones(len(rows.columns[design.covariates[name].expression.variables[0]]))
+        partners = replace(design, products=(rest,)).expand(given, 1) if rest else [ones]
+        widths = [len(design.covariates[key].names(reduced=reduced)) for key, reduced in block]
+        positions = np.moveaxis(np.reshape(span, widths, order="F"), place, 0).reshape(widths[place], -1, order="F")
+        yield _Piece(np.subtract(own[1:], own[0], dtype=np.float64), partners, positions)
 
 
-def _variable_slope(
-    sample: Sample, rows: Rows, values: Mapping[str, Values], variable: str, kept: Ints
-) -> _Slope | str:
-    """By central differences, which stay within the variable's range as a spline may end there.
-
-    `values` are the covariates' in the rows `kept`.
-    """
-    design, column = sample.design, rows.columns[variable]
-    users = {name: each for name, each in design.covariates.items() if variable in each.expression.variables}
-    offsets = [each for each in design.offsets if variable in each.expression.variables]
-    if is_constant_within([column.values], sample.problem.strata):
+def _variable_slope(sample: Sample, rows: Rows, name: str) -> list[_Piece] | str:
+    column, strata = rows.columns[name], sample.problem.strata
+    if is_constant_within([column.values], strata):
         return _UNIDENTIFIED
-    if not column.is_numeric or any(
-        each.coding or (each.is_logical and each.expression.code) for each in users.values()
-    ):
-        return _STEPS
-    if (missing := column.missing()) is not None and missing[kept].any():
-        return "it is missing in some of the rows that were fitted"
-    x = column.values[kept].astype(np.float64)
-    others = {name: rows.take(name) for each in (*users.values(), *offsets) for name in each.expression.variables}
-
-    def at(covariate: Covariate, moved: Floats) -> Values:
-        columns, expression = {**others, variable: Column(moved)}, covariate.expression
-        if expression.code is None:
-            return [moved]
-        calculation = calculate(expression, Rows(columns, None), covariate.state_for_new_data())
-        return covariate.values(Rows(columns, None, calculations={expression: calculation}))
-
-    def slope(step: float) -> _Slope:
-        steps = np.maximum(step * np.abs(x).clip(_NEAR_ZERO * x.std(), x.std()), np.spacing(np.abs(x)))
-        high, low = np.minimum(x + steps, x.max()), np.maximum(x - steps, x.min())
-        ends = ({name: at(each, end) for name, each in users.items()} for end in (high, low))
-        offset = sum(np.subtract(at(each, high)[0], at(each, low)[0], dtype=np.float64) for each in offsets)
-        return _Slope(
-            {j: each / (high - low) for j, each in _changes(sample, values, *ends).items()}, offset / (high - low)
-        )
-
+    if (missing := column.missing()) is not None and (strata.of_row[missing] >= 0).any():
+        return "It is missing in some of the rows that were fitted."
     try:
-        fine, coarse = slope(_STEP), slope(2 * _STEP)
+        slopes = Variable(sample.design, name, "Use compare().").slopes(rows)
     except DataError as error:
-        return str(error).removesuffix(".")
-    pairs = zip([*fine.columns.values(), fine.offset], [*coarse.columns.values(), coarse.offset], strict=True)
-    return fine if all(np.abs(a - b).sum() <= _SMOOTH * np.abs(a).sum() for a, b in pairs) else _STEPS
+        return str(error)
+    return [_Piece(np.ones((1, 1)), slopes.columns, slopes.positions[None])]
