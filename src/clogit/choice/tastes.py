@@ -21,6 +21,7 @@ from clogit.inference.variance import critical_values
 from clogit.messages import some
 
 NO_SLOPE = "Compare the shares() of two scenarios, or refit with it as a number."
+_BISECTIONS = 50  # leave an angle within a few units of rounding
 # Errors of integration cancel between choice sets, so a large study deals its draws out among lots of sets.
 _SETS_IN_A_LOT, _FEWEST_DRAWS, _MOST_LOTS = 256, 64, 1024
 
@@ -45,6 +46,9 @@ class Tastes:
 
     def errors(self, gradients: Floats) -> Floats:
         return self.variance.errors(gradients)
+
+    def covariances(self, gradients: Floats, other: Floats) -> Floats:
+        return self.variance.between(gradients, other)
 
     def degrees_of_freedom(self, gradients: Floats) -> Floats:
         return self.variance.degrees_of_freedom(gradients)
@@ -99,6 +103,9 @@ class RandomTastes(Tastes):
 
     def errors(self, gradients: Floats) -> Floats:
         return np.asarray(np.sqrt(((gradients @ self.population.covariance) * gradients).sum(axis=1).clip(0)))
+
+    def covariances(self, gradients: Floats, other: Floats) -> Floats:
+        return np.asarray(gradients @ (self.population.covariance @ other))
 
     def degrees_of_freedom(self, gradients: Floats) -> Floats:
         """As for the means. The covariance is learnt by comparing groups, too."""
@@ -170,27 +177,35 @@ def require_known(fit: FittedModel, slopes: Slopes, rows: Ints, name: str) -> No
             )
 
 
-def fieller_limits(tastes: Tastes, ratio: Floats, reciprocal: Floats, alpha: float) -> tuple[float, float]:
-    """Of a `ratio` N / D, given the row of 1 / D: the r at which N - r D is just significant, by its own test."""
-    from scipy.optimize import brentq  # slow to import
+def fieller_limits(tastes: Tastes, ratios: Floats, errors: Floats, reciprocal: Floats, alpha: float) -> Floats:
+    """(ratios, 2) for each N / D, the r at which N - r D is just significant by its own test.
 
+    `errors` are those of the `ratios`, and `reciprocal` is the row of 1 / D.
+    """
     # N - r D is D u, where u is the ratio less r, and its gradient is D (of_ratio + u of_denominator).
-    of_ratio, of_denominator = ratio[:-1], -reciprocal[:-1] / reciprocal[-1]
-    (error, _), (margin, relative_margin) = tastes.margins(np.array([of_ratio, of_denominator]), alpha)
-    if np.isnan(margin + relative_margin):
-        return math.nan, math.nan
-    if not error:
-        return ratio[-1], ratio[-1]
+    of_denominator = -reciprocal[:-1] / reciprocal[-1]
+    (relative_error,), (relative_margin,) = tastes.margins(of_denominator[None], alpha)
+    limits, varies = (ratios[:, -1] + 0 * errors * relative_margin)[:, None].repeat(2, axis=1), errors > 0
     if relative_margin >= 1:
-        return -math.inf, math.inf
-
-    def excess(angle: float) -> float:
-        """At u = error tan(angle), which brings an infinite u within reach."""
-        gradient = math.cos(angle) * of_ratio + math.sin(angle) * error * of_denominator
-        return float(abs(math.sin(angle)) * error - tastes.margins(gradient[None], alpha)[1][0])
-
-    low, high = (ratio[-1] - error * math.tan(brentq(excess, 0, end)) for end in (math.pi / 2, -math.pi / 2))
-    return low, high
+        limits[varies] = -math.inf, math.inf
+    if not (relative_margin < 1 and varies.any()):
+        return limits
+    firsts, second = ratios[varies, :-1] / errors[varies, None], of_denominator / (relative_error or 1)
+    correlations, df = tastes.covariances(firsts, second), tastes.variance.df_in_planes(firsts, second)
+    if df is None:
+        fewer = np.minimum(tastes.degrees_of_freedom(firsts), tastes.degrees_of_freedom(second[None]))
+        critical = critical_values(alpha, fewer)
+    # Bisect the angle at which u = error tan(angle), which brings an infinite u within reach.
+    inner, outer = np.zeros((2, len(firsts))), np.outer([1, -1], np.full(len(firsts), math.pi / 2))
+    for _ in range(_BISECTIONS):
+        angle = (inner + outer) / 2
+        a, b = np.cos(angle), np.sin(angle) * relative_error
+        if df is not None:
+            critical = critical_values(alpha, df(a, b))
+        is_beyond = np.sin(angle) ** 2 > critical**2 * (a * a + 2 * a * b * correlations + b * b)
+        inner, outer = np.where(is_beyond, inner, angle), np.where(is_beyond, angle, outer)
+    limits[varies] -= (errors[varies] * np.where(np.abs(outer) < math.pi / 2, np.tan(outer), outer * math.inf)).T
+    return limits
 
 
 def table(estimates: Floats, errors: Floats, low: Floats, high: Floats, index: pd.Index[Any]) -> pd.DataFrame:

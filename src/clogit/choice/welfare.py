@@ -206,10 +206,12 @@ def _as_matrix(tastes: Tastes, slopes: Slopes, price: str, rows: Ints) -> Any:
 
 def _in_money(tastes: Tastes, ratios: Floats, reciprocal: Floats, price: str, alpha: float, method: str) -> Floats:
     """(ratios, 4) their estimates, errors and limits. `reciprocal` is the row of one over the price's coefficient."""
-    errors, margins = tastes.margins(ratios[:, :-1], alpha)
-    limits = ratios[:, -1:] + np.outer(margins, [-1, 1])
-    if method == "fieller":
-        limits = np.reshape([fieller_limits(tastes, ratio, reciprocal, alpha) for ratio in ratios], (-1, 2))
+    if method == "delta":
+        errors, margins = tastes.margins(ratios[:, :-1], alpha)
+        limits = ratios[:, -1:] + np.outer(margins, [-1, 1])
+    else:
+        errors = tastes.errors(ratios[:, :-1])
+        limits = fieller_limits(tastes, ratios, errors, reciprocal, alpha)
         if np.isinf(limits).any():
             warnings.warn(
                 f"The effect of {price!r} is too uncertain to be told from 0 at this level, so the data put no bounds "

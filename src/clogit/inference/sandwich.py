@@ -6,7 +6,7 @@ Equations (20) and (21), in the solver's coordinates. C is the inverse of the wh
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
@@ -193,6 +193,38 @@ class Sandwich:
             self.rests_on_one_cluster(contrasts), np.nan, np.minimum(df, self._informing.most_df(contrasts != 0, 1))
         )
 
+    def df_in_planes(self, firsts: Floats, second: Floats) -> Callable[[Floats, Floats], Floats]:
+        """`df` of a firsts[j] + b second, as a function of a and b, neither 0, that no longer reads the clusters.
+
+        Each cluster's matrix is reduced to its three values in a plane. The vectors should be of like variance.
+        """
+        m, contrasts = len(firsts), np.vstack([firsts, firsts + second, second])
+
+        def in_planes(values: Floats) -> Floats:
+            """From (..., contrasts) quadratic forms to (3, ..., m) the factors of a^2, ab and b^2."""
+            first, both, last = values[..., :m], values[..., m:-1], values[..., -1:]
+            return np.array(np.broadcast_arrays(first, both - first - last, last))
+
+        def add_run(terms: Terms, multipliers: Floats, run: slice) -> Floats:
+            part = run_of(terms, run)
+            q = in_planes(matrices(part._replace(x=part.x @ contrasts.T), diagonal=True)[:, 0])
+            return np.asarray(np.einsum("icm,jcm->ijm", q * multipliers[run, None], q))
+
+        squares = self._over_runs(add_run, 4 * len(contrasts))
+        total = in_planes(((contrasts @ self._total) * contrasts).sum(axis=1))
+        most = self._informing.most_df((firsts != 0) | (second != 0), 1)
+        is_paired = self._has_part_along(self._paired, firsts) | self._has_part_along(self._paired, second[None])
+        most = np.where(is_paired, np.minimum(most, 1), most)
+
+        def df(a: Floats, b: Floats) -> Floats:
+            powers = np.array([a * a, a * b, b * b])
+            variance = np.einsum("i...m,im->...m", powers, total)
+            return np.asarray(
+                np.minimum(variance**2 / np.einsum("i...m,ijm,j...m->...m", powers, squares, powers), most)
+            )
+
+        return df
+
     def joint_df(self, contrasts: Floats) -> float:
         """The degrees of freedom of Hotelling's test that all the rows are 0 (Tipton and Pustejovsky, 2015)."""
         if self.rests_on_one_cluster(contrasts).any():
@@ -215,12 +247,17 @@ class Sandwich:
                 squares = ((twice + diagonal.sum(axis=1) ** 2) / 2)[:, None]
             else:
                 squares = np.square(q[:, 0], out=q[:, 0])
-            return np.asarray(np.broadcast_to(multipliers, len(terms.start) - 1)[run].copy() @ squares)
+            return np.asarray(multipliers[run].copy() @ squares)
 
-        values, sums = len(contrasts) ** (1 + jointly), []
+        return self._over_runs(add_run, len(contrasts) ** (1 + jointly))
+
+    def _over_runs(self, task: Callable[[Terms, Floats, slice], Floats], values_each: int) -> Floats:
+        """The sum of a task on runs of the matrices that are squared, given those and a multiplier for each."""
+        sums = []
         with SERIAL_BLAS:
             for terms, multipliers in self._squared:
-                sums += each_run(terms, partial(add_run, terms, multipliers), self._threads, values)
+                of_each = np.broadcast_to(multipliers, len(terms.start) - 1)
+                sums += each_run(terms, partial(task, terms, of_each), self._threads, values_each)
         return np.asarray(np.sum(sums, axis=0))
 
     def __getstate__(self) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """The covariance of the estimates, from the model or by sandwich, and the reference distributions that go with it."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -111,6 +112,10 @@ class Variance(NamedTuple):
         rows = self._on_theta(weights)
         return rows @ self.identified @ rows.T
 
+    def between(self, weights: Floats, other: Floats) -> Floats:
+        """The covariance of each row of weights @ beta with other @ beta."""
+        return self._on_theta(weights) @ (self.identified @ self._on_theta(other))
+
     def errors(self, weights: Floats) -> Floats:
         """The standard error of each row of weights @ beta. NaN where the clusters cannot tell it."""
         rows = self._on_theta(weights)
@@ -128,6 +133,10 @@ class Variance(NamedTuple):
     def degrees_of_freedom(self, weights: Floats) -> Floats:
         """Of t, for each row of weights @ beta."""
         return np.full(len(weights), self.df) if self.sandwich is None else self.sandwich.df(self._on_theta(weights))
+
+    def df_in_planes(self, firsts: Floats, second: Floats) -> Callable[[Floats, Floats], Floats] | None:
+        """As the sandwich's. None if there is none, and the degrees of freedom depend only on which terms are used."""
+        return self.sandwich and self.sandwich.df_in_planes(self._on_theta(firsts), self._on_theta(second))
 
     def wald_test(self, weights: Floats, gaps: Floats) -> Test:
         """That `gaps`, the values of independent rows of weights @ beta less a constant, are all 0."""
