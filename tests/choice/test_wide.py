@@ -127,3 +127,61 @@ def test_an_outcome_that_names_the_choice():
 def test_an_attribute_of_text():
     data = TRIPS | {"seat_bus": ["hard", "soft", None], "seat_car": ["a", "b", "c"], "av_bus": [0, 1, 1]}
     assert long(data, available="av").seat.fillna("?").tolist() == ["a", "soft", "b", "?", "c"]
+
+
+def test_a_choice_counted_from_another_start_is_not_taken_for_an_opt_out():
+    for codes, numbers in (([0, 1, 2], (1, 2, 3)), ([1, 2, 3], (0, 1, 2))):
+        data = {"mode": codes, **{f"cost{k}": [k] * 3 for k in numbers}}
+        for fill in (None, 0):
+            with pytest.raises(clogit.DataError, match="counted from another start"):
+                long(data, fill=fill)
+        frame = long(data, alternatives=dict(zip(codes, numbers, strict=True)))
+        assert frame.cost[frame.case == 1].tolist() == list(numbers)
+    assert long({"mode": [0, 1, 2], "cost1": [1] * 3, "cost2": [2] * 3}, fill=0).cost.tolist() == [0, 1, 2] * 3
+
+
+def test_availability_beside_codes_and_listed_attributes():
+    data = TRIPS | {"mode": [2, 1, 2], "BUS_AV": [0, 1, 1], "CAR_AV": [1, 1, 1]}
+    options = {"alternatives": {1: "bus", 2: "car"}, "attributes": "cost"}
+    with pytest.raises(clogit.DataError, match="available='AV'"):
+        long(data, **options)
+    for available in ("av", {1: "BUS_AV", 2: "CAR_AV"}):
+        assert long(data, available=available, **options).cost.tolist() == [4.5, 2, 5, 3, 6]
+    with pytest.warns(clogit.StudyWarning, match="'av_bus' says what was on offer, pass it as available="):
+        long(TRIPS | {"av_bus": [0, 1, 1]})
+
+
+def test_a_label_may_have_a_space_where_its_columns_have_another_separator():
+    frame = long({"mode": ["Red bus", "car"], "cost_red_bus": [1, 2], "cost_car": [3, 4]})
+    assert (frame.alternative.tolist(), frame.cost.tolist()) == (["Red bus", "car"] * 2, [1, 3, 2, 4])
+
+
+def test_an_opt_out_beside_an_attribute_of_text(tmp_path):
+    data = pd.DataFrame(TRIPS | {"mode": ["car", "bus", "stay"], "seat_bus": ["hard"] * 3, "seat_car": ["soft"] * 3})
+    fill, seats = {"cost": 0, "seat": "none"}, pd.CategoricalDtype(["soft", "hard"])
+    frame = long(data, fill=fill)
+    assert (frame.cost.tolist()[:3], frame.seat.tolist()[:3]) == ([1, 4.5, 0], ["hard", "soft", "none"])
+    seat = long(data.astype({"seat_bus": seats, "seat_car": seats}), fill=fill).seat
+    assert (list(seat.cat.categories), seat.tolist()) == (["soft", "hard", "none"], frame.seat.tolist())
+    data.to_csv(path := tmp_path / "wide.csv", index=False)
+    flags = ["--choice", "mode", "--fill", "cost=0", "--fill", "seat=none", "-o", str(tmp_path / "long.csv")]
+    assert CliRunner().invoke(main, ["from-wide", str(path), *flags]).exit_code == 0
+    assert rows(pd.read_csv(tmp_path / "long.csv")) == rows(frame)
+    for wrong, message in [
+        (0, "dict by attribute, with text for 'seat'"),
+        ({"cost": 0}, "no 'seat' for 'stay'"),
+        (fill | {"cost": "none"}, "'cost' is numeric"),
+        (fill | {"time": 0}, "fill= has 'time'"),
+    ]:
+        with pytest.raises(clogit.DataError, match=message):
+            long(data, fill=wrong)
+
+
+def test_ranks_in_a_wide_table():
+    data = TRIPS | {"rank_bus": [2, 1, 2], "rank_car": [1, 2, 1]}
+    with pytest.raises(clogit.DataError, match="such as a rank or 0/1, give alternatives= in place of choice="):
+        long(data, "rank")
+    frame = long(data, None, alternatives=["bus", "car"])
+    assert frame["rank"].tolist() == [2, 1, 1, 2, 2, 1]
+    with pytest.raises(clogit.DataError, match='family="ranked"'):
+        clogit.fit("I(rank + id) ~ cost + strata(stratum)", frame)

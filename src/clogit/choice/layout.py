@@ -11,6 +11,7 @@ from clogit.errors import DataError
 from clogit.messages import SEPARATORS, joined, listed
 
 ALTERNATIVE, CASE = "alternative", "case"  # with STRATUM, the columns that a long table adds
+_ONE_SEPARATOR = str.maketrans(dict.fromkeys(SEPARATORS, "_"))
 Layout: TypeAlias = dict[str, dict[str, str]]  # by attribute, then by alternative, the column
 
 
@@ -45,15 +46,20 @@ class Reading(NamedTuple):
         return not (left + right).isalpha() or (left.islower() and right.isupper())
 
 
+def _folded(name: str) -> str:
+    """A column's name often has red_bus or red.bus for "Red bus". A leading sign stays, as that of -1."""
+    return name[:1].lower() + name[1:].lower().translate(_ONE_SEPARATOR)
+
+
 def readings(columns: Sequence[str], alternatives: Sequence[str]) -> Iterator[Reading]:
-    """With the alternative's name first or last. Case matters only if it tells two alternatives apart."""
-    folds = len({name.lower() for name in alternatives}) == len(alternatives)
-    by_spelling = {name.lower() if folds else name: name for name in alternatives}
+    """With the alternative's name first or last. Case and the kind of separator matter only if they tell two apart."""
+    spell = _folded if len(set(map(_folded, alternatives))) == len(alternatives) else str
+    by_spelling = {spell(name): name for name in alternatives}
     for column in columns:
         for place in range(1, len(column)):
             start, end = column[:place], column[place:]
             for spelling, before, after in ((end, start, ""), (start, "", end)):
-                alternative = by_spelling.get(spelling.lower() if folds else spelling)
+                alternative = by_spelling.get(spell(spelling))
                 if alternative is not None and (attribute := before.rstrip(SEPARATORS) + after.lstrip(SEPARATORS)):
                     yield Reading(column, attribute, alternative, before, after)
 
@@ -125,10 +131,18 @@ def with_unchosen(columns: Sequence[str], alternatives: list[str], layout: Layou
     likely = {name: found for name, found in others.items() if len(found) >= min(len(layout), 2)}
     every = sorted([*alternatives, *likely], key=int if numbered else str)
     in_a_run = numbered and int(every[-1]) - int(every[0]) == len(every) - 1
-    if likely and not in_a_run:
+    # Choices of 0, 1 and 2 beside price1 to price3 are more likely counted from another start than an opt-out.
+    bare = [name for name in alternatives if not any(name in of_each for of_each in layout.values())]
+    if likely and (bare or not in_a_run):
+        codes = (
+            f" No column is named for {bare[0]!r}. If the choice is counted from another start than the columns, give "
+            "a dict from each code to the name in the columns."
+            if bare and numbered
+            else ""
+        )
         named = [column for found in likely.values() for column in found.values()]
         raise DataError(
             f"Nobody chose {joined(list(map(repr, likely)))}, yet the table has {listed(named)}. Say what was on "
-            f"offer: alternatives={every!r} or alternatives={alternatives!r}."
+            f"offer: alternatives={every!r} or alternatives={alternatives!r}.{codes}"
         )
     return every if likely else alternatives

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -27,11 +28,16 @@ from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, Table
 from clogit.io.labels import STRATUM, label_texts
 from clogit.io.outcome import read_outcome
-from clogit.messages import as_typed, at_row, listed, shown, some, unknown_column
+from clogit.messages import WIDE_DATA, as_typed, at_row, listed, shown, some, unknown_column
 from clogit.studies.builder import BuildLog, check_size, names_of, read_table, refuse_repeated_names, taken
 
 _CACHED_ROWS = 4096  # turned at a time, so that they stay in the processor's cache
 _AVAILABILITY = ("av", "avail", "available", "availability")
+_SPREAD_OUTCOME = (
+    "If each alternative has an outcome of its own, such as a rank or 0/1, give alternatives= in place of choice=. "
+    "That outcome then becomes one column, as an attribute does."
+)
+_OTHER_NAMES = "a dict from each value of the choice to the name in the columns"
 
 
 def from_wide(
@@ -41,7 +47,7 @@ def from_wide(
     alternatives: Sequence[Any] | Mapping[Any, str] | None = None,
     attributes: str | Sequence[str] | None = None,
     available: str | Sequence[str] | Mapping[Any, str] | None = None,
-    fill: float | None = None,
+    fill: float | Mapping[str, float | str] | None = None,
     file_options: FileOptions | None = None,
     quiet: bool = False,
 ) -> pd.DataFrame:
@@ -53,15 +59,15 @@ def from_wide(
     Args:
         data: Any frame, a dict of columns or a file's path.
         choice: The column that names the chosen alternative. A row in which it is missing is left out, with a warning.
-            A scenario needs none, if `alternatives` is given.
+            A scenario needs none, if `alternatives` is given, and nor do ranks, which are read as an attribute.
         alternatives: All of them, with the base first. By default those that were chosen, sorted or in a categorical's
             order. Where `choice` holds codes, a dict from each code to the name in the columns.
         attributes: The attributes' names, such as `["price", "time"]`. By default every name that the columns join to
             two or more alternatives. It may be empty.
         available: The columns, 0/1 or true/false, that say what was on offer: their common name, such as "av" for
-            `av_car`; a list of them; or a dict by alternative. An alternative with none is always on offer.
+            `av_car`; a list of them; or a dict by alternative or code. An alternative with none is always on offer.
         fill: The value of an attribute for an alternative that has no column for it, such as 0 for a car's waiting
-            time. Without it such a gap is refused.
+            time; or a dict by attribute, which may hold text. Without it such a gap is refused.
         file_options: How to read a file, as for `clogit.fit`.
         quiet: Do not print what was found.
 
@@ -83,12 +89,19 @@ def from_wide(
     """
     single_columns(choice=choice)
     if choice is None and alternatives is None:
-        raise DataError("Give choice=, the column that names the chosen alternative, or for a scenario alternatives=.")
-    if fill is not None and (not isinstance(fill, Real) or np.isinf(fill)):
-        raise DataError(f"fill= must be a number, such as 0, not {fill!r}.")
+        raise DataError(
+            "Give choice=, the column that names the chosen alternative, or for a scenario or ranks alternatives=."
+        )
+    for value in fill.values() if isinstance(fill, Mapping) else () if fill is None else [fill]:
+        if not (isinstance(value, str) and isinstance(fill, Mapping)) and (
+            not isinstance(value, Real) or np.isinf(value)
+        ):
+            raise DataError(f"fill= must be a number, such as 0, or a dict of numbers and text, not {fill!r}.")
     if isinstance(data, pd.DataFrame):  # an id is often the index
         data = data.reset_index([name for name in data.index.names if name is not None and name not in data.columns])
-    wide, table = read_table(data, "data", names_of(choice), [], True, file_options)
+    wide, table = read_table(data, "data", [], [], True, file_options)
+    if choice is not None and choice not in wide.columns:
+        raise DataError(str(unknown_column(choice, wide.columns)).replace(WIDE_DATA, _SPREAD_OUTCOME))
     columns = [name for name in wide.columns if name != choice]
     picks, picked = (np.zeros(len(wide), np.int64), []) if choice is None else _choices(table, choice, alternatives)
     by_code = _listed(alternatives) if alternatives is not None else dict(zip(_texts(picked), picked, strict=True))
@@ -104,19 +117,12 @@ def from_wide(
         by_code = labels
     if len(names) < 2:
         raise DataError(f"There is only the alternative {names[0]!r}. List all that were on offer as alternatives=.")
-    offers = _availability(available, columns, names)
+    offers = _availability(available, columns, dict(zip(by_code, names, strict=True)))
     columns = [name for name in columns if name not in offers.values()]
     layout = _layout(columns, names, attributes, log)
-    _require_complete(layout, names, fill, choice, is_found=attributes is None)
-    if (
-        available is None
-        and attributes is None
-        and (marks := [name for name in layout if name.lower() in _AVAILABILITY])
-    ):
-        raise DataError(
-            f"The columns of {marks[0]!r} seem to say what was on offer. Pass available={marks[0]!r}, or if it is an "
-            "attribute, list it with the others as attributes=."
-        )
+    fills = _fills(layout, names, fill, choice, is_found=attributes is None)
+    if available is None:
+        _refuse_unused_availability(columns, names, () if attributes is None else layout)
     own = [name for name in columns if name not in columns_in(layout)]
     added = [STRATUM, ALTERNATIVE, *[CASE] * (choice is not None)]
     sources = {"that is added": added, "that is an attribute": list(layout), "in the data": own}
@@ -139,7 +145,7 @@ def from_wide(
                 "one of them, or drop the row."
             )
         long[CASE] = (chosen[:, None] == np.arange(len(names))).ravel()[cells].astype(np.int64)
-    long |= {name: _row_by_row(wide, of_each, names, fill)[cells] for name, of_each in layout.items()}
+    long |= {name: _row_by_row(wide, name, of_each, names, fills.get(name))[cells] for name, of_each in layout.items()}
     long |= {name: taken(wide[name], rows) for name in own}
     frame = pd.DataFrame(long, copy=False)
     log.note(f"Alternatives: {some(names, 12)}. Attributes: {some(list(layout), 12) or 'none'}.")
@@ -179,7 +185,8 @@ def _places(picks: Ints, picked: list[Any], codes: list[str], choice: str) -> In
     if (places < 0).any():
         raise DataError(
             f"{choice!r} is {shown(picked[places.argmin()])} in {at_row(np.argmax(picks == places.argmin()))}, which "
-            f"is not among the alternatives: {listed(codes)}. Add it, correct it, or make it missing."
+            f"is not among the alternatives: {listed(codes)}. Add it, correct it, or make it missing. "
+            f"If it is a code, make alternatives= {_OTHER_NAMES}."
         )
     return places[picks]
 
@@ -194,22 +201,41 @@ def _layout(
         raise DataError(
             f"No attribute was found: no two columns join one name to the alternatives {listed(names)}, as "
             f"{f'price_{names[0]}'!r} does. The columns are: {listed(columns) or 'none'}. If they call the "
-            "alternatives otherwise, or some were never chosen, give alternatives=. If not, list attributes=."
+            f"alternatives otherwise, give alternatives= as {_OTHER_NAMES}. If some were never chosen, list them all "
+            "there. If not, list attributes=."
         )
     if lone and log is not None:
         kept = listed(dict.fromkeys(each.column for each in lone))
+        marks = [each.column for each in lone if each.attribute.lower() in _AVAILABILITY]
         log.warn(
             f"Kept as the chooser's, though named for an alternative: {kept}. "
             f"If {lone[0].attribute!r} is an attribute, list it with the others as attributes=, and give fill=."
+            + "".join(f" If {name!r} says what was on offer, pass it as available=." for name in marks[:1])
         )
     return layout
 
 
-def _require_complete(layout: Layout, names: list[str], fill: float | None, choice: str | None, is_found: bool) -> None:
+def _refuse_unused_availability(columns: list[str], names: list[str], attributes: Collection[str]) -> None:
+    """To give a row to what was not on offer would bias the fit. `attributes` are those that the user listed."""
+    marks = Counter(each.attribute for each in readings(columns, names) if each.attribute.lower() in _AVAILABILITY)
+    for name in (name for name, count in marks.items() if count > 1 and name not in attributes):
+        raise DataError(
+            f"The columns of {name!r} seem to say what was on offer. Pass available={name!r}, or if it is an "
+            "attribute, list it with the others as attributes=."
+        )
+
+
+def _fills(layout: Layout, names: list[str], fill: Any, choice: str | None, is_found: bool) -> Mapping[str, Any]:
+    """By attribute, its value where an alternative has no column. A gap without one is refused."""
     gaps = {attribute: [name for name in names if name not in columns] for attribute, columns in layout.items()}
-    if fill is not None or not any(gaps.values()):
-        return
-    attribute, lacking = next((attribute, lacking) for attribute, lacking in gaps.items() if lacking)
+    fills = fill if isinstance(fill, Mapping) else {} if fill is None else dict.fromkeys(layout, fill)
+    if unknown := [name for name in fills if name not in layout]:
+        raise DataError(f"fill= has {unknown[0]!r}, which is not among the attributes: {listed(layout) or 'none'}.")
+    if not any(lacking for attribute, lacking in gaps.items() if attribute not in fills):
+        return {attribute: value for attribute, value in fills.items() if gaps[attribute]}
+    attribute, lacking = next(
+        (attribute, lacking) for attribute, lacking in gaps.items() if lacking and attribute not in fills
+    )
     bare = [name for name in lacking if all(name in each for each in gaps.values())]
     raise DataError(
         f"The table has {listed(layout[attribute].values())}, but no {attribute!r} for {listed(lacking)}. "
@@ -219,18 +245,23 @@ def _require_complete(layout: Layout, names: list[str], fill: float | None, choi
     )
 
 
-def _availability(available: Any, columns: list[str], names: list[str]) -> dict[str, str]:
+def _availability(available: Any, columns: list[str], by_code: Mapping[str, str]) -> dict[str, str]:
     """By alternative, the column that says whether it was on offer."""
+    names = list(by_code.values())
     if available is None:
         return {}
     if isinstance(available, str) and available not in columns:
-        return named_layout(columns, names, [available], "available=")[available]
+        stems = {each.attribute for each in readings(columns, names) if each.attribute.lower() == available.lower()}
+        stem = stems.pop() if len(stems) == 1 else available
+        return named_layout(columns, names, [stem], "available=")[stem]
     given = list(map(str, available.values())) if isinstance(available, Mapping) else names_of(available)
     for column in given:
         if column not in columns:
             raise unknown_column(column, columns)
     if isinstance(available, Mapping):
-        offers = dict(zip(_texts(available), given, strict=True))
+        keys = _texts(available)
+        is_coded = not set(keys) <= set(names) and set(keys) <= set(by_code)
+        offers = dict(zip([by_code[key] for key in keys] if is_coded else keys, given, strict=True))
         if unknown := [name for name in offers if name not in names]:
             raise DataError(f"available= has {unknown[0]!r}, which is not among the alternatives: {listed(names)}.")
         return offers
@@ -255,21 +286,33 @@ def _on_offer(column: Column, name: str, kept: Bools) -> Bools:
     return is_offered
 
 
-def _row_by_row(wide: pd.DataFrame, columns: Mapping[str, str], names: list[str], fill: float | None) -> Any:
+def _row_by_row(wide: pd.DataFrame, attribute: str, columns: Mapping[str, str], names: list[str], fill: Any) -> Any:
     """An attribute's values for every alternative of the first choice, then of the second, and so on."""
     parts = {name: wide[column] for name, column in columns.items()}
     is_number = {name: pd.api.types.is_numeric_dtype(part) for name, part in parts.items()}
     if not all(is_number.values()):  # an empty column is of either kind
         is_number = {name: kind for name, kind in is_number.items() if parts[name].notna().any()}
-    if len(set(is_number.values())) > 1 or (len(parts) < len(names) and not all(is_number.values())):
+    if len(set(is_number.values())) > 1 or (isinstance(fill, Real) and not all(is_number.values())):
         text = min(is_number, key=is_number.__getitem__)
         strays = parts[text][pd.to_numeric(parts[text].astype(object), errors="coerce").isna()].dropna()
         example = f", such as {shown(strays.iloc[0])} in {at_row(strays.index[0])}" if len(strays) else ""
         other = repr(columns[max(is_number, key=is_number.__getitem__)]) if any(is_number.values()) else "fill="
         raise DataError(
             f"{columns[text]!r} holds text{example}, but {other} is numeric. Give the attribute a column of the same "
-            "kind for every alternative."
+            "kind for every alternative"
+            + f", or make fill= a dict by attribute, with text for {attribute!r}" * (other == "fill=")
+            + "."
         )
+    if isinstance(fill, str) and any(is_number.values()):
+        raise DataError(f"{attribute!r} is numeric, but fill= has the text {fill!r} for it. Give a number.")
+    if isinstance(fill, str):
+        kind = next(iter(parts.values())).dtype
+        if isinstance(kind, pd.CategoricalDtype) and all(part.dtype == kind for part in parts.values()):
+            kind = pd.CategoricalDtype(pd.Index([*kind.categories, fill]).unique(), kind.ordered)
+        else:
+            kind = np.dtype(object)
+        filled = pd.Series(fill, wide.index)
+        parts, is_number = {name: parts.get(name, filled).astype(kind) for name in names}, dict.fromkeys(names, False)
     if not all(is_number.values()):
         texts: list[pd.Series] = [parts[name] if name in is_number else parts[name].astype(object) for name in names]
         return taken(pd.concat(texts), np.arange(len(wide) * len(names)).reshape(len(names), -1).T.ravel())

@@ -8,6 +8,20 @@ from clogit.cli.builders import build_and_write, input_file
 from clogit.cli.options import output_option, with_file_options
 
 
+def _fills(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+    def value(text: str) -> float | str:
+        try:
+            return float(text)
+        except ValueError:
+            return text
+
+    if all("=" in each for each in given):
+        return {name: value(text) for name, text in (each.split("=", 1) for each in given)} or None
+    if len(given) > 1 or isinstance(value(given[0]), str):
+        raise click.BadParameter("Give one number, or repeat it as ATTRIBUTE=VALUE for each attribute.")
+    return value(given[0])
+
+
 @click.command("from-wide", short_help="Give each alternative of a choice a row.")
 @click.argument("data", type=input_file)
 @output_option
@@ -25,7 +39,13 @@ from clogit.cli.options import output_option, with_file_options
     multiple=True,
     help="The common name of the 0/1 columns that say what was on offer, or one of them. Repeatable.",
 )
-@click.option("--fill", type=float, help="An attribute's value for an alternative that has no column for it.")
+@click.option(
+    "--fill",
+    metavar="VALUE",
+    multiple=True,
+    callback=_fills,
+    help="The attributes' value for an alternative that has no column for them, or ATTRIBUTE=VALUE for each.",
+)
 @with_file_options
 def command(
     data: str,
@@ -44,6 +64,10 @@ def command(
     """
     from clogit.choice.wide import from_wide
 
+    if len(alternatives) == 1:
+        raise click.BadParameter(
+            "Repeat it for each alternative: a choice has two or more.", param_hint="--alternatives"
+        )
     is_coded = all("=" in each for each in alternatives)
     listed = dict(each.split("=", 1) for each in alternatives) if is_coded else alternatives
     options |= {"alternatives": listed or None, "attributes": attributes or None}

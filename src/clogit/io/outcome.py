@@ -55,7 +55,8 @@ def _not_binary(column: Column, name: str, formula: bool) -> DataError:
         )
     if len(whole) > 2 and all(isinstance(value, int) and value >= 0 for value in whole):
         return DataError(
-            f'{fault} If it counts events, fit it with family="quasipoisson" or family="poisson". If the numbers are '
-            f"codes, say which is the case, as in: {remedy}"
+            f'{fault} If it counts events, fit it with family="quasipoisson" or family="poisson". Ranks take '
+            'family="ranked", and grades family="ordered". '
+            f"If the numbers are codes, say which is the case, as in: {remedy}"
         )
     return DataError(f"{fault} Say which value is the case, as in: {remedy}")
