@@ -13,6 +13,8 @@ from scipy import special, stats
 
 import clogit
 from clogit import choice
+from clogit.engine.columns import SparseColumns
+from clogit.inference import sandwich
 
 FISHING = Path(__file__).parents[2] / "examples/data/fishing.csv"
 LINEAR = "case ~ price + time + alternative + alternative:income + strata(stratum)"
@@ -239,6 +241,8 @@ def test_elasticities_that_do_not_exist():
         ("price + alternative:income", "income", "belongs to the chooser"),
         ("price + income", "income", "no finite estimate"),
         ("ifelse(w > 2, time, 0) + price", "w", "changes in steps"),
+        ("ifelse(price > 2.5, 1, 0) + price", "price", "changes in steps"),
+        ("I(time * w * (w > 2)) + price", "w", "changes in steps"),
     ]:
         with pytest.raises(clogit.DataError, match=message):
             choice.elasticities(clogit.fit(f"case ~ {terms} + strata(stratum)", study()), study(), attribute)
@@ -341,14 +345,71 @@ def test_fits_that_read_no_scenario():
             choice.shares(fit, data)
 
 
-def test_a_factor_of_many_products():
-    """Its columns are stored without their zeros."""
-    rng, stratum = np.random.default_rng(0), np.arange(3000).repeat(3)
-    product, price = (rng.integers(80, size=(3000, 1)) + np.array([0, 1, 7])).ravel() % 80, rng.random(9000)
-    utility = rng.gumbel(size=(3000, 3)) - price.reshape(-1, 3)
+@cache
+def products(count=80, sets=3000):
+    """Enough for a factor's columns to be stored without their zeros."""
+    rng, stratum = np.random.default_rng(0), np.arange(sets).repeat(3)
+    product = (rng.integers(count, size=(sets, 1)) + np.array([0, 1, 7])).ravel() % count
+    price = 1 + 3 * rng.random(3 * sets)
+    utility = rng.gumbel(size=(sets, 3)) - price.reshape(-1, 3)
     case = (utility == utility.max(axis=1, keepdims=True)).ravel()
-    data = pd.DataFrame({"stratum": stratum, "alternative": product, "price": price, "case": case})
-    fit = clogit.fit("case ~ price + C(alternative) + strata(stratum)", data)
+    data = pd.DataFrame({"stratum": stratum, "product": product, "price": price, "case": case, "w": 1 + stratum % 3})
+    return data.assign(alternative=np.array([*"abc"])[product // 2 % 3], region=stratum % 60)
+
+
+def test_a_factor_of_many_products():
+    data = products()
+    fit = clogit.fit("case ~ price + C(product) + strata(stratum)", data)
     # With a constant for each, the fitted shares are the observed ones.
-    assert_allclose(choice.shares(fit, data).estimate, np.bincount(product[case]) / 3000, rtol=1e-6)
-    assert_allclose(choice.surplus(fit, data, data.assign(price=price + 1))["estimate"], -1)
+    assert_allclose(choice.shares(fit, data, "product").estimate, np.bincount(data["product"][data.case]) / 3000, 1e-6)
+    assert_allclose(choice.surplus(fit, data, data.assign(price=data.price + 1))["estimate"], -1)
+
+
+@pytest.mark.parametrize("terms", ["price:C(region) + C(product)", "log(price):C(product) + offset(-price / 2)"])
+def test_sparse_columns_give_what_whole_ones_give(terms, monkeypatch):
+    data = products()
+    fit = clogit.fit(f"case ~ {terms} + strata(stratum)", data, stratum_counts="w")
+    scenario = dearer(data).query("alternative != 'a' or stratum % 3 > 0").sample(frac=1, random_state=0)
+    scenario = pd.concat([scenario, data[~data.stratum.isin(scenario.stratum)]])
+    data = data.assign(w=data.w * (data.stratum > 5))
+
+    def tables():
+        found = [choice.shares(fit, scenario, "product"), choice.elasticities(fit, data, "price")]
+        return found + ([] if "log" in terms else [choice.surplus(fit, data, scenario)])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SparseColumns, "__getitem__", lambda *_: pytest.fail("A column was written out."))
+        sparse = tables()
+    monkeypatch.setattr("clogit.formula.design.is_worth_sparing", lambda *_: False)
+    for got, want in zip(sparse, tables(), strict=True):
+        assert_allclose(got, want, rtol=1e-8)
+
+
+def test_fiellers_limits_read_the_clusters_once(monkeypatch):
+    data = study().assign(person=lambda d: d.person % 5, rare=lambda d: d.time * (d.person < 2))
+    fit = clogit.fit("case ~ price + time + rare + alternative + strata(stratum)", data, cluster="person")
+    passes, each_run = [], sandwich.each_run
+    monkeypatch.setattr(sandwich, "each_run", lambda *given: passes.append(1) or each_run(*given))
+    table = choice.willingness_to_pay(fit)
+    assert len(passes) == 4  # of the clusters and of their total, for the price and for the planes
+    for name, limits in table[["conf_low", "conf_high"]].iterrows():
+        for limit in limits:
+            assert_allclose(fit.contrast({name: 1, "price": limit}).p_value, 0.05)
+
+
+@pytest.mark.parametrize("term", ["ifelse(is.na(price), 0, price)", "I(price.fillna(0))"])
+def test_a_price_that_the_formula_fills_in_is_a_straight_line(term):
+    blank = study().assign(price=study().price.mask(study().stratum % 7 + study().time < 3))
+    fit = clogit.fit(f"case ~ {term} + time + strata(stratum)", blank)
+    plain = clogit.fit("case ~ price + time + strata(stratum)", blank.fillna(0))
+    assert_allclose(choice.willingness_to_pay(fit), choice.willingness_to_pay(plain))
+    assert_allclose(choice.elasticities(fit, blank, "price"), choice.elasticities(plain, blank.fillna(0), "price"))
+
+
+def test_a_curve_of_an_attribute_that_an_alternative_lacks():
+    blank = study().assign(price=study().price.mask(study().alternative == "c"))
+    fit = clogit.fit("case ~ ifelse(is.na(price), 0, log(price)) + alternative + strata(stratum)", blank)
+    plain = clogit.fit("case ~ log(price) + alternative + strata(stratum)", blank.fillna(1))
+    got, want = choice.elasticities(fit, blank, "price"), choice.elasticities(plain, blank.fillna(1), "price")
+    assert_allclose(got[:6], want[:6], rtol=1e-6)
+    assert not got.loc["c"].any(axis=None)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scratch_checkout import ROOT
 
 import clogit
+from clogit.engine.columns import SparseColumns
 
 DATA = ROOT / "examples" / "data"
 
@@ -51,6 +52,30 @@ def test_slopes_go_through_interactions_and_shared_variables(men):
     }
     assert list(got.index) == list(want)
     assert_allclose(got.estimate, [(zeros * slope).mean() for slope in want.values()], rtol=1e-6)
+
+
+def test_a_large_factor_stays_sparse(monkeypatch):
+    rng, rows, levels = np.random.default_rng(0), 9000, 70
+    data = pd.DataFrame(
+        {"nr": np.arange(rows) // 6, "job": rng.integers(levels, size=rows), "x": rng.normal(size=rows)}
+    )
+    data = data.assign(union=rng.random(rows) < 0.3, z=rng.uniform(1, 2, rows), firm=rng.integers(levels, size=rows))
+    fit = clogit.fit("union ~ C(job) * x + C(firm):log(z) + z + strata(nr)", data)
+    with monkeypatch.context() as patch:
+        patch.setattr(SparseColumns, "__getitem__", lambda *_: pytest.fail("A column was written out."))
+        got = fit.semi_elasticities()
+    b, zeros = fit.params, ~data.union
+    by_job = np.append(0, b[[f"C(job)[T.{k}]:x" for k in range(1, levels)]])
+    by_firm = b[[f"C(firm)[{k}]:log(z)" for k in range(levels)]].to_numpy()
+    want = {
+        "C(job)[T.9]": b["C(job)[T.9]"] + by_job[9] * data.x,
+        "x": b["x"] + by_job[data.job],
+        "C(firm)[T.5]": (by_firm[5] - by_firm[0]) * np.log(data.z),
+        "z": b["z"] + by_firm[data.firm] / data.z,
+    }
+    assert_allclose(got.estimate[list(want)], [(zeros * slope).mean() for slope in want.values()], rtol=1e-6)
+    monkeypatch.setattr("clogit.formula.design.is_worth_sparing", lambda *_: False)
+    assert_allclose(got, clogit.fit(fit.design.formula, data).semi_elasticities(), rtol=1e-5)
 
 
 def test_the_same_model_in_other_columns(men):
@@ -103,6 +128,7 @@ def test_profile_limits_keep_their_shape(men):
         ("married:trait", "trait", "absorb"),
         ("poly(trait, 2)", "trait", "absorb"),
         ("lwage + I(lwage > 2)", "lwage", "in steps"),
+        ("lwage + ifelse(lwage > 9 / 7, 1, 0)", "lwage", "in steps"),
         ("year + I(year * (year > 1983))", "year", "in steps"),
     ],
 )

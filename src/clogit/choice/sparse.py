@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clogit.arrays import Floats, Ints
+from clogit.arrays import Codes, Floats, Ints
 from clogit.choice.sets import ChoiceSets
 from clogit.engine.columns import as_sparse, chosen_rows, compressed_rows, is_worth_sparing
 from clogit.formula.slopes import Slopes
@@ -69,13 +69,13 @@ class SparseChances:
         return rows
 
 
-def _summing(groups: Ints, count: int, weights: Floats) -> Any:
+def _summing(groups: Codes | Ints, count: int, weights: Floats) -> Any:
     """(count, rows) the matrix that adds up each group's rows, with these weights."""
     return compressed_rows([groups], [weights], count).T.tocsr()
 
 
 def _product(left: Any, right: Any) -> Floats:
     """Written out. Where most alternatives are in most sets, the factors have too few zeros to spare."""
-    if any(is_worth_sparing(*each.shape, each.nnz) for each in (left, right)):
+    if any(is_worth_sparing(each.shape[0], each.shape[1], each.nnz) for each in (left, right)):
         return np.asarray((left @ right).toarray())
     return np.asarray(left.toarray() @ right.toarray())

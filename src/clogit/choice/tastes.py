@@ -185,7 +185,8 @@ def fieller_limits(tastes: Tastes, ratios: Floats, errors: Floats, reciprocal: F
     # N - r D is D u, where u is the ratio less r, and its gradient is D (of_ratio + u of_denominator).
     of_denominator = -reciprocal[:-1] / reciprocal[-1]
     (relative_error,), (relative_margin,) = tastes.margins(of_denominator[None], alpha)
-    limits, varies = (ratios[:, -1] + 0 * errors * relative_margin)[:, None].repeat(2, axis=1), errors > 0
+    limits: Floats = np.where(np.isnan(errors + relative_margin), np.nan, ratios[:, -1])[:, None].repeat(2, axis=1)
+    varies = errors > 0
     if relative_margin >= 1:
         limits[varies] = -math.inf, math.inf
     if not (relative_margin < 1 and varies.any()):

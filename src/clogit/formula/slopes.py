@@ -74,9 +74,9 @@ class Variable:
             if _has_steps(each, name):
                 raise self._has_no_slope(each)
 
-    def _has_no_slope(self, covariate: Covariate) -> DataError:
+    def _has_no_slope(self, covariate: Covariate, how: str = "in steps") -> DataError:
         return DataError(
-            f"The model has {covariate.expression.name}, which changes in steps, so a small change in {self.name!r} "
+            f"The model has {covariate.expression.name}, which changes {how}, so a small change in {self.name!r} "
             f"has no one effect. {self._remedy}"
         )
 
@@ -147,7 +147,7 @@ class Variable:
         for each in self.uses:
             slope = quotients(each, *fine)
             if np.abs(slope - quotients(each, *coarse)).sum() > _SMOOTH * np.abs(slope).sum():
-                raise self._has_no_slope(each)
+                raise self._has_no_slope(each, "in steps or too steeply")
         return self._change(*fine)
 
     def _moved(self, rows: Rows, x: Floats) -> Rows:
@@ -211,6 +211,8 @@ def _degree(covariate: Covariate, name: str) -> int:
             return max(degrees)
         if node.kind == "infix" and set(node.value) <= {"*", "/"}:
             return sum(each * (1 + (sign == "/")) for sign, each in zip(["*", *node.value], degrees, strict=True))
+        if node.kind == "call" and node.parts[0][:2] == ("attribute", "fillna") and not any(degrees[1:]):
+            return of(node.parts[0].parts[0])
         if node.function in _KEEP_LINES and not any(degrees[2:]):
             return degrees[1]
         return max(degrees) if node.function == "ifelse" and not degrees[1] else 2

@@ -46,7 +46,8 @@ class MeanErrors:
         """(units, columns) weighted sums over these rows. The matrix is SciPy's if the columns are sparse."""
         units = self._units[rows]
         if not isinstance(columns, SparseColumns):
-            return np.column_stack([np.bincount(units, weights * each[rows], self._count) for each in columns])
+            sums = [np.bincount(units, weights * each[rows], self._count) for each in columns]
+            return np.reshape(sums, (len(columns), self._count)).T
         return compressed_rows([units], [weights], self._count).T @ as_sparse(chosen_rows(columns, rows))
 
     def of(self, own: Floats, slopes: Floats, through_beta: Floats) -> Floats:

@@ -56,7 +56,8 @@ def semi_elasticities(fit: FittedModel, alpha: float, method: IntervalMethod) ->
     state.sample.problem.verify_unchanged()
     _require_a_panel(state.sample)
     means, design = _Means(fit, state), state.sample.design
-    order, plain, table, refused = [], [], {}, defaultdict(list)
+    order, table, refused = [], {}, defaultdict(list)
+    plain: list[int] = []
 
     def add(names: list[str], pieces: list[_Piece]) -> None:
         for name, row in zip(names, means.rows(pieces, alpha, method), strict=True):
@@ -108,7 +109,7 @@ class _Means:
                 weights[:, positions] = steps[first : first + size, :, None] * by_unit.sum(axis=0)
                 own += by_unit @ (steps[first : first + size] @ beta[positions]).T
             own -= self._unit_shares * (weights @ beta)
-            is_known = ~along(weights[:, :-1], coefficients.aliases).any(axis=1)
+            is_known = np.count_nonzero(along(weights[:, :-1], coefficients.aliases), axis=1) == 0
             found = np.empty((size, 4))
             if is_known.any():
                 wanted, offset = inference.combine(weights[is_known, :-1]), weights[is_known, -1:]
@@ -194,7 +195,7 @@ def _slopes(sample: Sample) -> Iterator[tuple[list[str], list[_Piece] | tuple[in
 
 
 def _steps(design: Design, rows: Rows, name: str, values: list[int]) -> Iterator[_Piece]:
-    """What each block of columns gains when a covariate goes from the first of these values, or codes, to each other."""
+    """What each block gains when a covariate goes from the first of these values, or codes, to each of the rest."""
     for block, span in design.blocks_with([name]).items():
         place = [key for key, _ in block].index(name)
         own = np.column_stack(design.covariates[name].columns([np.array(values)], reduced=block[place][1]))

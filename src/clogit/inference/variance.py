@@ -136,7 +136,9 @@ class Variance(NamedTuple):
 
     def df_in_planes(self, firsts: Floats, second: Floats) -> Callable[[Floats, Floats], Floats] | None:
         """As the sandwich's. None if there is none, and the degrees of freedom depend only on which terms are used."""
-        return self.sandwich and self.sandwich.df_in_planes(self._on_theta(firsts), self._on_theta(second))
+        if self.sandwich is None:
+            return None
+        return self.sandwich.df_in_planes(self._on_theta(firsts), self._on_theta(second))
 
     def wald_test(self, weights: Floats, gaps: Floats) -> Test:
         """That `gaps`, the values of independent rows of weights @ beta less a constant, are all 0."""
