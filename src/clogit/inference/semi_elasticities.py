@@ -96,11 +96,9 @@ class _Means:
 
     def rows(self, pieces: list[_Piece], alpha: float, method: IntervalMethod) -> Iterator[Floats | None]:
         """Each quantity's estimate, error and limits, or None if it is not identified."""
-        coefficients, inference = self._fit.estimates.coefficients, self._fit.inference
-        beta, sums = (
-            np.append(coefficients.beta, 1.0),
-            [self._errors.by_unit(each.partners, self._kept, self._weighted) for each in pieces],
-        )
+        coefficients = self._fit.estimates.coefficients
+        beta = np.append(coefficients.beta, 1.0)
+        sums = [self._errors.by_unit(each.partners, self._kept, self._weighted) for each in pieces]
         count, at_once = len(pieces[0].steps), max(_AT_ONCE // max(len(beta), len(self._unit_shares)), 1)
         for first in range(0, count, at_once):
             size = min(at_once, count - first)
@@ -112,22 +110,18 @@ class _Means:
             is_known = np.count_nonzero(along(weights[:, :-1], coefficients.aliases), axis=1) == 0
             found = np.empty((size, 4))
             if is_known.any():
-                wanted, offset = inference.combine(weights[is_known, :-1]), weights[is_known, -1:]
-                values, limits, varies = (
-                    wanted.estimates[:, None],
-                    inference.limits(wanted, alpha, method),
-                    wanted.errors > 0,
-                )
-                errors = np.where(
-                    varies, self._errors.of(own[:, is_known], wanted.weights, wanted.errors), wanted.errors
-                )
-                # To stretch the limits keeps a profile interval's shape.
-                limits[varies] = (
-                    values[varies]
-                    + (limits[varies] - values[varies]) * (errors[varies] / wanted.errors[varies])[:, None]
-                )
-                found[is_known] = np.column_stack([values + offset, errors, limits + offset])
+                found[is_known] = self._table(weights[is_known], own[:, is_known], alpha, method)
             yield from (row if is_row else None for row, is_row in zip(found, is_known, strict=True))
+
+    def _table(self, weights: Floats, own: Floats, alpha: float, method: IntervalMethod) -> Floats:
+        """(quantities, 4) for weights @ (coefficients, 1), on which the units have this influence of their `own`."""
+        inference, offset = self._fit.inference, weights[:, -1:]
+        wanted = inference.combine(weights[:, :-1])
+        values, limits, varies = wanted.estimates[:, None], inference.limits(wanted, alpha, method), wanted.errors > 0
+        errors = np.where(varies, self._errors.of(own, wanted.weights, wanted.errors), wanted.errors)
+        stretch = errors[varies, None] / wanted.errors[varies, None]  # which keeps a profile interval's shape
+        limits[varies] = values[varies] + (limits[varies] - values[varies]) * stretch
+        return np.column_stack([values + offset, errors, limits + offset])
 
 
 def _require_a_panel(sample: Sample) -> None:
