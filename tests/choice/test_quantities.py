@@ -229,6 +229,9 @@ def test_what_a_surplus_cannot_compare():
     ]:
         with pytest.raises(clogit.DataError, match=message):
             choice.surplus(fit, data, scenario)
+    by_hand = clogit.fit(f"case ~ price + I(income * (alternative == {data.alternative[0]!r})) + strata(stratum)", data)
+    with pytest.raises(clogit.DataError, match="changes 'income', which belongs to the chooser"):
+        choice.surplus(by_hand, data, data.assign(income=9))
     gain = data.assign(price=-data.price)
     with pytest.warns(clogit.StudyWarning, match="attracts choosers"):
         choice.willingness_to_pay(clogit.fit(LINEAR, gain))

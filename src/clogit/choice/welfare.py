@@ -142,7 +142,6 @@ def surplus(
         after = read_sets(tastes, scenario, None, ..., counts, file_options if is_file_source(scenario) else None)
     assert before.weights is not None
     sets, places = _paired(before, after)
-    _require_same_zero(before, after, sets, places)
     old, new = (_slopes_of_sets(attribute, each) for each in (before, after))
     if (differs := _rows_differ(old[sets], new[places])).any():
         raise DataError(
@@ -154,6 +153,7 @@ def surplus(
             f"In this fit a higher {price!r} does not put {'every chooser' if attribute.partners() else 'choosers'} "
             "off, so it gives no value of money. Check the model, and that the column is a cost."
         )
+    _require_same_zero(before, after, sets, places, price)
     new_weights = np.zeros(after.labels.count)
     new_weights[places] = before.weights[sets]
     (start, reciprocal), (end, _) = _log_sums(before, old, before.weights), _log_sums(after, new, new_weights)
@@ -258,11 +258,26 @@ def _rows_differ(a: Any, b: Any) -> Any:
     return (abs(a - b) > CANCELS * abs(a)).sum(axis=1) > 0
 
 
-def _require_same_zero(before: ChoiceSets, after: ChoiceSets, sets: Ints, places: Ints) -> None:
+def _shared_within_sets(before: ChoiceSets, after: ChoiceSets, price: str) -> Iterator[str]:
+    """The columns with no term of their own that no set varies, as a chooser's is in I(income * (mode == "air"))."""
+    design = before.tastes.fit.design
+    alone = [design.covariates[term[0]] for term in design.model.terms if len(term) == 1]
+    has_own_term = {each.expression.variables for each in (*alone, *design.offsets)}
+
+    def is_shared(name: str, sets: ChoiceSets) -> bool:
+        values = sets.table.columns[name].values
+        return np.array_equal(values[sets.order], values[sets.first_rows].repeat(sets.sizes))
+
+    for name in design.model.predictor_variables:
+        if name != price and (name,) not in has_own_term and is_shared(name, before) and is_shared(name, after):
+            yield name
+
+
+def _require_same_zero(before: ChoiceSets, after: ChoiceSets, sets: Ints, places: Ints, price: str) -> None:
     """Choices tell only differences within a set, so the scenario may not move what the strata absorb."""
     fit, pairs = before.tastes.fit, ((before, sets), (after, places))
     rows = [each.first_rows[codes] for each, codes in pairs]
-    for name in chooser_variables(fit.design):
+    for name in dict.fromkeys([*chooser_variables(fit.design), *_shared_within_sets(before, after, price)]):
         old, new = (each.table.columns[name].take(first) for (each, _), first in zip(pairs, rows, strict=True))
         if old.is_numeric and new.is_numeric:
             is_changed = _differ(old.values.astype(np.float64), new.values.astype(np.float64)).any()
