@@ -2,7 +2,14 @@
 
 It has a constraint for every case-control pair, but few of them bind. So each linear programme starts with a few,
 and gains the worst violated pair of each stratum until none is left.
+
+A matrix here may be SciPy's compressed rows, which are slow to import. Most fits never need them.
 """
+
+from __future__ import annotations
+
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,99 +23,181 @@ _CUTS_PER_DIMENSION = 20
 _MAX_ROUNDS = 500
 
 
+def compressed(*matrices: Any) -> Any:
+    """One below another, as compressed rows."""
+    from scipy import sparse
+
+    first, *others = parts = [sparse.csr_array(matrix) for matrix in matrices]
+    return sparse.csr_array(sparse.vstack(parts, format="csr")) if others else first
+
+
+def without_ties(values: Any, sizes: Any) -> Any:
+    """With 0 where the values are only the rounding error of terms of these sizes."""
+    return values * (abs(values) > TIE * sizes)
+
+
+def _at_unit_size(rows: Any) -> Any:
+    """The compressed rows, each divided by its largest entry."""
+    rows = compressed(rows).copy()
+    rows.eliminate_zeros()
+    lengths = np.diff(rows.indptr)
+    if rows.nnz:
+        rows.data /= np.maximum.reduceat(np.abs(rows.data), rows.indptr[:-1][lengths > 0]).repeat(lengths[lengths > 0])
+    return rows
+
+
+class Side(NamedTuple):
+    """The cases, or the controls, of strata that all have both.
+
+    Attributes:
+        z: (rows, q) sorted by stratum. A control's is negated, so that higher is better predicted on both sides.
+        sizes: (strata,) their rows.
+        slack: (rows,) the difference in height that is still a tie.
+    """
+
+    z: Any
+    sizes: Ints
+    slack: Floats
+
+    @classmethod
+    def of(cls, z: Any, sizes: Ints) -> Side:
+        return cls(z, sizes, abs(z) @ np.full(z.shape[1], TIE))
+
+    def by_stratum(self, reduction: np.ufunc, values: Any, dtype: type | None = None) -> Any:
+        return reduction.reduceat(values, self.sizes.cumsum() - self.sizes, dtype=dtype)
+
+    def lowest_rows(self, heights: Floats, lowest: Floats, strata: Ints) -> Ints:
+        """In each of these strata, a row whose height is its `lowest`."""
+        sizes = self.sizes[strata]
+        starts = sizes.cumsum() - sizes
+        rows = ((self.sizes.cumsum() - self.sizes)[strata] - starts).repeat(sizes) + np.arange(sizes.sum())
+        return np.maximum.reduceat(np.where(heights[rows] == lowest[strata].repeat(sizes), rows, 0), starts)
+
+    def only(self, is_kept: Bools) -> Side:
+        rows, sizes = np.flatnonzero(is_kept), self.by_stratum(np.add, is_kept, np.int64)
+        return Side(self.z[rows], sizes[sizes > 0], self.slack[rows])
+
+
 class Cone:
-    """Rows `z`, sorted by `stratum`, in which every stratum has a case and a control. Directions have |d| <= 1."""
+    """Directions have |d| <= 1. A cone gains constraints as it is used, so a thread must work on a copy."""
 
-    def __init__(self, z: Floats, is_case: Bools, stratum: Ints, hint: Floats) -> None:
-        """`hint` is a direction near the cone, whose closest pairs are the first constraints."""
-        self._z, self._is_case = z, is_case
-        is_first = np.concatenate([[True], stratum[1:] != stratum[:-1]])
-        self._starts, self._stratum = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-        self._slack = TIE * np.abs(z).sum(axis=1)
-        self._hint = hint
-        self._cuts = self._closest_pairs(z @ hint, np.inf)
+    def __init__(self, cases: Side, controls: Side, hint: Floats, given: Any = None) -> None:
+        """`hint` is a direction near the cone, whose closest pairs are the first constraints. Also `given` @ d >= 0."""
+        self._sides, self._hint = (cases, controls), hint
+        self._given = compressed(np.empty((0, len(hint))) if given is None else given)
+        self._cuts = compressed(self._given, self._closest_pairs([side.z @ hint for side in self._sides], np.inf))
 
-    def _extremes(self, heights: Floats) -> tuple[Floats, Floats]:
-        """Each stratum's lowest case and highest control."""
-        lowest = np.minimum.reduceat(np.where(self._is_case, heights, np.inf), self._starts)
-        return lowest, np.maximum.reduceat(np.where(self._is_case, -np.inf, heights), self._starts)
+    def _lowest(self, heights: list[Floats]) -> list[Floats]:
+        return [side.by_stratum(np.minimum, each) for side, each in zip(self._sides, heights, strict=True)]
 
-    def _closest_pairs(self, heights: Floats, below: float) -> Floats:
+    def _closest_pairs(self, heights: list[Floats], below: float) -> Any:
         """Case less control, at unit size, for the strata with the smallest margins under `below`."""
-        lowest, highest = self._extremes(heights)
-        margins = lowest - highest
+        lowest = self._lowest(heights)
+        margins, q = lowest[0] + lowest[1], len(self._hint)
         chosen = np.flatnonzero(margins < below)
-        most = _CUTS_PER_DIMENSION * (self._z.shape[1] + 1)
-        if len(chosen) > most:
+        if not len(chosen):
+            return np.empty((0, q))
+        if len(chosen) > (most := _CUTS_PER_DIMENSION * (q + 1)):
             chosen = chosen[np.argpartition(margins[chosen], most)[:most]]
-        ends = np.append(self._starts[1:], len(heights))
-        pairs = np.empty((len(chosen), self._z.shape[1]))
-        for pair, start, end in zip(pairs, self._starts[chosen], ends[chosen], strict=True):
-            height, is_case = heights[start:end], self._is_case[start:end]
-            case, control = np.where(is_case, height, np.inf).argmin(), np.where(is_case, -np.inf, height).argmax()
-            first, second = self._z[start + case], self._z[start + control]
-            # Else the rounding error of a tie would be scaled up into a constraint.
-            pair[:] = np.where(np.abs(first - second) > TIE * (np.abs(first) + np.abs(second)), first - second, 0.0)
-        sizes = np.abs(pairs).max(axis=1, keepdims=True)
-        return np.unique(pairs / np.where(sizes > 0, sizes, 1.0), axis=0)
+        case, control = (
+            side.z[side.lowest_rows(*found, chosen)] for side, *found in zip(self._sides, heights, lowest, strict=True)
+        )
+        # Else the rounding error of a tie would be scaled up into a constraint.
+        pairs = _at_unit_size(without_ties(case + control, abs(case) + abs(control)))
+        return pairs[np.unique(pairs @ np.sin(np.arange(1, q + 1) ** 2), return_index=True)[1]]  # without repeats
 
     def furthest(self, aim: Floats) -> Floats | None:
         """The direction in the cone that goes furthest along `aim`, or None if none goes along it at all."""
-        from scipy.optimize import linprog  # slow to import, and most fits never come here
+        from scipy.optimize import linprog
 
         if not aim.any():
             return None
         aim = aim / np.abs(aim).max()
-        generous = np.where(self._is_case, self._slack, -self._slack)
         for _ in range(_MAX_ROUNDS):
-            answer = linprog(-aim, -self._cuts, np.zeros(len(self._cuts)), bounds=(-1, 1), options=_SOLVER_OPTIONS)
+            answer = linprog(-aim, -self._cuts, np.zeros(self._cuts.shape[0]), bounds=(-1, 1), options=_SOLVER_OPTIONS)
             if not answer.success:
                 break
             direction: Floats = answer.x
             if aim @ direction <= TIE:
                 return None
-            violated = self._closest_pairs(self._z @ direction + generous, 0.0)
-            if not len(violated):
+            violated = self._closest_pairs([side.z @ direction + side.slack for side in self._sides], 0.0)
+            if not violated.shape[0]:
                 return direction
-            self._cuts = np.vstack([self._cuts, violated])
+            self._cuts = compressed(self._cuts, violated)
         raise ConvergenceError(
             'It could not be decided whether the outcome is predicted perfectly. Try method="firth", or fewer terms.'
         )
 
     def _mean_difference(self) -> Floats:
         """The sum over strata of the mean case less the mean control: positive along every direction that separates."""
-        cases = np.add.reduceat(self._is_case, self._starts, dtype=np.int64)
-        controls = np.diff(np.append(self._starts, len(self._z))) - cases
-        shares = np.where(self._is_case, 1 / cases[self._stratum], -1 / controls[self._stratum])
-        total: Floats = shares @ self._z
-        return np.where(np.abs(total) > TIE * (np.abs(shares) @ np.abs(self._z)), total, 0.0)
+        shares = [((1 / side.sizes).repeat(side.sizes), side.z) for side in self._sides]
+        total: Floats = without_ties(sum(each @ z for each, z in shares), sum(each @ abs(z) for each, z in shares))
+        return total
 
-    def perfectly_predicted(self) -> Bools:
-        """The rows that some direction in the cone puts strictly beyond every row of the other outcome."""
-        direction = self.furthest(self._mean_difference())
+    def perfectly_predicted(self) -> tuple[list[Bools], Floats]:
+        """The cases and the controls that some direction puts strictly beyond every row of the other outcome.
+
+        Also returns one direction that puts them all beyond by 1 or more.
+        """
+        sides, direction = self._sides, self.furthest(self._mean_difference())
         if direction is None:
-            return np.zeros(len(self._z), bool)
-        heights = self._z @ direction - np.where(self._is_case, self._slack, -self._slack)
-        lowest, highest = self._extremes(heights)
-        perfect: Bools = np.where(self._is_case, heights > highest[self._stratum], heights < lowest[self._stratum])
+            return [np.zeros(len(side.slack), bool) for side in sides], np.zeros(len(self._hint))
+        heights = [side.z @ direction - side.slack for side in sides]
+        opposed = zip(sides, heights, reversed(self._lowest(heights)), strict=True)
+        margins = [own + other.repeat(side.sizes) for side, own, other in opposed]
+        least = min(each.min(where=each > 0, initial=np.inf) for each in margins)
         # A long enough step along this direction keeps those rows apart, whatever is added to it. So they can go.
-        has_case = np.logical_or.reduceat(~perfect & self._is_case, self._starts)
-        has_control = np.logical_or.reduceat(~perfect & ~self._is_case, self._starts)
-        perfect |= ~(has_case & has_control)[self._stratum]
-        rest = ~perfect
-        if perfect.any() and rest.any():
-            perfect[rest] = Cone(
-                self._z[rest], self._is_case[rest], self._stratum[rest], self._hint
-            ).perfectly_predicted()
-        return perfect
+        perfect = [each > 0 for each in margins]
+        is_done = sides[0].by_stratum(np.logical_and, perfect[0]) | sides[1].by_stratum(np.logical_and, perfect[1])
+        perfect = [each | is_done.repeat(side.sizes) for side, each in zip(sides, perfect, strict=True)]
+        if is_done.all() or least == np.inf:
+            return perfect, direction / least
+        cases, controls = (side.only(~each) for side, each in zip(sides, perfect, strict=True))
+        more, added = Cone(cases, controls, self._hint, self._given).perfectly_predicted()
+        for each, found in zip(perfect, more, strict=True):
+            each[~each] = found
+        setback = -sum(min((side.z @ added).min(), 0.0) for side in sides) if added.any() else 0.0
+        return perfect, direction * ((1 + setback) / least) + added
 
-    def signs(self, aims: Floats) -> Floats:
-        """For each row of `aims`: +1 or -1 if aim @ d takes only that sign in the cone, else NaN."""
-        aims = aims / np.abs(aims).max(axis=1, keepdims=True)
-        seen = {1: np.zeros(len(aims), bool), -1: np.zeros(len(aims), bool)}
-        for j, aim in enumerate(aims):
-            for sign in (1, -1):
-                if not seen[sign][j] and (direction := self.furthest(sign * aim)) is not None:
-                    seen[1] |= aims @ direction > TIE
-                    seen[-1] |= aims @ direction < -TIE
-        return np.where(seen[1] == seen[-1], np.nan, np.where(seen[1], 1.0, -1.0))
+    def face(self, aim: Floats) -> Cone:
+        """The directions that leave aim @ d at 0."""
+        face = copy(self)
+        face._given = _at_unit_size(np.array([aim, -aim]))
+        face._cuts = compressed(self._cuts, face._given)
+        return face
+
+    def _axis_signs(self) -> Floats:
+        """+1 or -1 where the constraints so far plainly give a coordinate that sign, else 0.
+
+        If all terms of a constraint but one cannot be positive, that one cannot be negative.
+        """
+        cuts, signs = self._cuts.tocoo(), np.zeros(len(self._hint))
+        while True:
+            can_rise = cuts.data * signs[cuts.col] >= 0
+            is_alone = can_rise & (np.bincount(cuts.row, can_rise)[cuts.row] == 1) & (signs[cuts.col] == 0)
+            if not is_alone.any():
+                return signs
+            signs[cuts.col[is_alone]] = np.sign(cuts.data[is_alone])
+
+    def signs(self, aims: Any, inside: Floats) -> Floats:
+        """For each row of `aims`: +1 or -1 if aim @ d takes only that sign in the cone, else NaN.
+
+        `inside` is a direction in the cone. Each that is found answers for all the aims, and so does each constraint.
+        """
+        aims = _at_unit_size(aims)
+        count, aims = aims.shape[0], compressed(aims, -aims)
+        is_seen, is_barred = aims @ inside > TIE * np.abs(inside).max(), np.zeros(2 * count, bool)
+        are_together = True  # a sum of aims often finds a direction for many
+        while True:
+            is_barred |= abs(aims).sign() @ np.ones(len(inside)) + aims.sign() @ self._axis_signs() == 0
+            if not len(tried := np.flatnonzero(~is_seen & ~is_barred)):
+                break
+            tried = tried[np.unique(tried % count, return_index=True)[1]] if are_together else tried[:1]
+            direction = self.furthest(np.ones(len(tried)) @ aims[tried])
+            if direction is not None:
+                is_seen |= aims @ direction > TIE
+            if len(tried) == 1 and not is_seen[tried[0]]:
+                is_barred[tried], self._cuts = True, compressed(self._cuts, -aims[tried])
+            are_together &= bool(is_seen[tried].any())
+        rises, falls = is_seen.reshape(2, -1)
+        return np.where(rises == falls, np.nan, np.where(rises, 1.0, -1.0))

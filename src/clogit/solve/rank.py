@@ -118,9 +118,9 @@ def identify(packed: Packed, on_pass: Callable[[], None] | None = None) -> Ident
     varies = (packed.max_abs_centred > ROUNDING * packed.max_abs_centre) & (bare.information.diagonal() > 0)
     kept, triangle, null_space = varies.nonzero()[0], None, np.empty((p, 0))
     if len(kept) < p:
-        bare, null_space = _among(null_fingerprint, kept), _axes(p, np.flatnonzero(~varies))
+        bare, null_space = _among(null_fingerprint, kept), unit_columns(p, np.flatnonzero(~varies))
     least = _WELL_CONDITIONED if packed.can_be_written_out else _TOLERABLE
-    if not _is_well_conditioned(bare.information, least):
+    if not is_well_conditioned(bare.information, least):
         if packed.is_large and (found := _exact_aliases(likelihood, kept, null_fingerprint, least)) is not None:
             kept, null_space = found
         else:
@@ -129,7 +129,7 @@ def identify(packed: Packed, on_pass: Callable[[], None] | None = None) -> Ident
     if len(kept) < p:
         likelihood = PackedLikelihood(packed, kept, on_pass)
     model = IdentifiedModel(likelihood, kept, None, null_space, bare.information, bare, null_fingerprint)
-    if triangle is not None and not _is_well_conditioned(bare.information):
+    if triangle is not None and not is_well_conditioned(bare.information):
         return rebased(model, triangle)
     return model._replace(at_zero=likelihood(np.zeros(len(kept)))) if packed.has_offset else model
 
@@ -138,7 +138,7 @@ def _among(at: Evaluation, columns: Ints) -> Evaluation:
     return Evaluation(at.loglik, at.score[columns], submatrix(at.information, columns))
 
 
-def _axes(p: int, columns: Ints) -> Floats:
+def unit_columns(p: int, columns: Ints) -> Floats:
     """These columns of the identity."""
     axes = np.zeros((p, len(columns)))
     axes[columns, np.arange(len(columns))] = 1.0
@@ -151,7 +151,7 @@ def _with_diagonal_times(information: Floats, factor: float) -> Floats:
     return changed
 
 
-def _is_well_conditioned(information: Floats, least: float = _WELL_CONDITIONED) -> bool:
+def is_well_conditioned(information: Floats, least: float = _WELL_CONDITIONED) -> bool:
     return is_positive_definite(_with_diagonal_times(information, 1 - least))
 
 
@@ -173,9 +173,9 @@ def _exact_aliases(
     factor, failure = lapack.dpotrf(shifted.T, clean=False, overwrite_a=True)
     is_spent = factor.diagonal() ** 2 < _SPENT * lengths[varying] ** 2
     kept, dropped = varying[~is_spent], np.delete(np.arange(p), varying[~is_spent])
-    if failure or not _is_well_conditioned(information := submatrix(bare.information, kept), least):
+    if failure or not is_well_conditioned(information := submatrix(bare.information, kept), least):
         return None
-    factor, null_space = lapack.dpotrf(information.T, clean=False, overwrite_a=True)[0], _axes(p, dropped)
+    factor, null_space = lapack.dpotrf(information.T, clean=False, overwrite_a=True)[0], unit_columns(p, dropped)
     spent, places = varying[is_spent], np.searchsorted(dropped, varying[is_spent])
     null_space[np.ix_(kept, places)] = -lapack.dpotrs(factor, bare.information[np.ix_(kept, spent)])[0]
     aliases, distances = null_space[:, places], _MAGNIFIED * np.sqrt(-bare.loglik) / lengths[spent]
@@ -213,7 +213,7 @@ def _accurate_factor(packed: Packed, columns: Ints, information: Floats) -> Floa
         shift = _SHIFT * np.abs(information.diagonal()) + floor / product.diagonal() ** 2
         factors.append(cholesky(information + np.diag(shift), check_finite=False))
         product = factors[-1] @ product
-        if len(factors) == _MOST_FACTORS or _is_well_conditioned(information):
+        if len(factors) == _MOST_FACTORS or is_well_conditioned(information):
             return product
         information = packed.blocks.reduce(partial(_information_after, columns, factors.copy()), operator.add)
 

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine import by_row
+from clogit.engine.columns import Columns, SparseColumns, stored_whole
 from clogit.engine.problem import Problem
 from clogit.solve.approach import approach
-from clogit.solve.cone import TIE, Cone
+from clogit.solve.cone import Cone, Side, compressed, without_ties
 from clogit.solve.linalg import is_positive_definite
 from clogit.solve.newton import FLAT, Optimum, Outcome, maximise
-from clogit.solve.rank import IdentifiedModel, rebased
+from clogit.solve.rank import IdentifiedModel, is_well_conditioned, rebased, unit_columns
 
 # Newton leaves most perfectly predicted rows a residual under 1e-8. This choice affects only speed: see `_find_core`.
 _IN_DOUBT = 1e-6
+_SAMPLED = 500  # cases, and controls, from which a direction's usual size is taken
 
 
 class PartialFit(NamedTuple):
@@ -30,6 +33,28 @@ class PartialFit(NamedTuple):
     optimum: Optimum
 
 
+class Recession(NamedTuple):
+    """The directions in beta along which the likelihood never falls.
+
+    Attributes:
+        cone: They are `axes` @ d, for each d in this.
+        axes: (p, q) as compressed rows.
+        inside: (q,) a d that puts every perfectly predicted row ahead by 1 or more.
+    """
+
+    cone: Cone
+    axes: Any
+    inside: Floats
+
+    def aims(self, weights: Floats) -> Floats:
+        """The rates of weights @ beta along the axes."""
+        return np.asarray(without_ties(weights @ self.axes, np.abs(weights) @ abs(self.axes)))
+
+    def limits(self, weights: Floats) -> Floats:
+        """+inf, -inf or NaN for each row of weights @ beta, which must diverge."""
+        return np.inf * copy(self.cone).signs(self.aims(weights), self.inside)
+
+
 class Separation(NamedTuple):
     """The limit of a likelihood that has no finite maximum.
 
@@ -38,12 +63,14 @@ class Separation(NamedTuple):
         rest: The fit to the other rows, or None if no informative stratum is left.
         null_space: (p, q) the directions that the other rows say nothing about.
         limits: (p,) +inf or -inf, NaN where either can happen, and 0 for a term with a finite limit.
+        recession: The directions that lead there.
     """
 
     perfect: Bools
     rest: PartialFit | None
     null_space: Floats
     limits: Floats
+    recession: Recession
 
 
 def is_certified(model: IdentifiedModel, optimum: Optimum) -> bool:
@@ -75,44 +102,51 @@ def fit_model(
 def settle(whole: PartialFit, model_of: Callable[[Problem], IdentifiedModel]) -> PartialFit | Separation:
     """Settle a fit that has no certificate: return its finite maximum, or its limit."""
     core = _find_core(whole, model_of)
-    directions = _free_directions(core, whole.model)
+    directions, axes = _free_directions(core, whole.model)
     beta = whole.model.beta(whole.optimum.theta)
     start = beta if core is None else core.model.beta(core.optimum.theta)
     in_doubt = whole.problem.strata.informative_rows()
     if core is not None:
         in_doubt &= ~core.problem.strata.informative_rows()
     perfect = np.zeros(len(in_doubt), bool)
-    if directions.shape[1]:
-        rows, cone, directions = _cone(whole.problem, in_doubt, directions, beta)
-        if cone is not None:
-            perfect[rows[(rows >= 0) & cone.perfectly_predicted()]] = True
+    if len(axes) and (found := _cone(whole.problem, in_doubt, directions, beta[axes])) is not None:
+        rows, cone, scaled = found
+        sides, inside = cone.perfectly_predicted()
+        for members, is_perfect in zip(rows, sides, strict=True):
+            perfect[members[is_perfect]] = True
+        perfect &= in_doubt
     if not perfect.any():
-        return _finite_fit(whole.problem, whole.model, core, beta if directions.shape[1] else start)
+        return _finite_fit(whole.problem, whole.model, core, beta if len(axes) else start)
 
     rest = core
     if (perfect != in_doubt).any():
         others = whole.problem.without_rows(perfect)
         rest = _finite_fit(others, model_of(others), core, start) if others.strata.informative.any() else None
-    null_space = _free_directions(rest, whole.model)
-    diverges, limits = null_space.any(axis=1), np.zeros(len(beta))
-    assert cone is not None
-    limits[diverges] = np.inf * cone.signs(directions[diverges])
-    return Separation(perfect, rest, null_space, limits)
+    null_space = _free_directions(rest, whole.model)[0]
+    diverges, limits = np.flatnonzero(null_space.any(axis=1)), np.zeros(len(beta))
+    limits[diverges] = np.inf * cone.signs(scaled[diverges], inside)
+    return Separation(perfect, rest, null_space, limits, Recession(cone, scaled, inside))
 
 
 def _finite_fit(problem: Problem, model: IdentifiedModel, core: PartialFit | None, start: Floats) -> PartialFit:
     """Maximise a likelihood whose maximum is known to be finite, so without stopping where it flattens.
 
     Only well predicted rows inform the directions that the core leaves free. Each gets an axis of its own, or its
-    curvature would be lost in the rounding of the others'.
+    curvature could be lost in the rounding of the others'. Sparse columns are written out for that only if it was.
     """
+    packed, finite = model.likelihood.packed, None
+    if packed.sparse is not None:
+        finite = fit_model(problem, model, start, stop_if_flat=False)
+        is_accurate = is_well_conditioned(finite.optimum.evaluation.information)
+        if (is_accurate and finite.optimum.outcome is Outcome.CONVERGED) or not packed.can_be_written_out:
+            core = None
     if core is not None:
         axes = np.empty((len(start), len(start)))
         axes[:, core.model.kept], axes[:, core.model.dropped] = core.model.basis, core.model.null_space
         axes = axes[np.ix_(model.kept, model.kept)]
         if np.triu(axes, 1).any():
-            model = rebased(model, solve_triangular(axes, np.eye(len(axes))))
-    finite = fit_model(problem, model, start, stop_if_flat=False)
+            model, finite = rebased(model, solve_triangular(axes, np.eye(len(axes)))), None
+    finite = finite or fit_model(problem, model, start, stop_if_flat=False)
     finite.optimum.checked("The fit")
     return finite
 
@@ -138,53 +172,79 @@ def _find_core(whole: PartialFit, model_of: Callable[[Problem], IdentifiedModel]
             return current
 
 
-def _free_directions(part: PartialFit | None, whole: IdentifiedModel) -> Floats:
-    """(p, q) the null space of part of the rows, among the columns that the whole study identifies."""
-    p = len(whole.null_space)
+def _free_directions(part: PartialFit | None, whole: IdentifiedModel) -> tuple[Floats, Ints]:
+    """(p, q) the null space of part of the rows, among the columns that the whole study identifies.
+
+    Also returns the column at which each direction is 1, and the others 0.
+    """
     if part is None:
-        return np.eye(p)[:, whole.kept]
-    return part.model.null_space[:, np.isin(part.model.dropped, whole.kept)]
+        return unit_columns(len(whole.null_space), whole.kept), whole.kept
+    is_free = np.isin(part.model.dropped, whole.kept)
+    return part.model.null_space[:, is_free], part.model.dropped[is_free]
 
 
-def _cone(problem: Problem, in_doubt: Bools, directions: Floats, beta: Floats) -> tuple[Ints, Cone | None, Floats]:
-    """The cone within `directions`, the input row of each of its rows, and the directions as it has scaled them.
+def _cone(problem: Problem, in_doubt: Bools, directions: Floats, hint: Floats) -> tuple[list[Ints], Cone, Any] | None:
+    """The input rows of its cases and of its controls, the cone within `directions`, and those as it has scaled them.
 
-    A stratum's core rows all project to one point. It enters twice, as a case and a control, with input row -1.
-    So does any row that is both, with its own number.
+    A stratum's core rows all project to one point, so one of them stands for all, as a case and as a control. Any row
+    that is both enters twice too.
     """
     strata, response = problem.strata, problem.response
-    doubted_cases = np.flatnonzero(in_doubt & response.is_case)
-    doubted = np.concatenate([doubted_cases, np.flatnonzero(in_doubt & response.is_control)])
-    origin = np.empty(len(strata.sizes), np.int64)
+    doubted, origin = np.flatnonzero(in_doubt), np.full(len(strata.sizes) + 1, -1)
     origin[strata.of_row[doubted]] = doubted
-    is_involved = np.bincount(strata.of_row[doubted], minlength=len(origin)) > 0
-    settled = np.flatnonzero(np.append(is_involved, False)[strata.of_row] & ~in_doubt)
+    is_involved = origin >= 0
+    settled = np.flatnonzero(is_involved[strata.of_row] & ~in_doubt)
     origin[strata.of_row[settled]] = settled
-    anchored = np.unique(strata.of_row[settled])
+    is_anchor, origin = np.zeros(len(in_doubt), bool), origin[is_involved]
+    is_anchor[origin] = ~in_doubt[origin]
 
-    stratum = np.concatenate([strata.of_row[doubted], anchored, anchored]).astype(np.int64)
-    order = np.argsort(stratum, kind="stable")
-    stratum, rows = stratum[order], np.concatenate([doubted, np.full(2 * len(anchored), -1)])[order]
-    is_case = np.concatenate([np.arange(len(doubted)) < len(doubted_cases), np.repeat([True, False], len(anchored))])[
-        order
+    rows, sizes = [], []
+    for is_member in (response.is_case, response.is_control):
+        members = np.flatnonzero(in_doubt & is_member | is_anchor)
+        stratum = strata.of_row[members]
+        rows.append(members[np.argsort(stratum, kind="stable")])
+        sizes.append(np.bincount(stratum, minlength=len(is_involved))[is_involved])
+    axes = compressed(directions)
+    sides = [
+        _differences(problem.columns, axes, rows[0], origin.repeat(sizes[0])),
+        _differences(problem.columns, axes, origin.repeat(sizes[1]), rows[1]),
     ]
-    origins = origin[stratum]
-    sources = np.where(rows >= 0, rows, origins)
+    scales = _rescale(sides)
+    if scales is None:
+        return None
+    axes.data /= scales[axes.indices]
+    cases, controls = map(Side.of, sides, sizes)
+    return rows, Cone(cases, controls, hint * scales), axes
 
-    z = np.zeros((directions.shape[1], len(rows)))
-    for k, direction in enumerate(directions.T):
-        size = np.zeros(len(rows))
-        for j in np.flatnonzero(direction).tolist():
-            column = problem.columns[j]
-            term = direction[j] * np.subtract(column[sources], column[origins], dtype=np.float64)
-            z[k] += term
-            size += np.abs(term)
-        z[k, np.abs(z[k]) <= TIE * size] = 0.0
-    if not z.any():
-        return rows, None, directions
-    # The median, so that one outlier cannot make ties of all the other rows.
-    scales = np.array([np.median(np.abs(values[values != 0][:1000])) if values.any() else 1.0 for values in z])
-    z /= scales[:, None]
-    directions = directions / scales
-    hint = np.linalg.lstsq(directions, beta, rcond=None)[0]
-    return rows, Cone(z.T, is_case, stratum, hint), directions
+
+def _differences(columns: Columns, directions: Any, rows: Ints, others: Ints) -> Any:
+    """(x[rows] - x[others]) @ directions, stored by column, and without its zeros if the columns are sparse."""
+    whole = stored_whole(columns)
+    used = [j for j in np.flatnonzero(np.diff(directions.indptr)).tolist() if j in whole]
+    gaps = np.empty((len(used), len(rows)))
+    for gap, j in zip(gaps, used, strict=True):
+        np.subtract(whole[j][rows], whole[j][others], out=gap, dtype=np.float64)
+    if isinstance(columns, SparseColumns):
+        parts = [(compressed(gaps.T), directions[used]), (columns.matrix[rows] - columns.matrix[others], directions)]
+        return without_ties(sum(x @ d for x, d in parts), sum(abs(x) @ abs(d) for x, d in parts)).tocsc()
+    weights = directions[used].toarray().T
+    if np.array_equal(weights, np.eye(len(used))):
+        return gaps.T
+    return without_ties(weights @ gaps, np.abs(weights) @ np.abs(gaps)).T
+
+
+def _rescale(sides: list[Any]) -> Floats | None:
+    """Divide each column by its usual size, and return those, or None if all are 0.
+
+    That is a median, so that one outlier cannot make ties of all the other rows.
+    """
+    scales = np.zeros(sides[0].shape[1])
+    for k in range(len(scales)):
+        columns = [z[:, k] if isinstance(z, np.ndarray) else z.data[z.indptr[k] : z.indptr[k + 1]] for z in sides]
+        values = np.concatenate([column[np.flatnonzero(column != 0)[:_SAMPLED]] for column in columns])
+        if len(values):
+            scales[k] = np.median(np.abs(values))
+            for column in columns:
+                column /= scales[k]
+    sides[:] = [z if isinstance(z, np.ndarray) else compressed(z) for z in sides]
+    return np.where(scales > 0, scales, 1.0) if scales.any() else None

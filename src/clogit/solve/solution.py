@@ -18,7 +18,7 @@ from clogit.solve.firth import Penalised, highest
 from clogit.solve.linalg import inverse
 from clogit.solve.newton import Optimum, maximise
 from clogit.solve.rank import IdentifiedModel, identify
-from clogit.solve.separation import PartialFit, Separation, fit_model, is_certified, settle
+from clogit.solve.separation import PartialFit, Recession, Separation, fit_model, is_certified, settle
 from clogit.threads import serial_blas
 
 # Beyond this a column's square, or Firth's cube, overflows or underflows.
@@ -82,6 +82,7 @@ class Solution(NamedTuple):
             expands, those of which any copy is.
         lesser_peaks: The other maxima of Firth's objective.
         perfect_copies: `perfect` for the rows of `Problem.expanded`, which a refit may leave out.
+        recession: Under separation, the directions that lead to the limit.
     """
 
     coefficients: Coefficients
@@ -95,6 +96,7 @@ class Solution(NamedTuple):
     perfect: Bools | None = None
     lesser_peaks: Sequence[Optimum] = ()
     perfect_copies: Bools | None = None
+    recession: Recession | None = None
 
     def at_optimum(self) -> tuple[Packed, Floats] | None:
         """The rows that are not predicted perfectly, if there are any, and their packed columns' coefficients."""
@@ -189,7 +191,7 @@ def finite_solution(packed: Packed, model: IdentifiedModel, optimum: Optimum) ->
 
 
 def _limit_solution(packed: Packed, model: IdentifiedModel, separation: Separation, rows: int) -> Solution:
-    copies, rest, divergent, limits = separation
+    copies, rest, divergent, limits, recession = separation
     perfect = copies if packed.origins is None else np.bincount(packed.origins.row[copies], minlength=rows) > 0
     finite, optimum = (None, None) if rest is None else (rest.model, rest.optimum)
     beta = np.zeros(len(limits)) if rest is None else rest.model.beta(rest.optimum.theta)
@@ -207,6 +209,7 @@ def _limit_solution(packed: Packed, model: IdentifiedModel, separation: Separati
         perfect,
         (),
         copies,
+        recession,
     )
 
 
