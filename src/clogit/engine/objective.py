@@ -51,6 +51,10 @@ class PackedLikelihood:
         self._max_abs_centred = packed.max_abs_centred[self.free]
         self._is_plain = free is None and not packed.has_offset
 
+    def on_one_thread(self) -> PackedLikelihood:
+        """For a caller that shares out work of its own."""
+        return PackedLikelihood(self.packed.on_one_thread(), None if isinstance(self.free, slice) else self.free)
+
     @property
     def columns(self) -> Ints:
         """The positions of the free covariates among the packed columns."""
@@ -67,6 +71,8 @@ class PackedLikelihood:
 
     def embed(self, matrix: Floats) -> Floats:
         """A matrix over the free covariates, with zeros for the other packed columns."""
+        if self._is_plain:
+            return matrix
         whole = np.zeros((len(self.packed.max_abs_centred) + self.packed.has_offset,) * 2)
         whole[np.ix_(self.columns, self.columns)] = matrix
         return whole
@@ -119,6 +125,8 @@ class Plane(NamedTuple):
 
     def curvature(self, information: Floats) -> Floats:
         """B' @ information @ B."""
+        if self.coupling is None:
+            return information.take(self.free, 0).take(self.free, 1)
         return self.project(self.project(information).T)
 
 

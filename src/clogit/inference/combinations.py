@@ -13,8 +13,9 @@ from clogit.errors import ConvergenceError, DataError
 from clogit.inference.estimates import Estimates
 from clogit.inference.variance import Test, critical_values, t_p_values
 from clogit.progress import Progress
-from clogit.solve.profile import Profile, limit_of, profile_limit
+from clogit.solve.profile import Profile, profile_limit
 from clogit.solve.solution import Coefficients, Solution
+from clogit.solve.trace import Tracer, can_trace
 from clogit.threads import serial_blas
 
 IntervalMethod: TypeAlias = Literal["wald", "profile"] | None
@@ -127,7 +128,7 @@ class Inference(NamedTuple):
         return weights
 
     def combine(self, weights: Floats) -> Combinations:
-        """Where the rows are at hand, refits settle a sign that separation seems to leave open."""
+        """Where the rows are at hand, the cone of separating directions settles a sign that seems to be open."""
         weights, coefficients = self.identified(weights), self.estimates.coefficients
         values = weights @ coefficients.beta
         if coefficients.divergent is not None and coefficients.limits is not None:
@@ -137,8 +138,9 @@ class Inference(NamedTuple):
             for row in np.flatnonzero(np.count_nonzero(diverging, axis=1) == 1):
                 j = np.flatnonzero(diverging[row])[0]
                 far[row] = diverging[row, j] * coefficients.limits[j]
-            for row in np.flatnonzero(np.isnan(far) & (np.count_nonzero(diverging, axis=1) > 1)):
-                far[row] = math.nan if self.solution is None else limit_of(self.solution, weights[row])
+            is_open = np.isnan(far) & (np.count_nonzero(diverging, axis=1) > 1)
+            if is_open.any() and self.solution is not None and self.solution.recession is not None:
+                far[is_open] = self.solution.recession.limits(weights[is_open])
             values = values + far
         return self._with_df(weights, values, self.estimates.variance.errors(weights))
 
@@ -166,15 +168,37 @@ class Inference(NamedTuple):
             limits[profiled] = self._profile_limits(Combinations(*(part[profiled] for part in wanted)), alpha)
         return limits
 
+    def _tracer(self, solution: Solution, searches: int) -> Tracer:
+        variance = self.estimates.variance
+        covariance = variance.identified if variance.scale == 1 else variance.identified / variance.scale
+        return Tracer(solution, covariance, searches, self.estimates.options.thread_count)
+
     def _profile_limits(self, wanted: Combinations, alpha: float) -> Floats:
-        solution, root, limits = self._refitting("A profile interval"), self.critical_root(alpha), []
-        unscaled = wanted.errors / math.sqrt(self.estimates.variance.scale)
-        with Progress("Profiling", "intervals", len(unscaled)) as progress, serial_blas(len(self.estimates.names)):
-            for weights, value, error in zip(wanted.weights, wanted.estimates, unscaled, strict=True):
-                search = partial(profile_limit, solution, weights, value, error)
-                limits += [_or_nan(partial(search, z)) if weights.any() else value for z in (-root, root)]
-                progress.advance()
-        return np.reshape(limits, (-1, 2))
+        solution, root = self._refitting("A profile interval"), self.critical_root(alpha)
+        weights, values, errors, _ = wanted
+        unscaled, limits = errors / math.sqrt(self.estimates.variance.scale), np.full((len(values), 2), np.nan)
+        with Progress("Profiling", "intervals", len(values)) as progress, serial_blas(len(self.estimates.names)):
+            if is_traced := can_trace(solution):
+                limits = self._tracer(solution, len(values)).limits(weights, values, root, progress.advance)
+            for row, side in np.argwhere(np.isnan(limits)).tolist():
+                search = partial(profile_limit, solution, weights[row], values[row], unscaled[row], (-root, root)[side])
+                limits[row, side] = _or_nan(search) if weights[row].any() else values[row]
+                progress.advance(0 if is_traced else side)
+        return limits
+
+    def _deviance(self, solution: Solution, weights: Floats, values: Floats) -> float:
+        return _or_nan(lambda: Profile(solution, weights).deviance(values)[0]) if weights.any() else math.nan
+
+    def _deviances(self, weights: Floats, estimates: Floats, values: Floats) -> Floats:
+        """For each row alone."""
+        solution, deviances = self._refitting("A likelihood-ratio test"), np.full(len(values), np.nan)
+        with serial_blas(len(self.estimates.names)):
+            # Modelling Firth's penalty costs as much as one refit.
+            if (len(values) > 1 or solution.objective.has_exact_curvature) and can_trace(solution):
+                deviances = self._tracer(solution, len(values)).deviances(weights, estimates, values)
+            for row in np.flatnonzero(np.isnan(deviances)):
+                deviances[row] = self._deviance(solution, weights[[row]], values[[row]])
+        return deviances
 
     def tests(self, wanted: Combinations, values: Floats, method: IntervalMethod) -> tuple[Floats, Floats]:
         """The statistics and p-values of the hypotheses that the combinations equal `values`, one by one.
@@ -184,9 +208,9 @@ class Inference(NamedTuple):
         gaps = wanted.estimates - values
         if self.is_profiled(method):
             statistics = np.full(len(values), np.nan)
-            for row in np.flatnonzero(~np.isnan(gaps)):
-                deviance = self.test(wanted.weights[[row]], values[[row]], "lr").statistic
-                statistics[row] = np.copysign(np.sqrt(deviance), gaps[row])
+            if len(rows := np.flatnonzero(~np.isnan(gaps))):
+                deviances = self._deviances(wanted.weights[rows], wanted.estimates[rows], values[rows])
+                statistics[rows] = np.copysign(np.sqrt(deviances / self.estimates.variance.scale), gaps[rows])
         else:
             with np.errstate(invalid="ignore"):  # 0 / 0 for a profile compared with itself
                 statistics = gaps / wanted.errors
@@ -202,8 +226,12 @@ class Inference(NamedTuple):
                 return variance.no_test(len(weights))
             return variance.wald_test(weights, weights @ coefficients.beta - values)
         solution = self._refitting("A likelihood-ratio test")
-        with serial_blas(len(coefficients.beta)):
-            deviance = _or_nan(lambda: Profile(solution, weights).deviance(values)[0]) if weights.any() else math.nan
+        if len(weights) == 1:
+            diverges = coefficients.divergent is not None and along(weights, coefficients.divergent).any()
+            deviance = self._deviances(weights, weights @ coefficients.beta + (math.nan if diverges else 0), values)[0]
+        else:
+            with serial_blas(len(coefficients.beta)):
+                deviance = self._deviance(solution, weights, values)
         return variance.test(deviance / variance.scale, len(weights))
 
     def table(self, wanted: Combinations, constants: Floats, alpha: float, method: IntervalMethod) -> dict[str, Floats]:

@@ -4,6 +4,7 @@ This only chooses where Newton's method starts. That still decides, from the who
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -20,16 +21,24 @@ _SLOW = 0.5  # a step that leaves this share of the decrement shows that the inf
 _MOST_STEPS = 24
 
 
+class Secant(NamedTuple):
+    """A step, the fall in the score along it, and that fall times the inverse of the first information."""
+
+    step: Floats
+    fall: Floats
+    solved: Floats
+
+
 def approach(likelihood: PackedLikelihood, theta: Floats, at: Evaluation) -> tuple[Floats, Evaluation]:
     """A point no lower than `theta`, and the likelihood there."""
     for goal in _GOALS if likelihood.packed.sparse is None else _SPARSE_GOALS:
         point = _climb(likelihood, theta, at, goal)
-        if point is not theta and _is_no_lower((trial := likelihood(point)).loglik, at.loglik):
+        if point is not theta and is_no_lower((trial := likelihood(point)).loglik, at.loglik):
             theta, at = point, trial
     return theta, at
 
 
-def _is_no_lower(new: float, old: float) -> bool:
+def is_no_lower(new: float, old: float) -> bool:
     return new >= old - LOGLIK_ROUNDING * (1 + abs(old))
 
 
@@ -38,9 +47,12 @@ def _climb(likelihood: PackedLikelihood, theta: Floats, at: Evaluation, goal: fl
     factor, failure = lapack.dpotrf(at.information.T, clean=False)
     loglik, score, radius = at.loglik, at.score, FIRST_RADIUS
     last_change, last_decrement = 1.0, math.inf  # so that the first step's error is its square, as Newton's is
-    history: list[tuple[Floats, Floats]] = []
+    history: list[Secant] = []
+    solved = score if failure else lapack.dpotrs(factor, score)[0]
     while not failure and len(history) < _MOST_STEPS:
-        step = _quasi_newton_step(factor, history, score)
+        # The information is scaled to the last step's curvature: away from zero it shrinks in all directions alike.
+        scale = (history[-1].step @ history[-1].fall) / (history[-1].solved @ history[-1].fall) if history else 1.0
+        step = quasi_newton_step(history, score, solved, scale)
         change, decrement = float(likelihood.max_predictor_change(step).max()), float(score @ step)
         if not (max(goal, SETTLED_CHANGE) < change < math.inf or history) or not decrement < _SLOW * last_decrement:
             break
@@ -49,26 +61,21 @@ def _climb(likelihood: PackedLikelihood, theta: Floats, at: Evaluation, goal: fl
         if change > radius:
             step, radius, decrement = step * (radius / change), radius * RADIUS_GROWTH, math.inf
         new_loglik, new_score = likelihood.slope(theta + step)
-        if not (_is_no_lower(new_loglik, loglik) and (score - new_score) @ step > 0):
+        if not (is_no_lower(new_loglik, loglik) and (score - new_score) @ step > 0):
             break
-        history.append((step, score - new_score))
+        old_solved, solved = solved, lapack.dpotrs(factor, new_score)[0]
+        history.append(Secant(step, score - new_score, old_solved - solved))
         theta, loglik, score, last_change, last_decrement = theta + step, new_loglik, new_score, change, decrement
     return theta
 
 
-def _quasi_newton_step(factor: Floats, history: list[tuple[Floats, Floats]], score: Floats) -> Floats:
-    """The two-loop recursion, on each earlier step and the fall in the score along it.
-
-    The information is scaled to the last step's curvature: away from zero it shrinks in all directions alike.
-    """
+def quasi_newton_step(history: list[Secant], score: Floats, solved: Floats, scale: float = 1.0) -> Floats:
+    """The two-loop recursion. `solved` is the score times the inverse of the first information."""
     shares = []
-    for step, fall in reversed(history):
-        shares.append(step @ score / (step @ fall))
-        score = score - shares[-1] * fall
-    latest = history[-1][1] if history else score
-    result, solved = lapack.dpotrs(factor, np.column_stack([score, latest]))[0].T
-    if history:
-        result = result * (history[-1][0] @ latest) / (solved @ latest)
-    for (step, fall), share in zip(history, reversed(shares), strict=True):
-        result = result + (share - fall @ result / (step @ fall)) * step
-    return np.asarray(result)
+    for step, fall, solved_fall in reversed(history):
+        shares.append(step.dot(score) / step.dot(fall))
+        score, solved = score - shares[-1] * fall, solved - shares[-1] * solved_fall
+    result = scale * solved
+    for (step, fall, _), share in zip(history, reversed(shares), strict=True):
+        result += (share - fall.dot(result) / step.dot(fall)) * step
+    return result

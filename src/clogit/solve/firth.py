@@ -3,29 +3,35 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
 
 from clogit.arrays import Floats
 from clogit.engine.blocks import Block
-from clogit.engine.objective import Evaluation, Objective
-from clogit.solve.linalg import inverse
+from clogit.engine.objective import Evaluation, Objective, PackedLikelihood
+from clogit.solve.linalg import inverse, inverse_and_log_root
 from clogit.solve.newton import Optimum, Outcome, maximise
 from clogit.solve.rank import IdentifiedModel
 
 # The strata's tr(I^-1 I_s) sum to the rank. Where every stratum is predicted almost perfectly I is mere rounding error,
 # its logarithm is a false plateau, and that identity fails. The true objective is far below its maximum there.
 _TRACE_ERROR = 1e-7
+_HEIGHT_ERROR = 1e-9  # as for a refit by Newton's method
 
 
-def _cumulant_and_trace(beta: Floats, matrix: Floats, block: Block) -> Floats:
+def _cumulant_and_trace(beta: Floats, matrix: Floats, block: Block) -> tuple[Floats, float]:
     cumulant, traces = block.kernel.skewness(block, beta, matrix)
-    return np.append(cumulant, np.sum(block.by_stratum(traces * block.tiles.weight)))
+    return cumulant, float(block.by_stratum(traces).dot(block.by_stratum(block.tiles.weight)))
+
+
+def _add(one: tuple[Floats, float], other: tuple[Floats, float]) -> tuple[Floats, float]:
+    return one[0] + other[0], one[1] + other[1]
 
 
 class Penalised:
@@ -34,26 +40,119 @@ class Penalised:
     has_exact_curvature = False
 
     def __init__(self, model: IdentifiedModel) -> None:
-        self._likelihood = model.likelihood
+        self.likelihood = model.likelihood
         # The penalty is stated for the user's columns, whatever coordinates the solver works in.
         self._constant = 0.0 if model.whitening is None else -float(np.log(np.abs(model.whitening.diagonal())).sum())
 
-    def __call__(self, theta: Floats) -> Evaluation:
-        likelihood = self._likelihood
+    def of(self, likelihood: PackedLikelihood) -> Penalised:
+        """With the same likelihood, reached in another way."""
+        other = copy(self)
+        other.likelihood = likelihood
+        return other
+
+    def penalty(self, information: Floats) -> float:
+        return inverse_and_log_root(information)[1] + self._constant
+
+    def parts(self, theta: Floats) -> tuple[Evaluation, float, Floats]:
+        """The likelihood, the penalty and its gradient."""
+        likelihood = self.likelihood
         at = likelihood(theta)
-        covariance = inverse(at.information)
-        if covariance is None:
-            return at._replace(loglik=-math.inf)
-        beta, matrix = likelihood.coefficients(theta), likelihood.embed(covariance)
-        sums = likelihood.packed.blocks.reduce(partial(_cumulant_and_trace, beta, matrix), operator.add)
-        cumulant, trace = sums[:-1], sums[-1]
-        if not abs(trace - len(theta)) < _TRACE_ERROR:
-            return at._replace(loglik=-math.inf)
-        penalty = 0.5 * float(np.linalg.slogdet(at.information)[1]) + self._constant
-        return Evaluation(at.loglik + penalty, at.score + 0.5 * cumulant[likelihood.free], at.information)
+        covariance, penalty = inverse_and_log_root(at.information)
+        if covariance is not None:
+            task = partial(_cumulant_and_trace, likelihood.coefficients(theta), likelihood.embed(covariance))
+            cumulant, trace = likelihood.packed.blocks.reduce(task, _add)
+            if abs(trace - len(theta)) < _TRACE_ERROR:
+                return at, penalty + self._constant, 0.5 * cumulant[likelihood.free]
+        return at, -math.inf, np.zeros(len(theta))
+
+    def __call__(self, theta: Floats) -> Evaluation:
+        at, penalty, gradient = self.parts(theta)
+        return Evaluation(at.loglik + penalty, at.score + gradient, at.information)
 
     def max_predictor_change(self, step: Floats) -> Floats:
-        return self._likelihood.max_predictor_change(step)
+        return self.likelihood.max_predictor_change(step)
+
+
+class PenaltyModel(NamedTuple):
+    """A quadratic that stands for the penalty between evaluations of it, in a study with one peak.
+
+    Attributes:
+        objective: What it stands in for.
+        information: At the maximum. It measures steps in standard errors.
+        covariance: Its inverse.
+        theta: Where the penalty was last evaluated.
+        height: The penalty there.
+        gradient: Its gradient.
+        curvature: An estimate of its Hessian.
+        doubt: The largest error seen in that estimate, as a share of the information.
+        likelihood: The log-likelihood and the score at `theta`.
+    """
+
+    objective: Penalised
+    information: Floats
+    covariance: Floats
+    theta: Floats
+    height: float
+    gradient: Floats
+    curvature: Floats
+    doubt: float
+    likelihood: tuple[float, Floats]
+
+    @classmethod
+    def around(cls, objective: Penalised, top: Optimum, covariance: Floats) -> PenaltyModel:
+        """The Hessian is nearly a multiple of the information. One probe finds that, and a second its worst error."""
+        theta, (height, score, information) = top.theta - top.step, top.evaluation
+        loglik, own = at = objective.likelihood.slope(theta)
+        gradient = score - own
+        step = np.linalg.cholesky(covariance) @ np.sign(np.sin(np.arange(1, len(theta) + 1) ** 2)) / len(theta) ** 0.5
+        change = objective.parts(theta + step)[2] - gradient
+        curvature = (change @ step) * information
+        model = cls(objective, information, covariance, theta, height - loglik, gradient, curvature, 0.0, at)
+        worst = covariance @ (change - curvature @ step)
+        length = math.sqrt(model._squared(worst))
+        probed = model.moved_to(theta + worst / length) if length > 0 else model
+        return model._replace(doubt=math.inf if probed is None else max(length, probed.doubt))
+
+    def _squared(self, step: Floats) -> float:
+        return abs(float(step @ self.information @ step))
+
+    def _penalty(self, theta: Floats) -> tuple[float, Floats]:
+        step = theta - self.theta
+        change = self.curvature @ step
+        return self.height + float(step @ (self.gradient + change / 2)), self.gradient + change
+
+    def slope(self, theta: Floats) -> tuple[float, Floats]:
+        """The objective and its gradient, with the model for the penalty."""
+        loglik, score = self.likelihood if theta is self.theta else self.objective.likelihood.slope(theta)
+        height, gradient = self._penalty(theta)
+        return loglik + height, score + gradient
+
+    def moved_to(self, theta: Floats) -> PenaltyModel | None:
+        """Evaluated afresh, with the least change of curvature that explains the new gradient (Powell's update)."""
+        at, height, gradient = self.objective.parts(theta)
+        step, error = theta - self.theta, gradient - self._penalty(theta)[1]
+        if not (math.isfinite(height) and (squared := self._squared(step)) > 0):
+            return None
+        along = self.information @ step / squared
+        update = np.outer(error - along * (error @ step / 2), along)
+        return self._replace(
+            theta=theta,
+            height=height,
+            gradient=gradient,
+            curvature=self.curvature + update + update.T,
+            doubt=max(self.doubt, math.sqrt(abs(error @ self.covariance @ error) / squared)),
+            likelihood=(at.loglik, at.score),
+        )
+
+    def needs_only_height(self, theta: Floats) -> bool:
+        """Whether the error of the model's gradient at `theta` is too small to cost any height."""
+        return self.doubt**2 * self._squared(theta - self.theta) / 2 < _HEIGHT_ERROR
+
+    def excess(self, theta: Floats) -> float:
+        """The model less the penalty, which takes a pass unless it must be negligible."""
+        if self.doubt * self._squared(theta - self.theta) / 2 < _HEIGHT_ERROR:
+            return 0.0
+        return self._penalty(theta)[0] - self.objective.penalty(self.objective.likelihood(theta).information)
 
 
 # The penalty bends only as the rows' probabilities change. Where one standard error of every coefficient moves each

@@ -3,6 +3,8 @@
 A symmetric matrix is handed over transposed, which is the order that LAPACK keeps.
 """
 
+import math
+
 from scipy.linalg import lapack
 
 from clogit.arrays import Floats, Ints
@@ -22,14 +24,20 @@ def solve(matrix: Floats, right: Floats) -> Floats | None:
 
 def inverse(matrix: Floats) -> Floats | None:
     """The inverse, exactly symmetric, or None if the matrix is not positive definite."""
+    return inverse_and_log_root(matrix)[0]
+
+
+def inverse_and_log_root(matrix: Floats) -> tuple[Floats | None, float]:
+    """`inverse`, and half the logarithm of the determinant."""
     if not len(matrix):
-        return matrix
+        return matrix, 0.0
     factor, failure = lapack.dpotrf(matrix.T)
     if failure:
-        return None
+        return None, -math.inf
+    log_root = sum(map(math.log, factor.diagonal().tolist()))
     upper: Floats = lapack.dpotri(factor, overwrite_c=True)[0].T
     upper.ravel()[:: len(upper) + 1] /= 2
-    return upper + upper.T
+    return upper + upper.T, log_root
 
 
 def submatrix(matrix: Floats, kept: Ints) -> Floats:

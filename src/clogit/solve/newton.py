@@ -31,7 +31,7 @@ FIRST_RADIUS, RADIUS_GROWTH = 10.0, 4.0
 _SAME_STEP, _STRIDE = 0.05, 6.0
 SUFFICIENT_GAIN = 1e-4  # Armijo's usual constant
 LOGLIK_ROUNDING = 1e-9  # far above the true rounding error, since the slope has the last word
-_SHORT = 1e-2  # over so short a stretch the objective is quadratic, whatever huge weights do to its rounding
+SHORT = 1e-2  # over so short a stretch the objective is quadratic, whatever huge weights do to its rounding
 _RIDGE = 1e-12  # of the information at zero: enough to outweigh rounding in a matrix that should be definite
 
 
@@ -136,7 +136,7 @@ def _line_search(
         if gain >= SUFFICIENT_GAIN * fraction * decrement:
             return fraction, trial
         # Near the top the gain drowns in rounding, but the slope still says whether the step overshot.
-        is_close = gain >= -LOGLIK_ROUNDING * (1 + abs(at.loglik)) or (change < _SHORT and math.isfinite(gain))
+        is_close = gain >= -LOGLIK_ROUNDING * (1 + abs(at.loglik)) or (change < SHORT and math.isfinite(gain))
         if is_close and trial.score @ step >= -0.8 * decrement:
             return fraction, trial
         fraction /= 2

@@ -17,11 +17,10 @@ from clogit.solve.newton import Optimum, maximise
 from clogit.solve.solution import Solution
 
 # At this decrement the height, once the last step's gain is added, is good to about 1e-9 even on a plateau.
-_ENOUGH = 2e-9
+ENOUGH = 2e-9
 _ROOT_TOLERANCE = 1e-6  # in standard errors; the last Newton step then leaves about its square
-_ROUNDING = 1e-15  # of a log-likelihood, which huge counts make larger than that tolerance
+ROUNDING = 1e-15  # of a log-likelihood, which huge counts make larger than that tolerance
 _MAX_TRIALS = 200
-_FAR = 10.0  # standard errors at zero: well outside the plateau, if there is a way off it
 
 
 class ConstrainedMaximum(NamedTuple):
@@ -38,7 +37,7 @@ class Profile:
         """`constraints` (m, p) must be independent."""
         self._solution = solution
         self._null_information = solution.whole.null_information
-        self._constraints = on_theta = constraints @ solution.whole.basis
+        self._constraints = on_theta = solution.whole.on_theta(constraints)
         scaled = on_theta / np.sqrt(self._null_information.diagonal())
         order = qr(scaled / np.abs(scaled).max(axis=1, keepdims=True), mode="r", pivoting=True)[1]
         bound, free = order[: len(on_theta)], np.sort(order[len(on_theta) :])
@@ -71,7 +70,7 @@ class Profile:
         if self._nearest is not None and not at.loglik >= self._solution.null_loglik:
             at_zero = restricted(np.zeros_like(start))  # the quadratic model can point far astray
             start, at = (start, restricted(start)) if at.loglik > at_zero.loglik else (np.zeros_like(start), at_zero)
-        return maximise(restricted, start, self._null_curvature, at, enough=_ENOUGH)
+        return maximise(restricted, start, self._null_curvature, at, enough=ENOUGH)
 
     def deviance(self, values: Floats, *, search: bool = True) -> tuple[float, Floats]:
         """Twice the fall from the fit's maximum, and its gradient in `values`.
@@ -103,14 +102,6 @@ class Profile:
         return math.sqrt(self._constraints[0] @ solution)
 
 
-def limit_of(solution: Solution, weights: Floats) -> float:
-    """Where separation takes weights @ beta: away from the values that lose likelihood, or NaN if none does."""
-    profile = Profile(solution, weights[None])
-    far = _FAR * profile.null_error()
-    below, above = (profile.deviance(np.array([value]))[0] for value in (-far, far))
-    return math.copysign(math.inf, below - above) if abs(below - above) > _ROOT_TOLERANCE else math.nan
-
-
 def profile_limit(solution: Solution, weights: Floats, estimate: float, error: float, root: float) -> float:
     """Where the signed root of the deviance of weights @ beta reaches `root`: an upper limit if that is positive.
 
@@ -122,7 +113,7 @@ def profile_limit(solution: Solution, weights: Floats, estimate: float, error: f
         return estimate
     profile = Profile(solution, weights[None])
     stride = 2 * goal * profile.null_error()
-    tolerance = max(_ROOT_TOLERANCE, _ROUNDING * abs(solution.loglik))
+    tolerance = max(_ROOT_TOLERANCE, ROUNDING * abs(solution.loglik))
     # Distances are measured towards the limit.
     inside = side * estimate
     place = inside + min(goal * error, 10 * stride) if math.isfinite(estimate) else 0.0

@@ -81,6 +81,11 @@ class IdentifiedModel(NamedTuple):
         beta[self.kept] = theta if self.whitening is None else self.whitening @ theta
         return beta
 
+    def on_theta(self, weights: Floats) -> Floats:
+        """weights @ basis."""
+        kept = weights.take(self.kept, axis=-1)
+        return kept if self.whitening is None else kept @ self.whitening
+
     def beta_covariance(self, covariance: Floats) -> Floats:
         if self.is_plain:
             return covariance
