@@ -21,6 +21,7 @@ TIE = 1e-9
 _SOLVER_OPTIONS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}  # HiGHS's tightest
 _CUTS_PER_DIMENSION = 20
 _MAX_ROUNDS = 500
+_ROWS_IN_CACHE = 8192
 
 
 def compressed(*matrices: Any) -> Any:
@@ -53,15 +54,25 @@ class Side(NamedTuple):
         z: (rows, q) sorted by stratum. A control's is negated, so that higher is better predicted on both sides.
         sizes: (strata,) their rows.
         slack: (rows,) the difference in height that is still a tie.
+        total: (q,) the sum of the strata's means of z.
+        magnitude: (q,) the same of its absolute values.
     """
 
     z: Any
     sizes: Ints
     slack: Floats
+    total: Floats
+    magnitude: Floats
 
     @classmethod
     def of(cls, z: Any, sizes: Ints) -> Side:
-        return cls(z, sizes, abs(z) @ np.full(z.shape[1], TIE))
+        shares, ties = (1 / sizes).repeat(sizes), np.full(z.shape[1], TIE)
+        slack, magnitude = np.empty(len(shares)), np.zeros(len(ties))
+        for first in range(0, len(shares), _ROWS_IN_CACHE):
+            rows = slice(first, first + _ROWS_IN_CACHE)
+            slack[rows] = (absolute := abs(z[rows])) @ ties
+            magnitude += shares[rows] @ absolute
+        return cls(z, sizes, slack, shares @ z, magnitude)
 
     def by_stratum(self, reduction: np.ufunc, values: Any, dtype: type | None = None) -> Any:
         return reduction.reduceat(values, self.sizes.cumsum() - self.sizes, dtype=dtype)
@@ -75,7 +86,7 @@ class Side(NamedTuple):
 
     def only(self, is_kept: Bools) -> Side:
         rows, sizes = np.flatnonzero(is_kept), self.by_stratum(np.add, is_kept, np.int64)
-        return Side(self.z[rows], sizes[sizes > 0], self.slack[rows])
+        return Side.of(self.z[rows], sizes[sizes > 0])
 
 
 class Cone:
@@ -130,9 +141,8 @@ class Cone:
 
     def _mean_difference(self) -> Floats:
         """The sum over strata of the mean case less the mean control: positive along every direction that separates."""
-        shares = [((1 / side.sizes).repeat(side.sizes), side.z) for side in self._sides]
-        total: Floats = without_ties(sum(each @ z for each, z in shares), sum(each @ abs(z) for each, z in shares))
-        return total
+        cases, controls = self._sides
+        return np.asarray(without_ties(cases.total + controls.total, cases.magnitude + controls.magnitude))
 
     def perfectly_predicted(self) -> tuple[list[Bools], Floats]:
         """The cases and the controls that some direction puts strictly beyond every row of the other outcome.
@@ -187,17 +197,20 @@ class Cone:
         aims = _at_unit_size(aims)
         count, aims = aims.shape[0], compressed(aims, -aims)
         is_seen, is_barred = aims @ inside > TIE * np.abs(inside).max(), np.zeros(2 * count, bool)
-        are_together = True  # a sum of aims often finds a direction for many
+        is_stuck = False  # else a sum of aims is tried, which often finds a direction for many
         while True:
             is_barred |= abs(aims).sign() @ np.ones(len(inside)) + aims.sign() @ self._axis_signs() == 0
             if not len(tried := np.flatnonzero(~is_seen & ~is_barred)):
                 break
-            tried = tried[np.unique(tried % count, return_index=True)[1]] if are_together else tried[:1]
-            direction = self.furthest(np.ones(len(tried)) @ aims[tried])
-            if direction is not None:
+            tried = tried[np.unique(tried % count, return_index=True)[1]]
+            total = np.ones(len(tried)) @ aims[tried]
+            if is_stuck:  # the aim that most weighs on the sum is the likeliest to be barred
+                tried = tried[[np.argmax(aims[tried] @ total)]]
+                total = np.ones(1) @ aims[tried]
+            if (direction := self.furthest(total)) is not None:
                 is_seen |= aims @ direction > TIE
+            is_stuck = len(tried) > 1 and not is_seen[tried].any()
             if len(tried) == 1 and not is_seen[tried[0]]:
                 is_barred[tried], self._cuts = True, compressed(self._cuts, -aims[tried])
-            are_together &= bool(is_seen[tried].any())
         rises, falls = is_seen.reshape(2, -1)
         return np.where(rises == falls, np.nan, np.where(rises, 1.0, -1.0))

@@ -86,6 +86,7 @@ class PenaltyModel(NamedTuple):
         curvature: An estimate of its Hessian.
         doubt: The largest error seen in that estimate, as a share of the information.
         likelihood: The log-likelihood and the score at `theta`.
+        drift: How far `gradient` may be wrong, in standard errors.
     """
 
     objective: Penalised
@@ -97,6 +98,7 @@ class PenaltyModel(NamedTuple):
     curvature: Floats
     doubt: float
     likelihood: tuple[float, Floats]
+    drift: float = 0.0
 
     @classmethod
     def around(cls, objective: Penalised, top: Optimum, covariance: Floats) -> PenaltyModel:
@@ -110,7 +112,7 @@ class PenaltyModel(NamedTuple):
         model = cls(objective, information, covariance, theta, height - loglik, gradient, curvature, 0.0, at)
         worst = covariance @ (change - curvature @ step)
         length = math.sqrt(model._squared(worst))
-        probed = model.moved_to(theta + worst / length) if length > 0 else model
+        probed = model._evaluated(theta + worst / length) if length > 0 else model
         return model._replace(doubt=math.inf if probed is None else max(length, probed.doubt))
 
     def _squared(self, step: Floats) -> float:
@@ -127,8 +129,25 @@ class PenaltyModel(NamedTuple):
         height, gradient = self._penalty(theta)
         return loglik + height, score + gradient
 
+    def _errors(self, theta: Floats) -> tuple[float, float]:
+        """The height that may be misjudged at `theta`, and the error of the gradient there."""
+        distance = math.sqrt(self._squared(theta - self.theta))
+        return (self.drift + self.doubt * distance / 2) * distance, self.drift + self.doubt * distance
+
+    def holds_at(self, theta: Floats) -> bool:
+        height, gradient = self._errors(theta)
+        return height + gradient**2 / 2 < _HEIGHT_ERROR
+
     def moved_to(self, theta: Floats) -> PenaltyModel | None:
-        """Evaluated afresh, with the least change of curvature that explains the new gradient (Powell's update)."""
+        """Made to hold at `theta`. While the gradient is good enough, the penalty's height takes one pass, not two."""
+        if not (drift := self._errors(theta)[1]) ** 2 < _HEIGHT_ERROR:
+            return self._evaluated(theta)
+        loglik, score, information = self.objective.likelihood(theta)
+        height, gradient = self.objective.penalty(information), self._penalty(theta)[1]
+        return self._replace(theta=theta, height=height, gradient=gradient, drift=drift, likelihood=(loglik, score))
+
+    def _evaluated(self, theta: Floats) -> PenaltyModel | None:
+        """With the least change of curvature that explains the new gradient (Powell's update)."""
         at, height, gradient = self.objective.parts(theta)
         step, error = theta - self.theta, gradient - self._penalty(theta)[1]
         if not (math.isfinite(height) and (squared := self._squared(step)) > 0):
@@ -142,17 +161,8 @@ class PenaltyModel(NamedTuple):
             curvature=self.curvature + update + update.T,
             doubt=max(self.doubt, math.sqrt(abs(error @ self.covariance @ error) / squared)),
             likelihood=(at.loglik, at.score),
+            drift=0.0,
         )
-
-    def needs_only_height(self, theta: Floats) -> bool:
-        """Whether the error of the model's gradient at `theta` is too small to cost any height."""
-        return self.doubt**2 * self._squared(theta - self.theta) / 2 < _HEIGHT_ERROR
-
-    def excess(self, theta: Floats) -> float:
-        """The model less the penalty, which takes a pass unless it must be negligible."""
-        if self.doubt * self._squared(theta - self.theta) / 2 < _HEIGHT_ERROR:
-            return 0.0
-        return self._penalty(theta)[0] - self.objective.penalty(self.objective.likelihood(theta).information)
 
 
 # The penalty bends only as the rows' probabilities change. Where one standard error of every coefficient moves each

@@ -121,7 +121,8 @@ def settle(whole: PartialFit, model_of: Callable[[Problem], IdentifiedModel]) ->
     rest = core
     if (perfect != in_doubt).any():
         others = whole.problem.without_rows(perfect)
-        rest = _finite_fit(others, model_of(others), core, start) if others.strata.informative.any() else None
+        if (others.strata.informative_rows() & in_doubt).any():
+            rest = _finite_fit(others, model_of(others), core, start)
     null_space = _free_directions(rest, whole.model)[0]
     diverges, limits = np.flatnonzero(null_space.any(axis=1)), np.zeros(len(beta))
     limits[diverges] = np.inf * cone.signs(scaled[diverges], inside)

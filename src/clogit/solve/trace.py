@@ -30,7 +30,7 @@ Search: TypeAlias = Generator[Floats, Floats, Result]
 _TOGETHER, _ROWS_IN_SHARE = 64, 512  # searches in step, and the rows of the covariance that a thread takes at once
 _MOST_STEPS = 60  # most searches take 3 to 6
 _ON_THE_RIDGE = 0.5  # with a larger decrement the profile's height is too rough to steer by
-_NEARLY = 1e-4  # a squared step from which the next lands closer than the model of Firth's penalty can tell
+_NEARLY = 1e-2  # a squared step from which the next lands closer than the model of Firth's penalty can tell
 _FAR = 80.0  # a lead in log odds that leaves a row certain, whatever the finite terms take from it
 _LEVEL = 1e-11  # a slope that gains under `ENOUGH` over twice that distance
 
@@ -158,21 +158,25 @@ class Tracer:
             slopes -= aim * (slopes[pivot] / aim[pivot])
         return bool(np.abs(slopes).sum() < _LEVEL / np.abs(recession.inside).max() + ROUNDING * abs(at.height))
 
-    def _far_start(self, aim: Floats, gap: float) -> Search[Point]:
-        """A point `gap` along a diverging constraint, where every row that can still be certain is."""
+    def _far_start(self, row: Floats, aim: Floats, goal: Goal) -> Search[Point]:
+        """A point near the goal of a diverging constraint, where every row that can still be certain is."""
         assert (recession := self._solution.recession) is not None
-        pivot = np.abs(aim).argmax()
+        pivot, gap = np.abs(aim).argmax(), goal.value - row @ self._top if math.isnan(goal.root) else 0.0
 
-        def placed(direction: Floats) -> Search[Point]:
+        def placed(direction: Floats, gap: float) -> Search[Point]:
             place = _FAR * direction
             place[pivot] += (gap - aim @ place) / aim[pivot]
             return self._point(self._top + self._axes @ place, None)
 
-        if self._is_level(at := (yield from placed(recession.inside)), aim):
+        if not self._is_level(at := (yield from placed(direction := recession.inside, gap)), aim):
+            if (key := aim.tobytes()) not in self._faces:  # holding this direction back holds others back too
+                self._faces[key] = recession.cone.face(aim).perfectly_predicted()[1]
+            at = yield from placed(direction := self._faces[key], gap)
+        if math.isnan(goal.root):
             return at
-        if (key := aim.tobytes()) not in self._faces:  # holding this direction back holds others back too
-            self._faces[key] = recession.cone.face(aim).perfectly_predicted()[1]
-        return (yield from placed(self._faces[key]))
+        slope = float((self._on_axes @ at.score)[pivot] / aim[pivot])
+        move, most = _move(2 * (self._solution.loglik - at.height), -2 * slope, goal.root, True), abs(aim[pivot])
+        return (yield from placed(direction, float(np.clip(move, -FIRST_RADIUS * most, FIRST_RADIUS * most))))
 
     def _search(
         self, weights: Floats, estimate: float, goal: Goal, penalty: PenaltyModel | None
@@ -190,7 +194,7 @@ class Tracer:
             history += _secant(Point(top, solution.loglik, 0 * step, 0 * step), at)
         elif aim.any():
             try:
-                at = yield from self._far_start(aim, goal.value - row @ self._top if math.isnan(goal.root) else 0.0)
+                at = yield from self._far_start(row, aim, goal)
             except ConvergenceError:
                 return failed
         else:
@@ -215,14 +219,12 @@ class Tracer:
                 break
 
             theta = at.theta + step * min(1.0, FIRST_RADIUS / change if change else 1.0)
-            if penalty is not None and error < _NEARLY and not penalty.needs_only_height(theta):
+            if penalty is not None and error < _NEARLY and not penalty.holds_at(theta):
                 if (penalty := penalty.moved_to(theta)) is None:
                     break
                 at = yield from self._point(theta, penalty)
             elif error < ENOUGH / 2 + ROUNDING * abs(at.height) and change < SHORT and self._is_level(at, aim):
-                excess = 0.0 if penalty is None else 2 * penalty.excess(theta)
-                shift = 0.0 if math.isnan(goal.root) else excess / (2 * slope)
-                return float(row @ theta) + shift, max(deviance + excess, 0.0), penalty
+                return float(row @ theta), deviance, penalty
             else:
                 trial = yield from self._point(theta, penalty)
                 history += _secant(at, trial)
