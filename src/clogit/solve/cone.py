@@ -21,7 +21,7 @@ TIE = 1e-9
 _SOLVER_OPTIONS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}  # HiGHS's tightest
 _CUTS_PER_DIMENSION = 20
 _MAX_ROUNDS = 500
-_ROWS_IN_CACHE = 8192
+ROWS_IN_CACHE = 16_384
 
 
 def compressed(*matrices: Any) -> Any:
@@ -68,8 +68,8 @@ class Side(NamedTuple):
     def of(cls, z: Any, sizes: Ints) -> Side:
         shares, ties = (1 / sizes).repeat(sizes), np.full(z.shape[1], TIE)
         slack, magnitude = np.empty(len(shares)), np.zeros(len(ties))
-        for first in range(0, len(shares), _ROWS_IN_CACHE):
-            rows = slice(first, first + _ROWS_IN_CACHE)
+        for first in range(0, len(shares), ROWS_IN_CACHE):
+            rows = slice(first, first + ROWS_IN_CACHE)
             slack[rows] = (absolute := abs(z[rows])) @ ties
             magnitude += shares[rows] @ absolute
         return cls(z, sizes, slack, shares @ z, magnitude)

@@ -15,10 +15,11 @@ from clogit.engine import by_row
 from clogit.engine.columns import Columns, SparseColumns, stored_whole
 from clogit.engine.problem import Problem
 from clogit.solve.approach import approach
-from clogit.solve.cone import Cone, Side, compressed, without_ties
+from clogit.solve.cone import ROWS_IN_CACHE, Cone, Side, compressed, without_ties
 from clogit.solve.linalg import is_positive_definite
 from clogit.solve.newton import FLAT, Optimum, Outcome, maximise
 from clogit.solve.rank import IdentifiedModel, is_well_conditioned, rebased, unit_columns
+from clogit.threads import map_in_order
 
 # Newton leaves most perfectly predicted rows a residual under 1e-8. This choice affects only speed: see `_find_core`.
 _IN_DOUBT = 1e-6
@@ -99,7 +100,7 @@ def fit_model(
     return PartialFit(problem, model, optimum)
 
 
-def settle(whole: PartialFit, model_of: Callable[[Problem], IdentifiedModel]) -> PartialFit | Separation:
+def settle(whole: PartialFit, model_of: Callable[[Problem], IdentifiedModel], threads: int) -> PartialFit | Separation:
     """Settle a fit that has no certificate: return its finite maximum, or its limit."""
     core = _find_core(whole, model_of)
     directions, axes = _free_directions(core, whole.model)
@@ -109,7 +110,7 @@ def settle(whole: PartialFit, model_of: Callable[[Problem], IdentifiedModel]) ->
     if core is not None:
         in_doubt &= ~core.problem.strata.informative_rows()
     perfect = np.zeros(len(in_doubt), bool)
-    if len(axes) and (found := _cone(whole.problem, in_doubt, directions, beta[axes])) is not None:
+    if len(axes) and (found := _cone(whole.problem, in_doubt, directions, beta[axes], threads)) is not None:
         rows, cone, scaled = found
         sides, inside = cone.perfectly_predicted()
         for members, is_perfect in zip(rows, sides, strict=True):
@@ -184,7 +185,7 @@ def _free_directions(part: PartialFit | None, whole: IdentifiedModel) -> tuple[F
     return part.model.null_space[:, is_free], part.model.dropped[is_free]
 
 
-def _cone(problem: Problem, in_doubt: Bools, directions: Floats, hint: Floats) -> tuple[list[Ints], Cone, Any] | None:
+def _cone(problem: Problem, in_doubt: Bools, directions: Floats, hint: Floats, threads: int) -> tuple[list[Ints], Cone, Any] | None:
     """The input rows of its cases and of its controls, the cone within `directions`, and those as it has scaled them.
 
     A stratum's core rows all project to one point, so one of them stands for all, as a case and as a control. Any row
@@ -207,8 +208,8 @@ def _cone(problem: Problem, in_doubt: Bools, directions: Floats, hint: Floats) -
         sizes.append(np.bincount(stratum, minlength=len(is_involved))[is_involved])
     axes = compressed(directions)
     sides = [
-        _differences(problem.columns, axes, rows[0], origin.repeat(sizes[0])),
-        _differences(problem.columns, axes, origin.repeat(sizes[1]), rows[1]),
+        _differences(problem.columns, axes, rows[0], origin.repeat(sizes[0]), threads),
+        _differences(problem.columns, axes, origin.repeat(sizes[1]), rows[1], threads),
     ]
     scales = _rescale(sides)
     if scales is None:
@@ -218,13 +219,18 @@ def _cone(problem: Problem, in_doubt: Bools, directions: Floats, hint: Floats) -
     return rows, Cone(cases, controls, hint * scales), axes
 
 
-def _differences(columns: Columns, directions: Any, rows: Ints, others: Ints) -> Any:
+def _differences(columns: Columns, directions: Any, rows: Ints, others: Ints, threads: int) -> Any:
     """(x[rows] - x[others]) @ directions, stored by column, and without its zeros if the columns are sparse."""
     whole = stored_whole(columns)
     used = [j for j in np.flatnonzero(np.diff(directions.indptr)).tolist() if j in whole]
     gaps = np.empty((len(used), len(rows)))
-    for gap, j in zip(gaps, used, strict=True):
-        np.subtract(whole[j][rows], whole[j][others], out=gap, dtype=np.float64)
+
+    def fill(first: int) -> None:
+        part = slice(first, first + ROWS_IN_CACHE)
+        for gap, j in zip(gaps[:, part], used, strict=True):
+            np.subtract(whole[j][rows[part]], whole[j][others[part]], out=gap, dtype=np.float64)
+
+    map_in_order(fill, range(0, len(rows), ROWS_IN_CACHE), threads)
     if isinstance(columns, SparseColumns):
         parts = [(compressed(gaps.T), directions[used]), (columns.matrix[rows] - columns.matrix[others], directions)]
         return without_ties(sum(x @ d for x, d in parts), sum(abs(x) @ abs(d) for x, d in parts)).tocsc()
@@ -232,6 +238,12 @@ def _differences(columns: Columns, directions: Any, rows: Ints, others: Ints) ->
     if np.array_equal(weights, np.eye(len(used))):
         return gaps.T
     return without_ties(weights @ gaps, np.abs(weights) @ np.abs(gaps)).T
+
+
+def _first_non_zeros(column: Floats) -> Floats:
+    start = column[:ROWS_IN_CACHE]
+    values = start if np.count_nonzero(start) >= _SAMPLED else column
+    return values[np.flatnonzero(values != 0)[:_SAMPLED]]
 
 
 def _rescale(sides: list[Any]) -> Floats | None:
@@ -242,7 +254,7 @@ def _rescale(sides: list[Any]) -> Floats | None:
     scales = np.zeros(sides[0].shape[1])
     for k in range(len(scales)):
         columns = [z[:, k] if isinstance(z, np.ndarray) else z.data[z.indptr[k] : z.indptr[k + 1]] for z in sides]
-        values = np.concatenate([column[np.flatnonzero(column != 0)[:_SAMPLED]] for column in columns])
+        values = np.concatenate([_first_non_zeros(column) for column in columns])
         if len(values):
             scales[k] = np.median(np.abs(values))
             for column in columns:

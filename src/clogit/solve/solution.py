@@ -169,7 +169,7 @@ def _solve(problem: Problem, packed: Packed, model: IdentifiedModel, threads: in
     fit: PartialFit | Separation = fit_model(problem, model, start)
     if isinstance(fit, PartialFit) and not is_certified(model, fit.optimum):
         problem.verify_unchanged()  # a refit comes here long after the problem was made
-        fit = settle(fit._replace(problem=problem.expanded()[0]), model_of)
+        fit = settle(fit._replace(problem=problem.expanded()[0]), model_of, threads)
     if isinstance(fit, PartialFit):
         return finite_solution(packed, fit.model, fit.optimum)
     return _limit_solution(packed, model, fit, problem.rows)
