@@ -25,6 +25,7 @@ from clogit.threads import THREADED_ROWS, map_in_order
 # Eight or more strata of a size share out as blocks. A piece, like a block, is about half a millisecond's work.
 _DOMINANT_SHARE, _SLABS_IN_PIECE, _MOST_PIECES = 0.125, 4096, 32
 _SEVERAL_COLUMNS, _MANY_VALUES = 4, 200_000  # with fewer, a pass costs much the same without the information
+_WORTH_A_THREAD = 0.5  # blocks' work: starting one takes about as long
 _KINDS = {dtype: kind for kind, dtype in enumerate(COLUMN_DTYPES)}
 _Span: TypeAlias = tuple[Kernel, bool, int, int]  # a block's kernel, whether it is spread, and its range of tiles
 
@@ -112,6 +113,8 @@ def _pack_whole(
         return (block := lay_out(span)), _copy_into(table, (0, len(table)), _reading(block, origins))
 
     spans = list(_spans(plan, width, layout))
+    if threads > 1 and len(spans) > 1 and _work(plan, width, spans) < _WORTH_A_THREAD:
+        threads = 1  # a small study has a block for each of its kernels
     if origins is None and len(plan.order) >= THREADED_ROWS and not _is_laid_out_by_rows(sources):
         # Each read is from a random place. One column at a time, they find it in the cache.
         blocks = map_in_order(lay_out, spans, threads)
@@ -155,6 +158,12 @@ def _address_table(sources: Sequence[NDArray[Any]]) -> Ints:
     """Where each column lies, so that one compiled kernel reads them all without a copy."""
     rows = [(source.ctypes.data, source.strides[0], _KINDS[source.dtype]) for source in sources]
     return np.array(rows, np.int64).reshape(-1, 3)
+
+
+def _work(plan: Plan, width: int, spans: Sequence[_Span]) -> float:
+    """Of a pass, in full blocks."""
+    efforts = (kernel.effort(plan.start[begin : end + 1], spread, width) for kernel, spread, begin, end in spans)
+    return float(sum((effort.item(-1) - effort.item(0)) / per_block for effort, per_block in efforts))
 
 
 def _spans(plan: Plan, width: int, layout: Layout) -> Iterator[_Span]:

@@ -32,6 +32,7 @@ _SAME_STEP, _STRIDE = 0.05, 6.0
 SUFFICIENT_GAIN = 1e-4  # Armijo's usual constant
 LOGLIK_ROUNDING = 1e-9  # far above the true rounding error, since the slope has the last word
 SHORT = 1e-2  # over so short a stretch the objective is quadratic, whatever huge weights do to its rounding
+_STALLED = 1e-13  # a step cut back to this change in the predictors is lost in their rounding
 _RIDGE = 1e-12  # of the information at zero: enough to outweigh rounding in a matrix that should be definite
 
 
@@ -99,7 +100,7 @@ def maximise(
         is_crawling = decrement > 0.2 * previous and _is_repeat(objective, step, taken, change)
         allowed = min(_STRIDE if is_crawling else 1.0, radius / change)
         fraction, trial = _line_search(objective, theta, at, step, allowed, decrement, change)
-        if trial is None:
+        if trial is None or (fraction < allowed and fraction * change < _STALLED):
             break
         if fraction < 1:
             radius = fraction * change * (RADIUS_GROWTH if fraction == allowed else 1.0)
@@ -149,11 +150,11 @@ def _secant_correction(correction: Floats | None, step: Floats, old: Evaluation,
     The information's own change along the step is averaged out, so that only the missing curvature is learnt.
     """
     curvature = new.information if correction is None else new.information + correction
-    observed = old.score - new.score + 0.5 * (new.information - old.information) @ step
-    expected = curvature @ step
-    if min(observed @ step, expected @ step) <= 0:
+    observed = old.score - new.score + 0.5 * (new.information - old.information).dot(step)
+    expected = curvature.dot(step)
+    observed_along, expected_along = float(observed.dot(step)), float(expected.dot(step))
+    if min(observed_along, expected_along) <= 0:
         return None
-    updated = (
-        curvature + np.outer(observed, observed / (observed @ step)) - np.outer(expected, expected / (expected @ step))
-    )
+    updated = curvature + observed[:, None] * (observed / observed_along)
+    updated -= expected[:, None] * (expected / expected_along)
     return updated - new.information if is_positive_definite(updated) else None
