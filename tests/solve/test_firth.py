@@ -60,6 +60,12 @@ def test_estimates_limits_and_p_values_against_a_direct_search(seed):
     assert fit.pvalues.iloc[0] == pytest.approx(chi2.sf(deviance(0), 1), rel=1e-6)
 
 
+def test_a_small_study_with_two_kernels_starts_no_thread(monkeypatch):
+    monkeypatch.setattr("threading.Thread", None)
+    y, x, strata = [1, 0, 0, 1, 1, 0, 0], [0, 1, 2, 0, 3, 1, 2], [1, 1, 1, 2, 2, 2, 2]
+    assert np.isfinite(clogit.fit_arrays(y, x, strata, method="firth", threads=2).conf_int()).all(axis=None)
+
+
 def test_small_studies_all_converge_to_a_stationary_point():
     rng = np.random.default_rng(0)
     for study in range(60):
@@ -68,6 +74,6 @@ def test_small_studies_all_converge_to_a_stationary_point():
         beta, steps = fit.params.to_numpy(), 1e-5 * np.eye(3)
         slopes = [(penalised(y, X, strata, beta + h) - penalised(y, X, strata, beta - h)) / 2e-5 for h in steps]
         np.testing.assert_allclose(slopes, 0, atol=1e-6)
-        if study % 4 == 0:  # the search among a tiny study's peaks takes most of a second
+        if study % 4 == 0:  # the search among a tiny study's peaks takes thousands of passes
             limits = fit.conf_int().to_numpy()
             assert ((limits[:, 0] < beta) & (beta < limits[:, 1])).all()

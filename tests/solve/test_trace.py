@@ -78,6 +78,28 @@ def test_a_reference_that_never_wins(by_the_score_alone, monkeypatch):
     pd.testing.assert_frame_equal(limits, contests(results, threads=3).conf_int(), check_exact=True)
 
 
+@pytest.mark.parametrize("family", ["logit", "poisson"])
+def test_a_long_tail_of_rare_levels(family, by_the_score_alone, monkeypatch):
+    """Some levels are seen once, so that rows are fitted exactly without being separated, and bounds interlock."""
+    monkeypatch.setattr(DeferredBlocks, "reduce", None)
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 301)
+    rows, f = np.arange(3000), rng.choice(300, 3000, p=shares / shares.sum()) + 1
+    y = rows % 5 == 0 if family == "logit" else 50 * rng.poisson(0.4, 3000)
+    f[np.flatnonzero(y == 0)[::400]] = 0
+    data = pd.DataFrame({"y": 1 * y, "s": rows // 5, "f": f})
+    fit = clogit.fit("y ~ C(f) + strata(s)", data, family=family)
+    limits = fit.conf_int()[fit.term_status == "infinite"]
+    assert len(limits) > 100
+    assert (np.isfinite(limits).sum(axis=1) == 1).all()
+    name = limits.index[-1]
+    X = pd.get_dummies(data.f, prefix="", prefix_sep="").drop(columns="0").set_axis(fit.params.index, axis=1)
+    monkeypatch.undo()
+    offset = limits.loc[name][np.isfinite(limits.loc[name])].item() * X[name]
+    others = X.loc[:, (fit.term_status != "aliased") & (X.columns != name)]
+    held = clogit.fit_arrays(data.y, others, data.s, offset=offset, family=family)
+    assert 2 * (fit.llf - held.llf) == pytest.approx(CUTOFF, abs=1e-7)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_verdicts_on_sparse_columns_match_an_all_pairs_programme(seed):
     few = np.random.default_rng(seed).choice([0, *range(150, 158)], (12, 2))

@@ -170,8 +170,8 @@ def _exact_aliases(
 ) -> tuple[Ints, Floats] | None:
     """The kept columns and the null space, if those are well conditioned and the others exactly collinear with them.
 
-    The information suggests each alias, to five digits. The score far along it then measures what is left of it in the
-    rows themselves, for the cost of a pass that stores no zeros.
+    The information suggests each alias, to five digits, and the score far along it gives the rest. The likelihood's fall
+    far out on both sides then measures what is left of it in the rows themselves. None of these passes stores zeros.
     """
     p, lengths, noise = len(bare.score), np.sqrt(bare.information.diagonal()), _noise(likelihood.packed, bare)
     shifted = _with_diagonal_times(submatrix(bare.information, varying), 1 + _SMALL_SHIFT)
@@ -186,9 +186,12 @@ def _exact_aliases(
     aliases, distances = null_space[:, places], _MAGNIFIED * np.sqrt(-bare.loglik) / lengths[spent]
     scores = np.array([likelihood.slope(far, offset=0.0)[1] for far in (aliases * distances).T.copy()]).T
     products = (bare.score[:, None] - scores) / distances  # the information times each alias
-    corrections = lapack.dpotrs(factor, products[kept])[0]
-    left = np.sqrt(np.abs((aliases * products).sum(axis=0) - (corrections * products[kept]).sum(axis=0)))
-    aliases[kept] -= corrections
+    aliases[kept] -= lapack.dpotrs(factor, products[kept])[0]
+    falls = [
+        2 * bare.loglik - likelihood.slope(far, offset=0.0)[0] - likelihood.slope(-far, offset=0.0)[0]
+        for far in (aliases * distances).T.copy()
+    ]
+    left = np.sqrt(np.abs(falls)) / distances
     rounding = noise @ np.abs(aliases)
     if not (left <= RANK_TOLERANCE * lengths[spent] + rounding).all():
         return None

@@ -38,22 +38,33 @@ class Recession(NamedTuple):
     """The directions in beta along which the likelihood never falls.
 
     Attributes:
-        cone: They are `axes` @ d, for each d in this.
-        axes: (p, q) as compressed rows.
-        inside: (q,) a d that puts every perfectly predicted row ahead by 1 or more.
+        cone: They are `span` @ d, for each d in this.
+        span: (p, k) as compressed rows.
+        inside: (k,) a d that puts every perfectly predicted row ahead by 1 or more.
+        free: (q,) the coordinates of d that fix the others, throughout the cone.
+        axes: (p, q) such that `span` @ d is `axes` @ d[free] there. They change none of the other rows.
     """
 
     cone: Cone
-    axes: Any
+    span: Any
     inside: Floats
-
-    def aims(self, weights: Floats) -> Floats:
-        """The rates of weights @ beta along the axes."""
-        return np.asarray(without_ties(weights @ self.axes, np.abs(weights) @ abs(self.axes)))
+    free: Ints
+    axes: Any
 
     def limits(self, weights: Floats) -> Floats:
         """+inf, -inf or NaN for each row of weights @ beta, which must diverge."""
-        return np.inf * copy(self.cone).signs(self.aims(weights), self.inside)
+        return np.inf * copy(self.cone).signs(rates(weights, self.span), self.inside)
+
+    def inside_face(self, aim: Floats) -> Floats:
+        """(q,) as `inside`, for the rows that can still be predicted perfectly while aim @ d[free] stays at 0."""
+        whole = np.zeros(len(self.inside))
+        whole[self.free] = aim
+        return self.cone.face(whole).perfectly_predicted()[1][self.free]
+
+
+def rates(weights: Floats, directions: Any) -> Floats:
+    """weights @ directions, with what merely fails to cancel set to 0."""
+    return np.asarray(without_ties(weights @ directions, np.abs(weights) @ abs(directions)))
 
 
 class Separation(NamedTuple):
@@ -124,10 +135,12 @@ def settle(whole: PartialFit, model_of: Callable[[Problem], IdentifiedModel], th
         others = whole.problem.without_rows(perfect)
         if (others.strata.informative_rows() & in_doubt).any():
             rest = _finite_fit(others, model_of(others), core, start)
-    null_space = _free_directions(rest, whole.model)[0]
+    null_space, dropped = _free_directions(rest, whole.model)
     diverges, limits = np.flatnonzero(null_space.any(axis=1)), np.zeros(len(beta))
     limits[diverges] = np.inf * cone.signs(scaled[diverges], inside)
-    return Separation(perfect, rest, null_space, limits, Recession(cone, scaled, inside))
+    free, own = np.flatnonzero(np.isin(axes, dropped)), compressed(null_space[:, np.isin(dropped, axes)])
+    own.data *= scaled[axes].diagonal()[free][own.indices]
+    return Separation(perfect, rest, null_space, limits, Recession(cone, scaled, inside, free, own))
 
 
 def _finite_fit(problem: Problem, model: IdentifiedModel, core: PartialFit | None, start: Floats) -> PartialFit:
@@ -185,7 +198,9 @@ def _free_directions(part: PartialFit | None, whole: IdentifiedModel) -> tuple[F
     return part.model.null_space[:, is_free], part.model.dropped[is_free]
 
 
-def _cone(problem: Problem, in_doubt: Bools, directions: Floats, hint: Floats, threads: int) -> tuple[list[Ints], Cone, Any] | None:
+def _cone(
+    problem: Problem, in_doubt: Bools, directions: Floats, hint: Floats, threads: int
+) -> tuple[list[Ints], Cone, Any] | None:
     """The input rows of its cases and of its controls, the cone within `directions`, and those as it has scaled them.
 
     A stratum's core rows all project to one point, so one of them stands for all, as a case and as a control. Any row

@@ -20,6 +20,7 @@ from clogit.solve.firth import Penalised, PenaltyModel, is_steady
 from clogit.solve.linalg import in_beta
 from clogit.solve.newton import FIRST_RADIUS, SHORT
 from clogit.solve.profile import ENOUGH, ROUNDING
+from clogit.solve.separation import rates
 from clogit.solve.solution import Solution
 from clogit.threads import map_in_order
 
@@ -81,6 +82,7 @@ class Tracer:
             self._on_axes = self._axes.T.tocsr()
             self._finite = np.searchsorted(whole.kept, [] if finite is None else finite.kept)
             self._covariance = in_beta(covariance, None if finite is None else finite.whitening)
+            self._inside = recession.inside[recession.free]
             self._faces: dict[bytes, Floats] = {}
 
     def limits(self, weights: Floats, estimates: Floats, root: float, advance: Callable[[], None]) -> Floats:
@@ -151,12 +153,12 @@ class Tracer:
 
         Their curvature can vanish, so that a short step proves nothing. Concavity bounds the gain by the slope.
         """
-        if (recession := self._solution.recession) is None:
+        if self._solution.recession is None:
             return True
         slopes, pivot = self._on_axes @ at.score, np.abs(aim).argmax()
         if aim[pivot]:
             slopes -= aim * (slopes[pivot] / aim[pivot])
-        return bool(np.abs(slopes).sum() < _LEVEL / np.abs(recession.inside).max() + ROUNDING * abs(at.height))
+        return bool(np.abs(slopes).sum() < _LEVEL / np.abs(self._inside).max() + ROUNDING * abs(at.height))
 
     def _far_start(self, row: Floats, aim: Floats, goal: Goal) -> Search[Point]:
         """A point near the goal of a diverging constraint, where every row that can still be certain is."""
@@ -168,9 +170,9 @@ class Tracer:
             place[pivot] += (gap - aim @ place) / aim[pivot]
             return self._point(self._top + self._axes @ place, None)
 
-        if not self._is_level(at := (yield from placed(direction := recession.inside, gap)), aim):
+        if not self._is_level(at := (yield from placed(direction := self._inside, gap)), aim):
             if (key := aim.tobytes()) not in self._faces:  # holding this direction back holds others back too
-                self._faces[key] = recession.cone.face(aim).perfectly_predicted()[1]
+                self._faces[key] = recession.inside_face(aim)
             at = yield from placed(direction := self._faces[key], gap)
         if math.isnan(goal.root):
             return at
@@ -183,13 +185,16 @@ class Tracer:
     ) -> Search[tuple[float, float, PenaltyModel | None]]:
         """The constraint's value and the deviance at the goal, and what was learnt of the penalty."""
         solution, recession, failed = self._solution, self._solution.recession, (math.nan, math.nan, None)
-        row, aim = solution.whole.on_theta(weights), np.empty(0) if recession is None else recession.aims(weights)
+        row, aim = (
+            solution.whole.on_theta(weights),
+            np.empty(0) if recession is None else rates(weights, recession.axes),
+        )
         response = yield row
         history: list[Secant] = []
         if math.isfinite(estimate) and row @ response > 0:
             gap = goal.value - estimate if math.isnan(goal.root) else goal.root * math.sqrt(row @ response)
             step = response * (gap / (row @ response))
-            top = self._top if recession is None else self._top + self._axes @ (_FAR * recession.inside)
+            top = self._top if recession is None else self._top + self._axes @ (_FAR * self._inside)
             at = yield from self._point(top + step, penalty)
             history += _secant(Point(top, solution.loglik, 0 * step, 0 * step), at)
         elif aim.any():
