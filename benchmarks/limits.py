@@ -1,4 +1,4 @@
-"""The cost of separation, profile limits and Firth's fit. Run this file with the names of some groups to measure those."""
+"""The cost of separation, profile limits and Firth's fit. Give the names of some groups to measure only those."""
 
 import sys
 import warnings

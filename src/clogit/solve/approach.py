@@ -6,7 +6,6 @@ This only chooses where Newton's method starts. That still decides, from the who
 import math
 from typing import NamedTuple
 
-import numpy as np
 from scipy.linalg import lapack
 
 from clogit.arrays import Floats
@@ -51,7 +50,7 @@ def _climb(likelihood: PackedLikelihood, theta: Floats, at: Evaluation, goal: fl
     solved = score if failure else lapack.dpotrs(factor, score)[0]
     while not failure and len(history) < _MOST_STEPS:
         # The information is scaled to the last step's curvature: away from zero it shrinks in all directions alike.
-        scale = (history[-1].step @ history[-1].fall) / (history[-1].solved @ history[-1].fall) if history else 1.0
+        scale = float(history[-1].step @ history[-1].fall / (history[-1].solved @ history[-1].fall)) if history else 1.0
         step = quasi_newton_step(history, score, solved, scale)
         change, decrement = float(likelihood.max_predictor_change(step).max()), float(score @ step)
         if not (max(goal, SETTLED_CHANGE) < change < math.inf or history) or not decrement < _SLOW * last_decrement:

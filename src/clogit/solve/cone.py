@@ -111,7 +111,8 @@ class Cone:
         if len(chosen) > (most := _CUTS_PER_DIMENSION * (q + 1)):
             chosen = chosen[np.argpartition(margins[chosen], most)[:most]]
         case, control = (
-            side.z[side.lowest_rows(*found, chosen)] for side, *found in zip(self._sides, heights, lowest, strict=True)
+            side.z[side.lowest_rows(each, low, chosen)]
+            for side, each, low in zip(self._sides, heights, lowest, strict=True)
         )
         # Else the rounding error of a tie would be scaled up into a constraint.
         pairs = _at_unit_size(without_ties(case + control, abs(case) + abs(control)))

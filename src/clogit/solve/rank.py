@@ -170,8 +170,8 @@ def _exact_aliases(
 ) -> tuple[Ints, Floats] | None:
     """The kept columns and the null space, if those are well conditioned and the others exactly collinear with them.
 
-    The information suggests each alias, to five digits, and the score far along it gives the rest. The likelihood's fall
-    far out on both sides then measures what is left of it in the rows themselves. None of these passes stores zeros.
+    The information suggests each alias, to five digits, and the score far along it gives the rest. The likelihood's
+    fall far out on both sides then measures what is left of it in the rows themselves. These passes store no zeros.
     """
     p, lengths, noise = len(bare.score), np.sqrt(bare.information.diagonal()), _noise(likelihood.packed, bare)
     shifted = _with_diagonal_times(submatrix(bare.information, varying), 1 + _SMALL_SHIFT)

@@ -162,8 +162,9 @@ class Tracer:
 
     def _far_start(self, row: Floats, aim: Floats, goal: Goal) -> Search[Point]:
         """A point near the goal of a diverging constraint, where every row that can still be certain is."""
-        assert (recession := self._solution.recession) is not None
-        pivot, gap = np.abs(aim).argmax(), goal.value - row @ self._top if math.isnan(goal.root) else 0.0
+        recession = self._solution.recession
+        assert recession is not None
+        pivot, gap = np.abs(aim).argmax(), goal.value - float(row @ self._top) if math.isnan(goal.root) else 0.0
 
         def placed(direction: Floats, gap: float) -> Search[Point]:
             place = _FAR * direction
