@@ -103,11 +103,11 @@ class Tracer:
 
     def deviances(self, weights: Floats, estimates: Floats, values: Floats) -> Floats:
         """(m,) twice the fall from the fit's maximum where each row of weights @ beta has its value."""
-        searches = [
-            self._search(row, estimate, Goal(value), self._penalty)
-            for row, estimate, value in zip(weights, estimates.tolist(), values.tolist(), strict=True)
-        ]
-        return np.array([deviance for _, deviance, _ in self._run(searches, lambda: None)])
+
+        def one(row: Floats, estimate: float, value: float) -> Search[float]:
+            return (yield from self._search(row, estimate, Goal(value), self._penalty))[1]
+
+        return np.array(self._run(list(map(one, weights, estimates.tolist(), values.tolist())), lambda: None))
 
     def _run(self, searches: Sequence[Search[Result]], advance: Callable[[], None]) -> list[Result]:
         """Take the searches' steps side by side. Which go together does not depend on the number of threads."""
@@ -186,10 +186,8 @@ class Tracer:
     ) -> Search[tuple[float, float, PenaltyModel | None]]:
         """The constraint's value and the deviance at the goal, and what was learnt of the penalty."""
         solution, recession, failed = self._solution, self._solution.recession, (math.nan, math.nan, None)
-        row, aim = (
-            solution.whole.on_theta(weights),
-            np.empty(0) if recession is None else rates(weights, recession.axes),
-        )
+        row = solution.whole.on_theta(weights)
+        aim = np.empty(0) if recession is None else rates(weights, recession.axes)
         response = yield row
         history: list[Secant] = []
         if math.isfinite(estimate) and row @ response > 0:
