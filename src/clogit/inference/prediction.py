@@ -13,7 +13,7 @@ from clogit.engine.columns import Columns, magnitudes, weighted_sum
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
 from clogit.formula.design import Design
-from clogit.inference.combinations import CANCELS, direction_limits, divergent_part
+from clogit.inference.combinations import CANCELS, direction_limits
 from clogit.sample.account import Account
 from clogit.sample.new_data import NewData, new_columns, with_totals
 from clogit.sample.options import Options
@@ -117,10 +117,11 @@ def linear_predictor(coefficients: Coefficients, columns: Columns, offset: Float
     """x'beta + offset, with aliased terms at 0. Infinite or NaN in the rows that a diverging term reaches."""
     predictor = weighted_sum(columns, coefficients.beta, offset, rows)
     if coefficients.divergent is not None:
-        slopes = (along_direction(columns, direction, rows) for direction in coefficients.divergent.T)
-        predictor += divergent_part(
-            coefficients, np.column_stack([np.where(abs(z) > slack, z, 0) for z, slack in slopes])
-        )
+        for direction, limit in zip(coefficients.divergent.T, direction_limits(coefficients), strict=True):
+            z, slack = along_direction(columns, direction, rows)
+            moved = np.flatnonzero(abs(z) > slack)
+            with np.errstate(invalid="ignore"):
+                predictor[moved] += z[moved] * limit
     return predictor
 
 

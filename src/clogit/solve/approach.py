@@ -6,6 +6,7 @@ This only chooses where Newton's method starts. That still decides, from the who
 import math
 from typing import NamedTuple
 
+import numpy as np
 from scipy.linalg import lapack
 
 from clogit.arrays import Floats
@@ -63,9 +64,18 @@ def _climb(likelihood: PackedLikelihood, theta: Floats, at: Evaluation, goal: fl
         if not (is_no_lower(new_loglik, loglik) and (score - new_score) @ step > 0):
             break
         old_solved, solved = solved, lapack.dpotrs(factor, new_score)[0]
-        history.append(Secant(step, score - new_score, old_solved - solved))
+        at_end = _curvature_at_end(step, new_loglik - loglik, score, new_score)
+        history.append(Secant(step, at_end * (score - new_score), at_end * (old_solved - solved)))
         theta, loglik, score, last_change, last_decrement = theta + step, new_loglik, new_score, change, decrement
     return theta
+
+
+def _curvature_at_end(step: Floats, gain: float, score: Floats, new_score: Floats) -> float:
+    """As a multiple of the step's mean curvature, by the cubic through the heights and slopes at its two ends."""
+    mean = float((score - new_score) @ step)
+    if mean < 1:  # so near the top the two are alike, and the gain is mostly rounding
+        return 1.0
+    return float(np.clip(1 + (6 * gain - 3 * (score + new_score) @ step) / mean, 0.25, 4.0))
 
 
 def quasi_newton_step(history: list[Secant], score: Floats, solved: Floats, scale: float = 1.0) -> Floats:

@@ -115,7 +115,8 @@ class Solution(NamedTuple):
 
     def inverse_information(self) -> Floats:
         """In the coordinates of `finite`."""
-        covariance = np.empty((0, 0)) if self.optimum is None else inverse(self.optimum.evaluation.information)
+        with serial_blas(len(self.coefficients.beta)):
+            covariance = np.empty((0, 0)) if self.optimum is None else inverse(self.optimum.evaluation.information)
         if covariance is None:
             raise ConvergenceError(
                 "The information at the maximum is singular, so there are no standard errors. Look for extreme values "

@@ -171,14 +171,21 @@ def write_totals(work: Work, queued: int, loglik: Lanes, totals: Floats) -> None
 
 @step
 def quadratic_form(work: Work, a: Floats) -> Lanes:
-    """e'Ae for the vector e in the queue's first row, as Firth's penalty and the leverages need."""
-    total = splat(0.0)
-    for j in range(work.columns):
-        half = 0.5 * a[j, j] * work.queue[0, j]
-        for k in range(j):
-            half = multiply_add(a[j, k], work.queue[0, k], half)
-        total = multiply_add(half, work.queue[0, j], total)
-    return 2 * total
+    """e'Ae for the vector e in the queue's first row, as Firth's penalty and the leverages need.
+
+    It takes four rows of A at once, so that no sum waits for the last. The queue's columns past the end are 0.
+    """
+    e, total, zero, last = work.queue, splat(0.0), splat(0.0), work.columns - 1
+    matrix = number_grid(a, 0, work.columns)
+    for j in range(0, work.columns, 4):
+        rows = (j, min(j + 1, last), min(j + 2, last), min(j + 3, last))
+        sums = (zero, zero, zero, zero)
+        for k in range(min(j + 4, work.columns)):
+            entries = (matrix[rows[0], k], matrix[rows[1], k], matrix[rows[2], k], matrix[rows[3], k])
+            sums = add_multiple(sums, e[0, k] * (2.0 if k < j else 1.0), entries)
+        for i in range(4):
+            total = multiply_add(sums[i], e[0, j + i], total)
+    return total
 
 
 @step

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.jit import step
 from clogit.engine.kernels.lanes import LANES, Lanes, evens, maximum, multiply_add, odds, splat
-from clogit.engine.kernels.memory import Grid, complex_grid, grid, number_grid, prefetch
+from clogit.engine.kernels.memory import Grid, complex_grid, grid, number_grid
 
 MAX_NODES = 36  # the contour needs at most about 30, near a variance of 22
 _NODE_WIDTH = MAX_NODES + 1  # odd, like every width, so that a column's entries fall in different cache sets
@@ -211,14 +211,6 @@ def predictor(work: Work, slab: int, beta: Floats) -> Lanes:
         even = multiply_add(work.x[slab, j], beta[j], even)
         odd = multiply_add(work.x[slab, j + 1], beta[j + 1], odd)
     return even + odd
-
-
-@step
-def add_to_score(work: Work, slab: int, factor: Lanes, ahead: int) -> None:
-    """Add `factor` times a slab's rows."""
-    for j in range(work.columns):
-        prefetch(work.x, (slab + ahead, j))
-        work.score[j] = multiply_add(factor, work.x[slab, j], work.score[j])
 
 
 @step

@@ -15,7 +15,6 @@ from clogit.engine.kernels.tiles import (
     Tiles,
     Work,
     across,
-    add_to_score,
     clear_sums,
     count_at,
     largest_across,
@@ -43,10 +42,12 @@ def softmax(work: Work, first: int, depth: int, beta: Floats) -> tuple[Lanes, La
         lone = clipped_exp(-top)
     else:
         top = splat(0.0)
-    others = splat(0.0)
+    others, ahead = splat(0.0), slabs_ahead(work, depth)
     for i in range(depth):
         work.flip[i] = count_at(work, first + i) * clipped_exp(work.eta[i] - top)
         others += work.flip[i]
+        for j in range(work.columns):  # the exponential leaves memory idle
+            prefetch(work.x, (first + i + ahead, j))
     others = across(others, work.spread)
     scale = 1 / (lone + others)
     for i in range(depth):
@@ -60,7 +61,7 @@ def _add_moments(work: Work, first: int, depth: int, lone: Lanes, weight: Lanes,
 
     The mean and covariance are updated row by row, which has no cancellation and needs no row for the lone one.
     """
-    seen, ahead = work.share * lone, slabs_ahead(work, depth)
+    seen = work.share * lone
     for j in range(work.columns):
         work.mean[j] = splat(0.0)
     for i in range(depth):
@@ -69,7 +70,6 @@ def _add_moments(work: Work, first: int, depth: int, lone: Lanes, weight: Lanes,
         queued = make_room(work, queued, 1, sink)
         work.queue_weight[queued] = weight * seen * new
         for j in range(work.columns):
-            prefetch(work.x, (first + i + ahead, j))
             x, mean = work.x[first + i, j], work.mean[j]
             work.queue[queued, j] = x - mean
             work.mean[j] = multiply_add(old, mean, new * x)
@@ -108,7 +108,9 @@ def softmax_pass(
             residual[first + i] = -work.sign[first + i] * work.flip[i]
         if border == SCORE_ONLY:
             for i in range(depth):
-                add_to_score(work, first + i, -weight * work.sign[first] * work.flip[i], slabs_ahead(work, depth))
+                pull = -weight * work.sign[first] * work.flip[i]
+                for j in range(work.columns):
+                    work.score[j] = multiply_add(pull, work.x[first + i, j], work.score[j])
         else:
             queued = _add_moments(work, first, depth, lone, weight, queued, sink)
         queued = end_tile(work, queued, sink)
