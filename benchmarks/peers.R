@@ -1,7 +1,7 @@
 # Times one R peer: Rscript peers.R PEER DATA.csv TERMS FAMILY.
 # Prints "ready", then seconds, estimates and standard errors.
 arguments <- commandArgs(trailingOnly = TRUE)
-data <- read.csv(arguments[2], stringsAsFactors = FALSE)
+data <- read.csv(arguments[2], colClasses = sapply(read.csv(arguments[2], nrows = 1000), class))
 model <- function(ending) as.formula(paste("y ~", arguments[3], ending))
 fit <- switch(arguments[1],
   "R clogit" = { library(survival); function() clogit(model("+ strata(s)"), data) },

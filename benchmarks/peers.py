@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from pyarrow.csv import write_csv
 from workloads import WORKLOADS, best_time, family_of
 
 R_PACKAGES = {"R clogit": "survival", "R clogistic": "Epi", "R fixest": "fixest"}
@@ -63,7 +65,7 @@ def time_peer(peer, name, workload, csv, limit):
         command = [sys.executable, __file__, peer, name]
     else:
         if not csv.exists():
-            workload.data.to_csv(csv, index=False)
+            write_csv(pa.Table.from_pandas(workload.data), csv)
         command = ["Rscript", Path(__file__).with_suffix(".R"), peer, csv, workload.terms, family_of(name)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
