@@ -133,7 +133,8 @@ def too_wide_to_write_out(rows: int, columns: int, most_columns: int, most_value
     return DataError(
         f"This needs the design written out with all its zeros. It has {columns:,} columns of {rows:,} rows, and the "
         f"limit for that is {most_columns:,} columns and {most_values:,} values. Merge the rare levels of its largest "
-        "factor. If this stops the fit itself, some columns are nearly collinear: centre them, or leave one out."
+        "factor. If this stops the fit itself, look for a miscoded value, or for nearly collinear columns to centre or "
+        "leave out."
     )
 
 

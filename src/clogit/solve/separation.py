@@ -13,6 +13,7 @@ from scipy.linalg import solve_triangular
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine import by_row
 from clogit.engine.columns import Columns, SparseColumns, stored_whole
+from clogit.engine.objective import PackedLikelihood
 from clogit.engine.problem import Problem
 from clogit.solve.approach import approach
 from clogit.solve.cone import ROWS_IN_CACHE, Cone, Side, compressed, without_ties
@@ -23,6 +24,7 @@ from clogit.threads import map_in_order
 
 # Newton leaves most perfectly predicted rows a residual under 1e-8. This choice affects only speed: see `_find_core`.
 _IN_DOUBT = 1e-6
+_CANCELLED = 1e-10  # a difference that is this share of its terms keeps six digits
 _SAMPLED = 500  # cases, and controls, from which a direction's usual size is taken
 
 
@@ -148,13 +150,20 @@ def _finite_fit(problem: Problem, model: IdentifiedModel, core: PartialFit | Non
 
     Only well predicted rows inform the directions that the core leaves free. Each gets an axis of its own, or its
     curvature could be lost in the rounding of the others'. Sparse columns are written out for that only if it was.
+    They are not centred, so they are also written out if a well predicted outlier has cancelled a column's digits.
     """
     packed, finite = model.likelihood.packed, None
     if packed.sparse is not None:
         finite = fit_model(problem, model, start, stop_if_flat=False)
-        is_accurate = is_well_conditioned(finite.optimum.evaluation.information)
-        if (is_accurate and finite.optimum.outcome is Outcome.CONVERGED) or not packed.can_be_written_out:
+        information, has_room = finite.optimum.evaluation.information, packed.can_be_written_out
+        has_digits = (information.diagonal() > _CANCELLED * model.null_information.diagonal()).all()
+        is_accurate = is_well_conditioned(information) and finite.optimum.outcome is Outcome.CONVERGED
+        if has_digits and (is_accurate or not has_room):
             core = None
+        else:
+            old = model.likelihood
+            written_out = PackedLikelihood(packed._replace(sparse=None), old.columns, old.on_pass)
+            model, finite = model._replace(likelihood=written_out), None
     if core is not None:
         axes = np.empty((len(start), len(start)))
         axes[:, core.model.kept], axes[:, core.model.dropped] = core.model.basis, core.model.null_space
