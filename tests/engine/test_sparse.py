@@ -169,3 +169,20 @@ def test_a_well_predicted_outlier_costs_no_digits(outlier):
     assert fit.state.solution.packed.sparse is not None
     assert_allclose(fit.params, without.params, rtol=1e-6)
     assert_allclose(fit.bse, without.bse, rtol=1e-6)
+
+
+def test_repeated_entries_mean_what_they_do_in_scipy():
+    data = study()
+    once = sparse.csr_array(pd.get_dummies(data.f, drop_first=True).to_numpy())
+    twice = sparse.csr_array((once.data.repeat(2), once.indices.repeat(2), 2 * once.indptr), shape=once.shape)
+    fit, whole = (clogit.fit_arrays(data.y, X, data.s) for X in (twice, twice.toarray()))
+    assert_allclose(fit.params, whole.params, atol=1e-9)
+    assert len(twice.data) == 2 * once.nnz
+
+
+def test_a_sparse_vector_is_one_column():
+    data = study()
+    if (vector := sparse.coo_array(data.x.to_numpy())).ndim != 1:
+        pytest.skip("this SciPy has no sparse vectors")
+    fit, whole = (clogit.fit_arrays(data.y, X, data.s) for X in (vector, data.x.to_numpy()))
+    assert_array_equal(fit.params, whole.params)

@@ -43,7 +43,7 @@ def read_matrix(X: Any, names: Iterable[str] | None, max_columns: int) -> Matrix
         table = open_table(X, None)
         return _named(list(table.columns.values()), tuple(table.columns), names, table.rows, max_columns)
     if library_of(X) == "scipy":
-        check_width(X.shape[1], max_columns)
+        check_width(X.shape[1] if X.ndim > 1 else 1, max_columns)
         X = X.toarray(order="F")
     elif isinstance(X, list | tuple | np.matrix) or not hasattr(X, "__len__"):
         X = as_array(X, "X")

@@ -172,8 +172,9 @@ def read_covariates(
 
         rows, width = X.shape
         check_width(width, max(MAX_SPARSE_COLUMNS, max_columns))
-        X = csr_array(X, dtype=np.float64, copy=True)
-        X.sum_duplicates()
+        X = csr_array(X, copy=True)
+        X.sum_duplicates()  # in its own type, as SciPy does: true and true is true
+        X = X.astype(np.float64, copy=False)
         values = np.bincount(X.indices, minlength=width)
         is_whole = values > rows * _MOSTLY_FILLED
         is_whole[X.indices[~np.isfinite(X.data)]] = True  # so that they are screened as any column is
