@@ -186,3 +186,18 @@ def test_a_sparse_vector_is_one_column():
         pytest.skip("this SciPy has no sparse vectors")
     fit, whole = (clogit.fit_arrays(data.y, X, data.s) for X in (vector, data.x.to_numpy()))
     assert_array_equal(fit.params, whole.params)
+
+
+@pytest.mark.parametrize(
+    ("factor", "options", "message"),
+    [
+        ("row", {}, "10,000 levels, but the informative strata allow only 7,500 comparisons"),
+        ("s", {}, "2,500 levels, and never varies"),
+        ("place", {"cluster": "s"}, "limit is 2,000.*12,000 columns only in a plain conditional fit"),
+    ],
+)
+def test_a_large_factor_that_cannot_be_fitted_is_refused(factor, options, message):
+    row = np.arange(10_000)
+    data = pd.DataFrame({"row": row, "s": row // 4, "place": row % 2_101, "y": row % 4 == 0})
+    with pytest.raises(clogit.DataError, match=message):
+        clogit.fit(f"y ~ C({factor}) + strata(s)", data, **options)

@@ -22,6 +22,7 @@ from clogit.engine.columns import (
     compressed_rows,
     is_worth_sparing,
 )
+from clogit.engine.problem import Strata
 from clogit.errors import DataError
 from clogit.formula.algebra import full_rank_products, refuse_ambiguous_coding, unspanned_margins, with_absorbed
 from clogit.formula.covariates import Covariate, Rows, Values, learn_covariate
@@ -38,8 +39,8 @@ from clogit.threads import THREADED_ROWS, map_in_order
 OFFSET = "offset="  # the variable that holds an offset which came as an array
 
 _MORE_IF_PLAIN = (
-    f"Factors and sparse matrices may have {MAX_SPARSE_COLUMNS:,} only in a plain conditional fit, with no clusters, "
-    "survey or random terms."
+    f"Factors and sparse matrices may have {MAX_SPARSE_COLUMNS:,} columns only in a plain conditional fit, with no "
+    "clusters, survey, penalty or random terms."
 )
 
 Item = TypeVar("Item")
@@ -159,6 +160,19 @@ class Design:
             yield sum(places, start), _multiplied(operands, np.empty(len(operands[0])), name)
 
 
+def _refuse_identifier(model: Model, factor: Covariate, values: Values, strata: Strata) -> None:
+    """Refuse a large factor that names rows or sets, before minutes are spent to find that it has no estimates."""
+    name, levels = factor.expression.name, len(factor.suffixes)
+    comparisons = int((strata.sizes[strata.informative] - 1).sum())
+    if levels - 1 > comparisons > 0:
+        fault = f"but the informative strata allow only {comparisons:,} comparisons of rows"
+    elif all(term == (name,) for term in model.terms if name in term) and is_constant_within(values, strata):
+        fault = "and never varies within an informative stratum"
+    else:
+        return
+    raise DataError(f"{name} has {levels:,} levels, {fault}. If it identifies subjects or sets, {IN_STRATA}.")
+
+
 def learn_design(
     model: Model, rows: Rows, max_columns: int, threads: int = 1, *, takes_sparse: bool = False
 ) -> tuple[Design, Columns, Floats | None]:
@@ -177,10 +191,12 @@ def learn_design(
     if design is not None and all(rows.columns[name].is_numeric for name in model.predictor_variables):
         offsets = [rows.columns[offset.name].values for offset in model.offsets]
         return design, [rows.columns[name].values for name in design.names], _total(offsets)
-    covariates, values, most_levels = {}, {}, MAX_SPARSE_COLUMNS if takes_sparse else max_columns
+    covariates, values = {}, {}
     for name, expression in model.covariates.items():
-        covariates[name], values[name] = learn_covariate(expression, rows, most_levels)
+        covariates[name], values[name] = learn_covariate(expression, rows, max(MAX_SPARSE_COLUMNS, max_columns))
         if rows.strata is not None:
+            if len(covariates[name].suffixes) - 1 > max_columns:
+                _refuse_identifier(model, covariates[name], values[name], rows.strata)
             support = partial(level_support, values[name][0], rows.strata)
             covariates[name] = with_informed_reference(covariates[name], support, is_term=(name,) in model.terms)
     learnt_offsets = [_learn_offset(model, position, rows) for position in range(len(model.offsets))]
@@ -267,7 +283,8 @@ def lay_out(
             term: sum(width for width, in_row in each if not is_worth_sparing(rows, width, rows * in_row))
             for term, each in extents.items()
         }
-    _check_size(whole, max_columns, rows)
+    spares = any(is_worth_sparing(rows, width, rows * in_row) for each in extents.values() for width, in_row in each)
+    _check_size(whole, max_columns, rows, f" {_MORE_IF_PLAIN}" * (spares and not takes_sparse))
     names = tuple(":".join(parts) for block in products for parts in _crossed([part_names[part] for part in block]))
     if len(set(names)) < len(names) or len(by_term) < len(model.terms):
         name = Counter([*names, *(":".join(term) for term in model.terms if len(term) > 1)]).most_common(1)[0][0]
@@ -300,12 +317,12 @@ def _extent(block: Product, covariates: Mapping[str, Covariate]) -> tuple[int, i
     return width, in_row
 
 
-def _check_size(widths: dict[str, int], max_columns: int, rows: int) -> None:
+def _check_size(widths: dict[str, int], max_columns: int, rows: int, hint: str = "") -> None:
     total, built = sum(widths.values()), sum(width for term, width in widths.items() if width > 1 or ":" in term)
     if total <= max_columns and built * rows <= MAX_BUILT_VALUES:
         return
     widest = max(widths, key=widths.__getitem__)
-    remedy = f"The widest term is {widest}, with {widths[widest]:,}. If it identifies sets, {IN_STRATA}."
+    remedy = f"The widest term is {widest}, with {widths[widest]:,}. If it identifies sets, {IN_STRATA}.{hint}"
     if total > max_columns:
         raise too_many_columns(total, max_columns, remedy)
     raise DataError(
