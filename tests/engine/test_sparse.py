@@ -201,3 +201,11 @@ def test_a_large_factor_that_cannot_be_fitted_is_refused(factor, options, messag
     data = pd.DataFrame({"row": row, "s": row // 4, "place": row % 2_101, "y": row % 4 == 0})
     with pytest.raises(clogit.DataError, match=message):
         clogit.fit(f"y ~ C({factor}) + strata(s)", data, **options)
+
+
+def test_a_report_does_without_the_zeros(monkeypatch, tmp_path):
+    pytest.importorskip("matplotlib")
+    fit = clogit.fit("y ~ x + f + strata(s)", study())
+    monkeypatch.setattr(columns, "MAX_COLUMNS", 10)
+    fit.report(tmp_path / "report.html")
+    assert "There is no plot of influence" in (tmp_path / "report.html").read_text(encoding="utf-8")

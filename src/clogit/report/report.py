@@ -32,6 +32,7 @@ from clogit.sample.family import Vocabulary
 
 _MOST_FOREST_ROWS, _MOST_OF_A_KIND = 60, 4
 _MOST_REFITS = 100  # a likelihood-ratio test refits the model, so testing every term costs the cube of their number
+_MOST_PROFILED_COLUMNS = 300  # the plot of a profile is some 60 refits
 
 
 class ReportParts(NamedTuple):
@@ -155,10 +156,13 @@ def _figures(
     status = fit.term_status
     if fit.estimates.options.supports("influence") and (status == "finite").any():
         # A stratum's label is often a person's identifier, and a report gets passed around.
-        yield _figure_html(
-            FitPlots(fit).influence(label=0, ax=detached_axes()), "Each stratum's influence on the estimates."
-        )
-    if fit.estimates.has_likelihood:
+        try:
+            ax = FitPlots(fit).influence(label=0, ax=detached_axes())
+        except DataError as error:  # a large factor is too wide for it
+            yield paragraph(f"There is no plot of influence. {error}", "small")
+        else:
+            yield _figure_html(ax, "Each stratum's influence on the estimates.")
+    if fit.estimates.has_likelihood and fit.df_model <= _MOST_PROFILED_COLUMNS:
         kinds = ["infinite", "finite"] if fit.inference.is_profiled(method) else ["infinite"]
         for term in [term for kind in kinds for term in status.index[status == kind]][:_MOST_OF_A_KIND]:
             ax = FitPlots(fit).profile(term, alpha=alpha, labels=labels, ax=detached_axes())
