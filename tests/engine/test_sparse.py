@@ -209,3 +209,15 @@ def test_a_report_does_without_the_zeros(monkeypatch, tmp_path):
     monkeypatch.setattr(columns, "MAX_COLUMNS", 10)
     fit.report(tmp_path / "report.html")
     assert "There is no plot of influence" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("variable", "reference"), [("x", 0), ("f", "L03")])
+def test_the_attributable_fraction_needs_no_zeros(monkeypatch, variable, reference):
+    data = study().assign(twice=lambda data: 2.0 * (data.f == "L05"))
+    formula = "y ~ x + f + twice + strata(s)" if variable == "x" else "y ~ x + f + strata(s)"
+    with monkeypatch.context() as patch:
+        patch.setattr(columns, "_MANY_CELLS", np.inf)
+        expected = clogit.fit(formula, data).attributable_fraction(variable, reference=reference)
+    fit = clogit.fit(formula, data)
+    monkeypatch.setattr(columns.SparseColumns, "__getitem__", None)
+    assert_allclose(fit.attributable_fraction(variable, reference=reference), expected, rtol=1e-7)

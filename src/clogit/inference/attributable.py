@@ -40,14 +40,18 @@ def attributable_fraction(
     shares = _shares_of_cases(sample)
     cases = np.flatnonzero(shares)
     shares, changes = shares[cases], _changes(exposure, _reference(exposure, reference, sample), counted, sample, cases)
-    changes = inference.identified(changes)
-    if not np.isfinite(fit.estimates.coefficients.params[changes.any(axis=0)]).all():
+    aliased, is_moved = fit.estimates.coefficients.aliased, changes != 0
+    doubtful = changes[np.flatnonzero(is_moved[:, aliased].sum(axis=1))]
+    inference.identified(doubtful if isinstance(doubtful, np.ndarray) else doubtful.toarray())
+    is_used = is_moved.sum(axis=0) > 0
+    is_used[aliased] = False
+    if not np.isfinite(fit.estimates.coefficients.params[is_used]).all():
         raise DataError(f'The {fit.words.ratio}s of {variable} are not all finite. Refit with method="firth".')
-    if not changes.any():
+    if not is_used.any():
         return 0.0, 0.0, 0.0
-    spared = np.exp(-changes @ fit.estimates.coefficients.beta)
+    spared = np.exp(-(changes @ np.where(is_used, fit.estimates.coefficients.beta, 0.0)))
     left = float(shares @ spared)  # 1 - fraction, whose logarithm is nearer to normal
-    slope = inference.combine((-(shares * spared) @ changes / left)[None])
+    slope = inference.combine(np.where(is_used, -(shares * spared) @ changes / left, 0.0)[None])
     errors = MeanErrors(state)
     own = errors.by_unit([np.ones(sample.problem.rows)], cases, shares * (spared / left - 1))
     error = errors.of(own, slope.weights, slope.errors).item()
@@ -85,7 +89,7 @@ def _reference(exposure: Exposure, reference: Any, sample: Sample) -> Any:
     )
 
 
-def _changes(exposure: Exposure, reference: Any, counted: Sequence[Any] | None, sample: Sample, cases: Ints) -> Floats:
+def _changes(exposure: Exposure, reference: Any, counted: Sequence[Any] | None, sample: Sample, cases: Ints) -> Any:
     """(cases, p) each case's row of the design, less that with its counted exposures moved to the reference."""
     design, source = sample.design, sample.screened.source.variables
     terms = [term for term in design.model.terms if not exposure.covariates.keys().isdisjoint(term)]
@@ -99,7 +103,8 @@ def _changes(exposure: Exposure, reference: Any, counted: Sequence[Any] | None, 
             moved[name] = values.astype(np.float64).mask(is_moved, reference)
         else:
             moved[name] = pd.Series(np.where(is_moved, np.array(reference, object), values.to_numpy(object)).tolist())
-    return design_rows(design, actual, len(cases)) - design_rows(design, moved, len(cases))
+    before, after = (design_rows(design, each, len(cases), may_be_sparse=True) for each in (actual, moved))
+    return before - after
 
 
 def _is_counted(exposure: Exposure, values: pd.Series, counted: Sequence[Any] | None) -> Bools:

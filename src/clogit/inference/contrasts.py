@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from clogit.arrays import Floats
+from clogit.engine.columns import SparseColumns, as_sparse
 from clogit.errors import DataError
 from clogit.formula.design import Design
 from clogit.formula.names import column_of
@@ -83,8 +84,11 @@ def _as_frame(given: Any, role: str, design: Design) -> pd.DataFrame:
     return frame
 
 
-def design_rows(design: Design, values: Mapping[str, Any], count: int) -> Floats:
-    """A covariate that was not given takes any one value: it is only in terms that are equal in every row."""
+def design_rows(design: Design, values: Mapping[str, Any], count: int, *, may_be_sparse: bool = False) -> Any:
+    """A covariate that was not given takes any one value: it is only in terms that are equal in every row.
+
+    With `may_be_sparse`, the rows of a design with a large factor are SciPy's compressed rows.
+    """
     given = {name: each for name, each in design.covariates.items() if set(each.expression.variables) <= values.keys()}
     states = {each.expression: each.state_for_new_data() for each in given.values() if each.expression.code}
     rows = screen_variables(open_table(values, None).columns, states, design.model.only_in_code)
@@ -96,9 +100,15 @@ def design_rows(design: Design, values: Mapping[str, Any], count: int) -> Floats
         name: covariate.values(rows) if name in given else [np.zeros(count, np.uint8) for _ in covariate.suffixes]
         for name, covariate in design.covariates.items()
     }
-    matrix = np.array(design.expand(by_covariate, 1), np.float64).T
-    if not np.isfinite(matrix).all():
-        raise DataError(f"{design.names[np.isfinite(matrix).all(axis=0).argmin()]} is infinite in a profile.")
+    columns = design.expand(by_covariate, 1)
+    if may_be_sparse and isinstance(columns, SparseColumns):
+        matrix = as_sparse(columns)
+        infinite = matrix.indices[~np.isfinite(matrix.data)]
+    else:
+        matrix = np.array(columns, np.float64).T
+        infinite = np.flatnonzero(~np.isfinite(matrix).all(axis=0))
+    if len(infinite):
+        raise DataError(f"{design.names[infinite.min()]} is infinite in a profile.")
     return matrix
 
 
