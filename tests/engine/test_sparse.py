@@ -157,15 +157,15 @@ def test_work_that_needs_the_zeros_has_a_limit(monkeypatch):
         fit.influence()
 
 
-@pytest.mark.parametrize("outlier", [1e7, 1e9, 1e12])
+@pytest.mark.parametrize("outlier", [1e5, 1e7, 1e9, 1e12])
 def test_a_well_predicted_outlier_costs_no_digits(outlier):
     rng = np.random.default_rng(2)
     x = rng.normal(size=(600, 2, 30)) * (rng.random((600, 2, 30)) < 0.03)
     x[:, 0, 0] = np.abs(x[:, 0, 0])
     y, s = np.tile([1, 0], 600), np.repeat(np.arange(600), 2)
-    x[0, 0, 0] = outlier  # this pair is then certain, and says nothing
+    x[-1, 0, 0] = outlier  # this pair is then certain, and says nothing
     X = x.reshape(-1, 30)
-    fit, without = clogit.fit_arrays(y, sparse.csr_array(X), s), clogit.fit_arrays(y[2:], X[2:], s[2:])
+    fit, without = clogit.fit_arrays(y, sparse.csr_array(X), s), clogit.fit_arrays(y[:-2], X[:-2], s[:-2])
     assert fit.state.solution.packed.sparse is not None
     assert_allclose(fit.params, without.params, rtol=1e-6)
     assert_allclose(fit.bse, without.bse, rtol=1e-6)
