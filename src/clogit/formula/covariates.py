@@ -22,6 +22,7 @@ from clogit.formula.factors import (
     Categories,
     Coding,
     distinct_values,
+    is_treatment_coded,
     in_listed_order,
     learn_coding,
     refuse_measurement,
@@ -207,8 +208,13 @@ def _with_compared(expression: Expression, state: State, rows: Rows) -> State:
     return replace(state, spread=state.spread.among(column.values[known]))
 
 
-def learn_covariate(expression: Expression, rows: Rows, max_columns: int) -> tuple[Covariate, Values]:
-    """Find what a covariate is, with a factor's levels from the rows kept, and give its values."""
+def learn_covariate(
+    expression: Expression, rows: Rows, max_columns: int, max_indicators: int = 0
+) -> tuple[Covariate, Values]:
+    """Find what a covariate is, with a factor's levels from the rows kept, and give its values.
+
+    A treatment-coded factor may have `max_indicators` columns, if that is more than `max_columns`.
+    """
     name, result = expression.name, checked_result(expression, rows)
     if expression.code is not None:
         calculation = rows.calculations[expression]
@@ -227,7 +233,8 @@ def learn_covariate(expression: Expression, rows: Rows, max_columns: int) -> tup
         values = _numbers(result, name)
         spans, is_logical = isinstance(result, SpanningBasis), "" in result and values[0].dtype.kind == "b"
         return replace(covariate, suffixes=tuple(result), spans_intercept=spans, is_logical=is_logical), values
-    distinct = distinct_values(_kept_values(expression, result, rows), name, max_columns)
+    limit = max(max_columns, max_indicators) if is_treatment_coded(result, name) else max_columns
+    distinct = distinct_values(_kept_values(expression, result, rows), name, limit)
     coding = learn_coding(result, distinct, name)
     suffixes = tuple(f"[{level}]" for level in coding.levels)
     covariate = replace(covariate, coding=coding, suffixes=suffixes, spans_intercept=True)

@@ -193,7 +193,7 @@ def learn_design(
         return design, [rows.columns[name].values for name in design.names], _total(offsets)
     covariates, values = {}, {}
     for name, expression in model.covariates.items():
-        covariates[name], values[name] = learn_covariate(expression, rows, max(MAX_SPARSE_COLUMNS, max_columns))
+        covariates[name], values[name] = learn_covariate(expression, rows, max_columns, MAX_SPARSE_COLUMNS)
         if rows.strata is not None:
             if len(covariates[name].suffixes) - 1 > max_columns:
                 _refuse_identifier(model, covariates[name], values[name], rows.strata)

@@ -175,6 +175,10 @@ def _spelt(value: Any) -> str:
     return str(as_typed(value))
 
 
+def is_treatment_coded(categories: Categories, name: str) -> bool:
+    return categories.contrasts is None or hasattr(_formulaic_contrasts(categories.contrasts, name), "base")
+
+
 def learn_coding(categories: Categories, distinct: Distinct, name: str) -> Coding:
     """Order the levels that occur, and choose their columns."""
     values, levels = _ordered(categories, distinct.values, name)
@@ -186,7 +190,7 @@ def learn_coding(categories: Categories, distinct: Distinct, name: str) -> Codin
     reference = categories.reference
     if categories.contrasts is not None:
         contrasts = _formulaic_contrasts(categories.contrasts, name)
-        if not hasattr(contrasts, "base"):
+        if not is_treatment_coded(categories, name):
             if reference is not None:
                 raise DataError(f"The contrasts of {name} have no reference level. Order the levels with levels=.")
             return _contrast_coding(contrasts, values, levels, name)
