@@ -22,8 +22,8 @@ from clogit.formula.factors import (
     Categories,
     Coding,
     distinct_values,
-    is_treatment_coded,
     in_listed_order,
+    is_treatment_coded,
     learn_coding,
     refuse_measurement,
 )
