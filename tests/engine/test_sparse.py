@@ -155,3 +155,70 @@ def test_work_that_needs_the_zeros_has_a_limit(monkeypatch):
     monkeypatch.setattr(columns, "MAX_COLUMNS", 10)
     with pytest.raises(clogit.DataError, match="written out with all its zeros"):
         fit.influence()
+
+
+@pytest.mark.parametrize("outlier", [1e5, 1e7, 1e9, 1e12])
+def test_a_well_predicted_outlier_costs_no_digits(outlier):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(600, 2, 30)) * (rng.random((600, 2, 30)) < 0.03)
+    x[:, 0, 0] = np.abs(x[:, 0, 0])
+    y, s = np.tile([1, 0], 600), np.repeat(np.arange(600), 2)
+    x[-1, 0, 0] = outlier  # this pair is then certain, and says nothing
+    X = x.reshape(-1, 30)
+    fit, without = clogit.fit_arrays(y, sparse.csr_array(X), s), clogit.fit_arrays(y[:-2], X[:-2], s[:-2])
+    assert fit.state.solution.packed.sparse is not None
+    assert_allclose(fit.params, without.params, rtol=1e-6)
+    assert_allclose(fit.bse, without.bse, rtol=1e-6)
+
+
+def test_repeated_entries_mean_what_they_do_in_scipy():
+    data = study()
+    once = sparse.csr_array(pd.get_dummies(data.f, drop_first=True).to_numpy())
+    twice = sparse.csr_array((once.data.repeat(2), once.indices.repeat(2), 2 * once.indptr), shape=once.shape)
+    fit, whole = (clogit.fit_arrays(data.y, X, data.s) for X in (twice, twice.toarray()))
+    assert_allclose(fit.params, whole.params, atol=1e-9)
+    assert len(twice.data) == 2 * once.nnz
+
+
+def test_a_sparse_vector_is_one_column():
+    data = study()
+    if (vector := sparse.coo_array(data.x.to_numpy())).ndim != 1:
+        pytest.skip("this SciPy has no sparse vectors")
+    fit, whole = (clogit.fit_arrays(data.y, X, data.s) for X in (vector, data.x.to_numpy()))
+    assert_array_equal(fit.params, whole.params)
+
+
+@pytest.mark.parametrize(
+    ("factor", "options", "message"),
+    [
+        ("row", {}, "10,000 levels, but the informative strata allow only 7,500 comparisons"),
+        ("s", {}, "2,500 levels, and never varies"),
+        ("row, Sum", {}, "limit is 2,000. C.row, Sum. has 10,000 levels"),
+        ("place", {"cluster": "s"}, "limit is 2,000.*12,000 columns only in a plain conditional fit"),
+    ],
+)
+def test_a_large_factor_that_cannot_be_fitted_is_refused(factor, options, message):
+    row = np.arange(10_000)
+    data = pd.DataFrame({"row": row, "s": row // 4, "place": row % 2_101, "y": row % 4 == 0})
+    with pytest.raises(clogit.DataError, match=message):
+        clogit.fit(f"y ~ C({factor}) + strata(s)", data, **options)
+
+
+def test_a_report_does_without_the_zeros(monkeypatch, tmp_path):
+    pytest.importorskip("matplotlib")
+    fit = clogit.fit("y ~ x + f + strata(s)", study())
+    monkeypatch.setattr(columns, "MAX_COLUMNS", 10)
+    fit.report(tmp_path / "report.html")
+    assert "There is no plot of influence" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("variable", "reference"), [("x", 0), ("f", "L03")])
+def test_the_attributable_fraction_needs_no_zeros(monkeypatch, variable, reference):
+    data = study().assign(twice=lambda data: 2.0 * (data.f == "L05"))
+    formula = "y ~ x + f + twice + strata(s)" if variable == "x" else "y ~ x + f + strata(s)"
+    with monkeypatch.context() as patch:
+        patch.setattr(columns, "_MANY_CELLS", np.inf)
+        expected = clogit.fit(formula, data).attributable_fraction(variable, reference=reference)
+    fit = clogit.fit(formula, data)
+    monkeypatch.setattr(columns.SparseColumns, "__getitem__", None)
+    assert_allclose(fit.attributable_fraction(variable, reference=reference), expected, rtol=1e-7)
