@@ -56,7 +56,10 @@ class ParquetFile:
         with _opened(self.source) as file:
             groups = range(file.num_row_groups) if row_groups is None else row_groups
             stored = [name for name in names if name in self.names]
-            table = file.read_row_groups(groups, columns=stored, use_threads=threads > 1)
+            if groups:
+                table = file.read_row_groups(groups, columns=stored, use_threads=threads > 1)
+            else:  # which pyarrow 18 cannot read
+                table = file.schema_arrow.empty_table().select(stored)
             n_rows = sum(file.metadata.row_group(group).num_rows for group in groups)
         columns = [table[name] if name in self.names else pa.repeat(self.partition[name], n_rows) for name in names]
         return pa.table([*columns, pa.nulls(n_rows)], [*names, ""])  # a table of no columns would have no rows
