@@ -55,7 +55,7 @@ def main(choices: int) -> None:
     click.echo("|---|--:|--:|--:|--:|--:|--:|")
     for model, constants in MODELS.items():
         formula = f"case ~ {' + '.join(EFFECTS)}{constants} + strata(stratum)"
-        clogit.choice.shares(clogit.fit(formula, long.head(5000)), long.head(10))  # compiles
+        clogit.choice.shares(clogit.fit(formula, long), long.head(10))  # compiles
         whole, table = best_time(partial(ours, wide, formula))
         peer, peers_table = best_time(partial(theirs, wide, bool(constants)))
         alone, fit = best_time(partial(clogit.fit, formula, long))

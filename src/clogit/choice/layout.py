@@ -55,8 +55,9 @@ def readings(columns: Sequence[str], alternatives: Sequence[str]) -> Iterator[Re
     """With the alternative's name first or last. Case and the kind of separator matter only if they tell two apart."""
     spell = _folded if len(set(map(_folded, alternatives))) == len(alternatives) else str
     by_spelling = {spell(name): name for name in alternatives}
+    lengths = set(map(len, alternatives))
     for column in columns:
-        for place in range(1, len(column)):
+        for place in (k for k in range(1, len(column)) if k in lengths or len(column) - k in lengths):
             start, end = column[:place], column[place:]
             for spelling, before, after in ((end, start, ""), (start, "", end)):
                 alternative = by_spelling.get(spell(spelling))

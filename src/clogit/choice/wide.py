@@ -30,6 +30,7 @@ from clogit.io.labels import STRATUM, label_texts
 from clogit.io.outcome import read_outcome
 from clogit.messages import WIDE_DATA, as_typed, at_row, listed, shown, some, unknown_column
 from clogit.studies.builder import BuildLog, check_size, names_of, read_table, refuse_repeated_names, taken
+from clogit.threads import THREADED_ROWS, map_in_order, thread_count
 
 _CACHED_ROWS = 4096  # turned at a time, so that they stay in the processor's cache
 _AVAILABILITY = ("av", "avail", "available", "availability")
@@ -123,7 +124,8 @@ def from_wide(
     fills = _fills(layout, names, fill, choice, is_found=attributes is None)
     if available is None:
         _refuse_unused_availability(columns, names, () if attributes is None else layout)
-    own = [name for name in columns if name not in columns_in(layout)]
+    in_layout = columns_in(layout)
+    own = [name for name in columns if name not in in_layout]
     added = [STRATUM, ALTERNATIVE, *[CASE] * (choice is not None)]
     sources = {"that is added": added, "that is an attribute": list(layout), "in the data": own}
     refuse_repeated_names(sources, "Rename or drop the data's.")
@@ -145,7 +147,12 @@ def from_wide(
                 "one of them, or drop the row."
             )
         long[CASE] = (chosen[:, None] == np.arange(len(names))).ravel()[cells].astype(np.int64)
-    long |= {name: _row_by_row(wide, name, of_each, names, fills.get(name))[cells] for name, of_each in layout.items()}
+
+    def attribute(name: str) -> Any:
+        return _row_by_row(wide, name, layout[name], names, fills.get(name))[cells]
+
+    threads = thread_count(None) if len(rows) >= THREADED_ROWS else 1
+    long |= zip(layout, map_in_order(attribute, list(layout), threads), strict=True)
     long |= {name: taken(wide[name], rows) for name in own}
     frame = pd.DataFrame(long, copy=False)
     log.note(f"Alternatives: {some(names, 12)}. Attributes: {some(list(layout), 12) or 'none'}.")
