@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from numbers import Real
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -135,9 +137,12 @@ def from_wide(
     for name, column in offers.items():
         is_offered[:, names.index(name)] &= _on_offer(table.columns[column], column, log.kept)
     cells = slice(None) if is_offered.all() else is_offered.ravel()
-    rows = np.arange(len(wide)).repeat(len(names))[cells]
     places = np.tile(np.arange(len(names), dtype=np.min_scalar_type(-len(names))), len(wide))[cells]
-    long = {STRATUM: rows + 1, ALTERNATIVE: pd.Categorical.from_codes(places, pd.Index(list(labels.values())))}
+    offered = is_offered.sum(axis=1) if offers or not log.kept.all() else len(names)
+    makers: dict[str, Callable[[], Any]] = {
+        STRATUM: lambda: np.arange(1, len(wide) + 1).repeat(offered),
+        ALTERNATIVE: lambda: pd.Categorical.from_codes(places, pd.Index(list(labels.values()))),
+    }
     if choice is not None:
         chosen = _places(picks, picked, list(by_code), choice)
         if (is_absent := log.kept & ~is_offered[np.arange(len(wide)), chosen]).any():
@@ -146,15 +151,15 @@ def from_wide(
                 f"In {at_row(row)} the choice is {name!r}, but {offers[name]!r} says that it was not on offer. Correct "
                 "one of them, or drop the row."
             )
-        long[CASE] = (chosen[:, None] == np.arange(len(names))).ravel()[cells].astype(np.int64)
+        makers[CASE] = lambda: (chosen.repeat(offered) == places).astype(np.int64)
 
     def attribute(name: str) -> Any:
         return _row_by_row(wide, name, layout[name], names, fills.get(name))[cells]
 
-    threads = thread_count(None) if len(rows) >= THREADED_ROWS else 1
-    long |= zip(layout, map_in_order(attribute, list(layout), threads), strict=True)
-    long |= {name: taken(wide[name], rows) for name in own}
-    frame = pd.DataFrame(long, copy=False)
+    makers |= {name: partial(attribute, name) for name in layout}
+    makers |= {name: partial(wide[name].array.repeat, offered) for name in own}
+    threads = thread_count(None) if len(places) >= THREADED_ROWS else 1
+    frame = pd.DataFrame(dict(zip(makers, map_in_order(call, list(makers.values()), threads), strict=True)), copy=False)
     log.note(f"Alternatives: {some(names, 12)}. Attributes: {some(list(layout), 12) or 'none'}.")
     # Numbers would come back from a text file as a covariate, not as a factor.
     log.publish(frame, [*layout, *[ALTERNATIVE] * (not names[0].isdecimal())], {}, quiet)

@@ -46,7 +46,10 @@ def read_table(
     columns = table.columns | table.labels
     if isinstance(data, pd.DataFrame):  # keeps the user's own types
         keys = {str(key): key for key in data.columns}
-        return pd.DataFrame({name: data[keys[name]].reset_index(drop=True) for name in columns}, copy=False), table
+        is_whole = list(columns) == list(keys) and len(keys) == data.shape[1]
+        rows = (data if is_whole else data[[keys[name] for name in columns]]).copy(deep=False)
+        rows.index, rows.columns, rows.attrs = pd.RangeIndex(len(data)), pd.Index(list(columns)), {}
+        return rows, table
     return pd.DataFrame({name: column.to_pandas() for name, column in columns.items()}, copy=False), table
 
 
