@@ -10,6 +10,7 @@ import numpy as np
 
 from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.blocks import Block, each_block
+from clogit.engine.columns import chosen_rows
 from clogit.engine.kernels.lanes import LANES
 from clogit.engine.kernels.tiles import aligned_slabs
 from clogit.engine.packing import pack
@@ -131,7 +132,8 @@ def _blocks_by_group(problem: Problem, chosen: Ints, group: Codes, threads: int)
         )
         offset = None if problem.offset is None else problem.offset[rows]
         weights = None if problem.stratum_weights is None else problem.stratum_weights[own]
-        packed = pack(Problem(part, [column[rows] for column in problem.columns], problem.names, offset, weights), 1)
+        columns = list(chosen_rows(problem.columns, rows))  # written out, as a mixed fit reads the blocks
+        packed = pack(Problem(part, columns, problem.names, offset, weights), 1)
         return each_block(packed.blocks, lambda block: block)
 
     return dict(zip(groups.tolist(), map_in_order(blocks, range(len(groups)), threads), strict=True))
