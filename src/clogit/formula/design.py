@@ -30,10 +30,12 @@ from clogit.formula.evaluation import State
 from clogit.formula.expressions import Expression, bare_column, spelt
 from clogit.formula.formulaic_compat import Product
 from clogit.formula.functions import FACTOR_MAKERS
+from clogit.formula.lags import lag_columns
 from clogit.formula.parser import Model
 from clogit.formula.references import is_constant_within, level_support, with_informed_reference
+from clogit.formula.spelling import readings, usual_spelling
 from clogit.io.columns import require_numbers
-from clogit.messages import IN_STRATA, too_many_columns
+from clogit.messages import IN_STRATA, not_in_model, too_many_columns
 from clogit.threads import THREADED_ROWS, map_in_order
 
 OFFSET = "offset="  # the variable that holds an offset which came as an array
@@ -100,6 +102,43 @@ class Design:
     offsets: tuple[Covariate, ...] = field(repr=False)
     products: tuple[Product, ...] = field(repr=False)
     constant: frozenset[str] = field(repr=False)
+
+    def spelt(self, name: str) -> str | None:
+        """The design's own spelling of a column, term, covariate, variable or the outcome, or None if it has none.
+
+        Spaces, quotes, backticks and the order of an interaction's parts may differ, as they may in a formula.
+        """
+        if not isinstance(name, str):
+            return None
+        known = {*self.names, *self.terms, *self.covariates, *self.variables, self.outcome}
+        for spelling in self._spellings(name):
+            if spelling in known or lag_columns(spelling, self.variables):
+                return spelling
+        return None
+
+    def _spellings(self, name: str) -> Iterator[str]:
+        yield name
+        yield usual_spelling(name)
+        for suffixes in readings(name, self.covariates):
+            orders = (*self.model.terms, *([part for part, _ in block] for block in self.products))
+            yield from (":".join(k + suffixes[k] for k in order) for order in orders if set(order) == set(suffixes))
+
+    def select(self, name: str) -> tuple[int, ...]:
+        """The positions of the columns that a user's name means, in any spelling that `spelt` accepts.
+
+        A column or a term means itself. A variable, or a covariate that is only in interactions, means every term
+        that reads it. An exposure of which the model has only lags, such as `o3_lag1`, means those lags' terms.
+        """
+        own = self.spelt(name) or ""
+        if own in self.names:
+            return (self.names.index(own),)
+        if own in self.terms:
+            return self.terms[own]
+        read = {own} if own in self.variables else set(lag_columns(own, self.variables) if own else ())
+        readers = [key for key, each in self.covariates.items() if key == own or read & set(each.expression.variables)]
+        if not readers:
+            raise not_in_model(name, "term", [*self.terms, *self.variables, *self.names])
+        return tuple(j for columns in self.blocks_with(readers).values() for j in columns)
 
     def states(self) -> dict[Expression, State]:
         """What each calculated term has learnt, for use on new data."""

@@ -171,6 +171,12 @@ def parse_formula(text: str) -> ParsedFormula:
     return _parse_formula(text)
 
 
+def parse_covariate(text: str) -> Expression:
+    """Read one column or calculation that stands outside a formula."""
+    code = ASIDE.sub(_without_aside, text).strip()
+    return parse_expression(code[1:-1] if code.startswith("{") and code.endswith("}") else code)
+
+
 @lru_cache(maxsize=256)
 def _parse_formula(text: str) -> ParsedFormula:
     tokens = list(_tokens(ASIDE.sub(_without_aside, text)))
