@@ -28,7 +28,7 @@ def fits_of(terms, **options):
 )
 def test_one_coefficient_as_in_mice(complete, df, fmi):
     """From pool.scalar in R's mice 3.15."""
-    variance, first = PooledVariance.of_fits([Variance(u, u, df=complete) for u in COVARIANCES], BETAS), np.eye(3)[:1]
+    variance, first = PooledVariance([Variance(u, df=complete) for u in COVARIANCES], BETAS), np.eye(3)[:1]
     found = variance.errors(first) ** 2, variance.degrees_of_freedom(first), variance.missing_information(first)
     assert_allclose(np.ravel(found), [0.136197916667, df, fmi], rtol=1e-9)
     assert_allclose(variance.wald_test(first, np.ones(1)).p_value, 2 * stats.t.sf(0.136197916667**-0.5, df))
@@ -39,7 +39,7 @@ def test_one_coefficient_as_in_mice(complete, df, fmi):
 )
 def test_a_joint_test_as_in_mitml(m, k, f, df):
     """From D1 in R's mitml, on each side of its rule for few imputations."""
-    variance = PooledVariance.of_fits([Variance(u, u) for u in COVARIANCES[:m]], BETAS[:m])
+    variance = PooledVariance([Variance(u) for u in COVARIANCES[:m]], BETAS[:m])
     test = variance.wald_test(np.eye(3)[:k], BETAS[:m, :k].mean(axis=0))
     assert_allclose([test.f_statistic, test.df_denominator, test.p_value], [f, df, stats.f.sf(f, k, df)], rtol=1e-9)
 

@@ -29,9 +29,10 @@ from clogit.errors import DataError
 from clogit.families.logit.passes import as_conditional
 from clogit.families.logit.unconditional import UnconditionalResult
 from clogit.formula.design import Design
+from clogit.inference.clustered import with_sandwich
 from clogit.inference.estimates import estimates_of
 from clogit.inference.sandwich import Adjusted, adjust, merged
-from clogit.inference.variance import Variance, model_variance, with_sandwich
+from clogit.inference.variance import Variance, model_variance
 from clogit.io.columns import as_column
 from clogit.io.labels import code_labels
 from clogit.messages import listed

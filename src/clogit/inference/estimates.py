@@ -13,7 +13,8 @@ from clogit.arrays import Floats
 from clogit.engine.objective import Evaluation
 from clogit.engine.packed import Packed
 from clogit.engine.problem import Problem
-from clogit.inference.variance import Test, Variance, cluster_variance, model_variance
+from clogit.inference.clustered import cluster_variance
+from clogit.inference.variance import Test, Variance, model_variance
 from clogit.sample.account import Account, LevelCounts
 from clogit.sample.family import Dispersion
 from clogit.sample.options import Options
@@ -82,7 +83,7 @@ class Estimates:
         rank, variance, optimum = self.rank, self.variance, self.optimum
         if optimum is None:
             wald = variance.no_test(rank)
-        elif variance.sandwich is None:
+        elif not variance.clusters:
             wald = variance.test(
                 float(optimum.theta @ optimum.evaluation.information @ optimum.theta) / variance.scale, rank
             )

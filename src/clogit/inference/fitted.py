@@ -33,7 +33,7 @@ def _index(names: tuple[str, ...]) -> pd.Index[str]:
 
 
 def table_of_tests(tests: dict[str, Test]) -> pd.DataFrame:
-    table = pd.DataFrame(list(map(tuple, tests.values())), index=list(tests), columns=list(Test._fields))
+    table = pd.DataFrame(list(map(tuple, tests.values())), index=list(tests), columns=["statistic", "df", "p_value"])
     if f_tests := [test for test in tests.values() if isinstance(test, FTest)]:
         table["f_statistic"] = [test.f_statistic for test in f_tests]
         table["df_denominator"] = [test.df_denominator for test in f_tests]

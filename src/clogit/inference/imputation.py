@@ -11,7 +11,7 @@ import numpy as np
 from clogit.arrays import Bools, Floats
 from clogit.errors import DataError
 from clogit.inference.estimates import Estimates
-from clogit.inference.variance import FTest, Test, Variance, chi_square_test, f_test
+from clogit.inference.variance import FTest, Test, Variance, f_test
 from clogit.sample import support
 from clogit.sample.options import Options
 
@@ -41,18 +41,13 @@ class PooledVariance(Variance):
         deviations: (m, p) each fit's estimates less their mean, scaled so that their cross-product is the second part.
     """
 
-    parts: Sequence[Variance]
-    deviations: Floats
-
-    @classmethod
-    def of_fits(cls, parts: Sequence[Variance], betas: Floats) -> PooledVariance:
+    def __init__(self, parts: Sequence[Variance], betas: Floats) -> None:
         m = len(parts)
         shifts = betas - betas[0]  # exactly 0 where the imputations agree
-        deviations = (shifts - shifts.mean(axis=0)) * math.sqrt((1 + 1 / m) / (m - 1))
-        total = np.mean([part.covariance for part in parts], axis=0) + deviations.T @ deviations
-        pooled = cls(total, total, clusters=parts[0].clusters, df=min(part.df for part in parts))
-        pooled.parts, pooled.deviations = parts, deviations
-        return pooled
+        self.parts, self.clusters = parts, parts[0].clusters
+        self.deviations = (shifts - shifts.mean(axis=0)) * math.sqrt((1 + 1 / m) / (m - 1))
+        total = np.mean([part.covariance for part in parts], axis=0) + self.deviations.T @ self.deviations
+        super().__init__(total, df=min(part.df for part in parts))
 
     @property
     def is_estimated(self) -> bool:
@@ -67,7 +62,7 @@ class PooledVariance(Variance):
 
     def of(self, weights: Floats) -> Floats:
         spread = weights @ self.deviations.T
-        return self._within(weights) + spread @ spread.T
+        return np.asarray(self._within(weights) + spread @ spread.T)
 
     def errors(self, weights: Floats) -> Floats:
         within = np.mean([part.errors(weights) ** 2 for part in self.parts], axis=0)
@@ -112,11 +107,7 @@ class PooledVariance(Variance):
             complete = float(np.mean([test.df_denominator for test in estimated]))
             shrink = float(np.mean([k * test.f_statistic / test.statistic for test in estimated]))  # Hotelling's factor
         df = _small_sample_df(np.array(inverse_df), np.array(complete), np.array(share)).item()
-        if math.isfinite(df):
-            return f_test(statistic, k, shrink * statistic / k, df)
-        test = FTest(*chi_square_test(statistic, k))
-        test.f_statistic, test.df_denominator = statistic / k, df
-        return test
+        return f_test(statistic, k, shrink * statistic / k, df)
 
 
 def _small_sample_df(inverse_df: Floats, complete: Floats, share: Floats) -> Floats:
@@ -149,7 +140,7 @@ def pool_estimates(parts: Sequence[Estimates]) -> Estimates:
             **{each.name: getattr(first.options, each.name) for each in fields(Options) if each.init}
         ),
         coefficients=first.coefficients._replace(beta=betas.mean(axis=0)),
-        variance=PooledVariance.of_fits([part.variance for part in parts], betas),
+        variance=PooledVariance([part.variance for part in parts], betas),
         loglik=math.nan,
         null_loglik=math.nan,
         optimum=None,

@@ -82,7 +82,7 @@ def _on_boundary(test: Test) -> Test:
     if test.statistic < _ROUNDING:
         return Test(0.0, test.df, 1.0)
     fewer = chi_square_test(test.statistic, test.df - 1).p_value if test.df > 1 else 0.0
-    return test._replace(p_value=(test.p_value + fewer) / 2)
+    return Test(test.statistic, test.df, (test.p_value + fewer) / 2)
 
 
 def _added_covariances(smaller: FittedModel, larger: FittedModel) -> frozenset[frozenset[str]]:

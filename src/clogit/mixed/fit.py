@@ -140,9 +140,8 @@ def _of_means(pooled: Estimates, random: RandomCoefficients, maximum: Maximum, l
     """The pooled fit's account of the columns, with the population's means in place of its coefficients."""
     means, covariance = random.population.delta(random.population.means)
     basis = np.eye(len(pooled.names))[:, random.population.columns]
-    variance = MixedVariance(basis @ covariance @ basis.T, covariance, basis, df=len(random.groups) - 1)
-    variance.is_between = _is_between_groups(maximum.modes.information, len(random.terms))
-    variance.is_correlated = bool(random.pairs)
+    is_between = _is_between_groups(maximum.modes.information, len(random.terms))
+    variance = MixedVariance(covariance, basis, len(random.groups), is_between, bool(random.pairs))
     coefficients = pooled.coefficients._replace(beta=basis @ means)
     return replace(pooled, coefficients=coefficients, variance=variance, loglik=loglik, optimum=None)
 

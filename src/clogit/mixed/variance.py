@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -19,13 +18,9 @@ class MixedVariance(Variance):
         is_correlated: Whether covariances were estimated, which costs a joint test degrees of freedom.
     """
 
-    is_between: Bools
-    is_correlated: bool
-
-    def _replace(self, **changes: Any) -> MixedVariance:
-        changed = super()._replace(**changes)
-        vars(changed).update(vars(self))
-        return changed
+    def __init__(self, identified: Floats, basis: Floats, groups: int, is_between: Bools, is_correlated: bool) -> None:
+        super().__init__(identified, basis, groups - 1)
+        self.is_between, self.is_correlated = is_between, is_correlated
 
     def degrees_of_freedom(self, weights: Floats) -> Floats:
         return np.where(self._on_theta(weights)[:, self.is_between].any(axis=1), self.df, np.inf)

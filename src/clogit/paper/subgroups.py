@@ -296,7 +296,7 @@ class Subgroups:
             >>> groups.to_dict()["heterogeneity"]["df"]
             1
         """
-        terms, test = self.tidy(alpha).to_dict("records"), self.heterogeneity._asdict()
+        terms, test = self.tidy(alpha).to_dict("records"), asdict(self.heterogeneity)
         return {
             "by": self.by,
             "terms": terms,
