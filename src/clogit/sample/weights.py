@@ -38,11 +38,14 @@ class Clusters:
         of_stratum: (strata,) each stratum's cluster. Only the entries of informative strata have meaning.
         design_stratum: (clusters,) rising codes from 0, all 0 without design strata. Every cluster that counts has one.
         is_sampled: Whether the weights are sampling weights, whose squares enter the variance of a score.
+        of_row: (rows,) each input row's cluster, set only if an informative stratum straddles clusters. Only the
+            entries of informative rows have meaning, and `of_stratum` then has none.
     """
 
     of_stratum: Codes
     design_stratum: Codes
     is_sampled: bool = False
+    of_row: Codes | None = None
 
 
 @dataclass(frozen=True, slots=True)
