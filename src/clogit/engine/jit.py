@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, codegen, compiler, event, extending, registry
+from numba.core import cgutils, codegen, event, extending, registry
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.types.misc import unliteral
 
@@ -163,22 +163,6 @@ class _PlainLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         pass
 
 
-class _StepLibrary(_PlainLibrary):
-    """A step is optimised and made machine code only once, as a part of its kernel."""
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _StepCompiler(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        context = self.state.targetctx
-        self.state.library, self.state.flags.no_compile = _StepLibrary(context.codegen(), function.__name__), True
-        compiled = super().compile_extra(function)
-        context.insert_user_function(compiled.fndesc, compiled.fndesc, [compiled.library])
-        return compiled._replace(entry_point=compiled.fndesc)  # which callers use only as a key
-
-
 class _Step(registry.CPUDispatcher):  # type: ignore[misc]
     __call__ = property(attrgetter("py_func"))
 
@@ -196,12 +180,12 @@ _INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
 
 def step(function: Function) -> Function:
     """A part of a kernel, inlined where it is called."""
-    return cast(Function, _Step(function, {}, _INNER | {"forceinline": True}, _StepCompiler))
+    return cast(Function, _Step(function, {}, _INNER | {"forceinline": True}))
 
 
 def subroutine(function: Function) -> Function:
     """A `step` that is too long to inline."""
-    return cast(Function, _Step(function, {}, _INNER, _StepCompiler))
+    return cast(Function, _Step(function, {}, _INNER))
 
 
 class _Intrinsic(extending._Intrinsic):  # type: ignore[misc]
