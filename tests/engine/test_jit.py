@@ -4,12 +4,9 @@ These also guard our use of Numba's internals.
 """
 
 import errno
-import itertools
-import math
 import os
 import pickle
 import tempfile
-from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -112,12 +109,10 @@ def test_no_writable_folder(monkeypatch, capsys):
 
 @pytest.fixture
 def new_process(monkeypatch):
-    """Starts one, with its kernel, in which each interpreted call takes this share of what one process may spend."""
+    """Starts one, with its kernel."""
 
-    def start(share=0.3):
-        clock = itertools.count(step=share * jit._SHARE * summing_kernel()._seconds_to_compile)
-        monkeypatch.setattr(jit, "time", SimpleNamespace(thread_time=lambda: next(clock)))
-        monkeypatch.setattr(jit._Kernel, "calls_allowed", math.inf)
+    def start(calls_allowed=jit._MANY_CALLS):
+        monkeypatch.setattr(jit._Kernel, "calls_allowed", calls_allowed)
         monkeypatch.delenv("CLOGIT_COMPILE", raising=False)
         return summing_kernel()
 
@@ -136,24 +131,26 @@ def is_compiled_by(kernel, size=2, scratch=1):
     return bool(kernel.signatures)
 
 
-def test_a_loop_is_compiled_once_it_has_used_its_share_and_a_later_process_loads_it(new_process):
-    kernel = new_process()
+def test_a_loop_is_compiled_after_its_calls_and_a_later_process_loads_it(new_process):
+    kernel = new_process(calls_allowed=4)
     assert [is_compiled_by(kernel) for _ in range(5)] == [False] * 4 + [True]
     assert is_compiled_by(kernel := new_process())
     assert kernel.stats.cache_hits
 
 
-def test_short_runs_compile_once_they_have_spent_what_that_costs(new_process):
-    assert [is_compiled_by(new_process(share=0.3 / jit._SHARE)) for _ in range(5)] == [False] * 4 + [True]
-
-
-@pytest.mark.parametrize("fault", ["no folder", "no ledger"])
-def test_a_loop_is_compiled_though_nothing_can_be_written(new_process, monkeypatch, fault):
-    if fault == "no folder":
-        monkeypatch.setattr(tempfile, "TemporaryFile", refuse(errno.EROFS))
+def test_larger_arguments_get_fewer_calls(new_process):
     kernel = new_process()
-    if fault == "no ledger":
-        kernel._cache._ledger = kernel._cache._ledger / "in no folder"
+    assert [is_compiled_by(kernel, size=25_000) for _ in range(13)] == [False] * 12 + [True]
+
+
+def test_short_runs_write_nothing(new_process, folder):
+    assert not any(is_compiled_by(new_process(calls_allowed=4)) for _ in range(5))
+    assert not [path for path in folder.rglob("*") if path.is_file()]
+
+
+def test_a_loop_is_compiled_though_nothing_can_be_written(new_process, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse(errno.EROFS))
+    kernel = new_process(calls_allowed=4)
     assert [is_compiled_by(kernel) for _ in range(5)] == [False] * 4 + [True]
 
 
@@ -176,11 +173,9 @@ def test_work_that_outgrows_the_arguments_counts(new_process):
 
 
 def test_cheap_kernels_of_a_loop_follow_the_first_that_is_compiled(new_process):
-    costly, cheap = new_process(share=2), summing_kernel(lambda function: jit.kernel(renamed(function)))
-    assert not is_compiled_by(costly)
-    new_process(share=0)
+    costly, cheap = new_process(), summing_kernel(lambda function: jit.kernel(renamed(function)))
     assert not any(is_compiled_by(cheap) for _ in range(30))
-    assert is_compiled_by(costly)
+    assert any(is_compiled_by(costly, size=25_000) for _ in range(13))
     assert is_compiled_by(cheap)
 
 

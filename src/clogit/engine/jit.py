@@ -1,15 +1,14 @@
 """How kernels are compiled or interpreted. It leans on Numba's private classes, hence its version's ceiling.
 
 Compiling takes seconds, and a small study needs a kernel for microseconds. So a kernel that is neither loaded nor on
-disk runs as the Python that it is written in, with the same bits, until that has cost a part of what compiling would.
+disk runs as the Python that it is written in, with the same bits, until it has been called often.
 """
 
 import math
 import os
-import time
 import zlib
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import count
 from operator import attrgetter
 from pathlib import Path
@@ -35,11 +34,11 @@ _FEATURES = (
 )
 HAS_AVX512 = "+avx512f" in _FEATURES
 
-_SECONDS_TO_START, _SECONDS_FOR_A_LINE = 0.8, 0.011  # about what compiling a kernel takes
-_SHARE = 0.3  # of that, which one process may spend on interpreting it
-_SMALL = 30_000  # numbers given to a kernel. With more, the few passes of one fit would use up that share
+# Interpreting takes about 2 microseconds for each number given to a kernel, and compiling takes a few seconds.
+_NUMBERS_ALLOWED = 300_000  # over all of a kernel's interpreted calls
+_SMALL = 30_000  # numbers in one call. With more, the few passes of one fit would use up that allowance
+_MANY_CALLS = 300  # even the smallest call takes a millisecond or two
 _FEW_CALLS = 20  # more than a script of a few fits makes to pack its rows, and fewer than a loop does
-_TICK = 0.01  # seconds that a byte of a ledger stands for
 
 _COMPILING = "compiling kernels for this machine, which takes some seconds. They are kept for later runs if possible."
 
@@ -72,32 +71,23 @@ def _run_as_python(function: Callable[..., Any], arguments: tuple[Any, ...]) -> 
         return _each(lambda value: value.item() if isinstance(value, np.generic) else value, function(*arguments))
 
 
-def _lines_reached(function: Any) -> set[tuple[str, int]]:
-    """The source of a kernel or step, and of the steps that it calls."""
-    code = function.__code__
-    callees = (function.py_func.__globals__.get(name) for name in code.co_names)
-    own = {(code.co_filename, line) for *_, line in code.co_lines()}
-    return own.union(*(_lines_reached(callee) for callee in callees if isinstance(callee, registry.CPUDispatcher)))
-
-
 _OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
     """Numba calls loaded machine code directly. Only when it finds none does it ask `_compile_for_args` what to run.
 
-    It is compiled once this process has spent a share of the cost of that on interpreting it, or all processes the
-    whole cost, so that many short runs also end with a full cache. Cheap kernels would take thousands of fits to get
-    there. So once a process has any machine code they get only a few calls, and once it has met a large study, none.
+    A kernel is compiled after a number of calls, which is lower for larger arguments. Once a process has any machine
+    code, its other kernels get only a few calls, and once it has met a large study, none.
     A race between threads can only move the moment of compiling.
     """
 
-    calls_allowed = math.inf
+    calls_allowed = _MANY_CALLS
 
     def __init__(self, function: Callable[..., Any], repeats: Callable[..., float]) -> None:
         function.__qualname__ += f"_{_sources_digest(Path(function.__code__.co_filename).parent)}"  # names its files
         super().__init__(function, {}, _OPTIONS | {"nogil": True})
-        self._repeats, self._calls, self._seconds = repeats, 0, 0.0
+        self._repeats, self._calls = repeats, 0
         try:
             self._cache = KernelCache(function)
         except RuntimeError:
@@ -106,32 +96,24 @@ class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
     def __reduce__(self) -> str:
         return str(self.__name__)
 
-    @cached_property
-    def _seconds_to_compile(self) -> float:
-        return _SECONDS_TO_START + _SECONDS_FOR_A_LINE * len(_lines_reached(self))
-
     def _compile_for_args(self, *arguments: Any) -> Any:
         named = zip(self.__code__.co_varnames, arguments, strict=False)
         numbers = sum(_numbers_in(value) for name, value in named if not name.endswith("memory"))
-        if numbers * self._repeats(*arguments) > _SMALL or os.environ.get("CLOGIT_COMPILE", "0") not in ("", "0"):
+        numbers *= self._repeats(*arguments)
+        if numbers > _SMALL or os.environ.get("CLOGIT_COMPILE", "0") not in ("", "0"):
             _Kernel.calls_allowed = 0
         if (
             self._calls < _Kernel.calls_allowed
+            and self._calls * numbers < _NUMBERS_ALLOWED
             and not self._cache.holds(tuple(map(self.typeof_pyval, arguments)), self.targetctx.codegen())
-            and max(self._seconds / _SHARE, _TICK * self._cache.ticks_spent()) < self._seconds_to_compile
         ):
+            self._calls += 1
             return self._interpret
         _Kernel.calls_allowed = min(_Kernel.calls_allowed, _FEW_CALLS)
         return super()._compile_for_args(*arguments)
 
     def _interpret(self, *arguments: Any) -> Any:
-        started = time.thread_time()
-        result = _run_as_python(self.py_func, arguments)
-        earlier, seconds = self._seconds, time.thread_time() - started
-        self._calls, self._seconds = self._calls + 1, earlier + seconds
-        if ticks := int((earlier + seconds) / _TICK) - int(earlier / _TICK):
-            self._cache.spend(ticks)
-        return result
+        return _run_as_python(self.py_func, arguments)
 
 
 def kernel(function: Function) -> Function:

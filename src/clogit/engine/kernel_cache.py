@@ -1,4 +1,4 @@
-"""Kernels' machine code on disk, and the time spent on interpreting them. No fault of the disk stops a fit."""
+"""Kernels' machine code on disk. No fault of the disk stops a fit."""
 
 import pickle
 import sys
@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from numba.core import caching, serialize
@@ -59,7 +58,6 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
-        self._ledger = Path(self.cache_path, f"{self._impl.filename_base}.spent")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that it can compile, though machine code needs only its runtime."""
@@ -68,16 +66,6 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
 
     def holds(self, signature: Any, target: Any) -> bool:
         return self._index_key(signature, target) in self._cache_file._load_index()
-
-    def ticks_spent(self) -> int:
-        """On interpreting this kernel, by all processes. It is a file's length, so they can add to it with no lock."""
-        with suppress(OSError):
-            return self._ledger.stat().st_size
-        return 0
-
-    def spend(self, ticks: int) -> None:
-        with suppress(OSError), self._ledger.open("ab") as ledger:
-            ledger.write(bytes(ticks))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         try:
@@ -91,12 +79,6 @@ class NoCache(caching.NullCache):  # type: ignore[misc]
 
     def holds(self, signature: Any, target: Any) -> bool:
         return False
-
-    def ticks_spent(self) -> int:
-        return 0
-
-    def spend(self, ticks: int) -> None:
-        pass
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         tell_once(_NOT_KEPT)
