@@ -162,6 +162,16 @@ def test_a_first_small_fit_compiles_nothing_and_has_the_compiled_bits(tmp_path):
     assert first.stdout.strip() == str([*compiled.params.tolist(), *compiled.bse.tolist(), float(compiled.llf)])
 
 
+def test_numba_disable_jit_runs_every_kernel_as_python(tmp_path):
+    """CLOGIT_COMPILE stands in for a large study. With 28 and 10 discordant pairs the odds ratio is 2.8."""
+    pairs = "{'y': [1, 0] * 38, 'x': [1, 0] * 28 + [0, 1] * 10, 's': [row // 2 for row in range(76)]}"
+    program = f"import clogit; print(clogit.fit('y ~ x + strata(s)', {pairs}).params['x'])"
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DISABLE_JIT": "1", "CLOGIT_COMPILE": "1"}
+    run = subprocess.run([sys.executable, "-c", program], env=settings, capture_output=True, text=True, check=True)
+    assert float(run.stdout) == pytest.approx(math.log(2.8))
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
 @pytest.mark.parametrize(
     ("make", "last", "beyond"),
     [

@@ -97,8 +97,10 @@ class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
         return str(self.__name__)
 
     def _compile_for_args(self, *arguments: Any) -> Any:
+        if numba.config.DISABLE_JIT:  # under which Numba's own library cannot be compiled
+            return self._interpret
         named = zip(self.__code__.co_varnames, arguments, strict=False)
-        numbers = sum(_numbers_in(value) for name, value in named if not name.endswith("memory"))
+        numbers: float = sum(_numbers_in(value) for name, value in named if not name.endswith("memory"))
         numbers *= self._repeats(*arguments)
         if numbers > _SMALL or os.environ.get("CLOGIT_COMPILE", "0") not in ("", "0"):
             _Kernel.calls_allowed = 0
