@@ -69,7 +69,7 @@ class Work(NamedTuple):
         formula, seconds = f"y ~ {' + '.join(self.terms)} + {random} + strata(stratum)", []
         for _ in range(repeats):
             start = time.perf_counter()
-            fit = clogit.fit(formula, self.data)
+            fit = clogit.fit(formula, self.data, reml=False)
             seconds.append(time.perf_counter() - start)
         table = pd.concat([fit.tidy(), fit.random.tidy()])
         return min(seconds), table["estimate"].to_numpy(), table["std_error"].to_numpy(), fit.random.integration.nodes

@@ -23,8 +23,8 @@ pooled = clogit.fit(terms, steps)
 by_likelihood = clogit.fit(f"{terms} + (forest + elev || animal)", steps)
 print(f"Do the animals differ? p = {clogit.lr_test(pooled, by_likelihood).p_value:.2g}\n")
 
-# With four animals, REML estimates the variances better.
-mixed = clogit.fit(f"{terms} + (forest + elev || animal)", steps, reml=True)
+# With four animals, the variances are estimated by REML.
+mixed = clogit.fit(f"{terms} + (forest + elev || animal)", steps)
 print(mixed.summary())
 print("", mixed.random.by_group().round(3), sep="\n")
 

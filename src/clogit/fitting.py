@@ -35,7 +35,7 @@ def fit(
     cluster: RowValues | None = None,
     survey: Survey | None = None,
     lognormal: Mapping[str, Literal["positive", "negative"]] | None = None,
-    reml: bool = False,
+    reml: bool | None = None,
     threads: int | None = None,
     file_options: FileOptions | None = None,
     weights: None = None,
@@ -57,7 +57,8 @@ def fit(
             always clustered, by default on its strata.
         survey: Sampling weights and design.
         lognormal: The random coefficients that have one sign in every group, such as {"price": "negative"}.
-        reml: Estimate the variances of random coefficients by restricted likelihood, which suits few groups.
+        reml: Estimate the variances of random coefficients by restricted likelihood. By default that is done with
+            fewer than 50 groups, where maximum likelihood underestimates them.
         threads: Threads to use. The default is all cores; the results are the same for any number.
         file_options: What settles an ambiguous file.
         weights: Always refused, with a message that explains the three kinds of weight.
@@ -90,8 +91,8 @@ def fit(
     """
     refuse_weights(weights)
     options = Options(family_named(family), method, counts, stratum_counts, cluster, survey, file_options, threads)
-    if not isinstance(reml, bool | np.bool_):
-        raise DataError(f"reml= is True or False, not {reml!r}.")
+    if not isinstance(reml, bool | np.bool_ | None):
+        raise DataError(f"reml= is True, False or None, not {reml!r}.")
     if (reml or lognormal is not None) and parse_formula(formula).group is None:
         raise DataError(
             f"{'reml=True' if reml else 'lognormal='} is for random terms, and the formula has none. Add some, as in "
@@ -107,7 +108,7 @@ def fit(
         return _warned(fit_sample(sample))
     from clogit.mixed.fit import fit_mixed
 
-    return _warned(fit_mixed(sample, lognormal, bool(reml)))
+    return _warned(fit_mixed(sample, lognormal, reml))
 
 
 def fit_arrays(

@@ -1,6 +1,7 @@
 """Estimates against brute-force quadrature. Errors are measured in standard errors."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def assert_same(fit, other, tolerance=1e-6):
 @pytest.mark.parametrize("name", CASES)
 def test_converged_values(name):
     case = CASES[name]
-    fit, errors = clogit.fit(case["formula"], DATA / case["file"]), case["se"]
+    fit, errors = clogit.fit(case["formula"], DATA / case["file"], reml=False), case["se"]
     spread = fit.random.tidy().set_index("term")
     for kind in ("beta", "sd", "correlation"):
         table = fit.tidy().set_index("term") if kind == "beta" else spread
@@ -39,7 +40,7 @@ def test_converged_values(name):
 @pytest.mark.parametrize(("size", "cases"), [(3, 1), (3, 2), (4, 2)])
 def test_an_offset_and_posteriors(size, cases):
     frame = study(1, 20, 5, size, cases, mean=(0.8, -0.5, 1.0), sd=(1.0, 0, 0))
-    fit, sets = clogit.fit(f"{ONE} + offset(c)", frame), arrangements(frame, ["a", "b", "c"])
+    fit, sets = clogit.fit(f"{ONE} + offset(c)", frame, reml=False), arrangements(frame, ["a", "b", "c"])
     point, height, covariance = maximum(lambda t: loglik(sets, t[0] + t[2] * GRID, [t[1], 1]), [0.8, -0.5, 1.0])
     errors = np.sqrt(covariance.diagonal())
     assert (abs(np.append(fit.params, fit.random.sd) - point) < 0.05 * errors).all()
@@ -57,7 +58,7 @@ def test_an_offset_and_posteriors(size, cases):
 @pytest.mark.parametrize(("sign", "word"), [(1, "positive"), (-1, "negative")])
 def test_lognormal(sign, word):
     frame = study(2, 40, 8, slopes=lambda rng: np.c_[sign * rng.lognormal(0, 0.7, 40), np.full(40, -0.5)])
-    fit, sets = clogit.fit(ONE, frame, lognormal={"a": word}), arrangements(frame, ["a", "b"])
+    fit, sets = clogit.fit(ONE, frame, lognormal={"a": word}, reml=False), arrangements(frame, ["a", "b"])
     point, height, covariance = maximum(lambda t: loglik(sets, sign * np.exp(t[0] + t[2] * GRID), t[1:2]), [0, 0, 0.7])
     row, errors = fit.random.lognormal().loc["a"], np.sqrt(covariance.diagonal())
     assert (abs([row.log_mean, fit.params["b"], row.log_sd] - point) < 0.05 * errors).all()
@@ -87,12 +88,27 @@ def test_reml_integrates_the_mean_out():
 
     (sd,), height, ((variance,),) = maximum(restricted, [0.6])
     formula = "y ~ (a | g) + strata(s)"
-    fit = clogit.fit(formula, frame, reml=True)
-    assert abs(fit.random.sd["a"] - sd) < 0.05 * variance**0.5 < (sd - clogit.fit(formula, frame).random.sd["a"]) / 3
+    fit, ml = clogit.fit(formula, frame), clogit.fit(formula, frame, reml=False)
+    assert abs(fit.random.sd["a"] - sd) < 0.05 * variance**0.5 < (sd - ml.random.sd["a"]) / 3
     assert fit.random.tidy().std_error[0] == pytest.approx(variance**0.5, rel=0.05)
-    assert fit.llf == pytest.approx(height, abs=0.1)
-    with pytest.raises(clogit.DataError, match="reml=True has no AIC"):
-        _ = fit.aic
+    assert fit.estimates.loglik == pytest.approx(height, abs=0.1)
+
+
+@pytest.mark.parametrize(("groups", "reml"), [(49, True), (50, False)])
+def test_reml_is_the_default_below_50_groups(groups, reml):
+    frame = study(3, groups, 6)
+    fit, same, other = (clogit.fit(ONE, frame, reml=choice) for choice in (None, reml, not reml))
+    assert fit.random.reml is reml
+    assert fit.random.sd["a"] == same.random.sd["a"] != other.random.sd["a"]
+
+
+def test_reml_fits_compare_by_maximum_likelihood():
+    frame = study(3, 6, 40)
+    fit, ml = pickle.loads(pickle.dumps(clogit.fit(ONE, frame))), clogit.fit(ONE, frame, reml=False)
+    assert [fit.llf, fit.aic, fit.bic, fit.prsquared] == [ml.llf, ml.aic, ml.bic, ml.prsquared]
+    pooled = clogit.fit("y ~ a + b + strata(s)", frame)
+    assert clogit.lr_test(pooled, fit).statistic == clogit.lr_test(pooled, ml).statistic
+    assert "Refitted by maximum likelihood" in fit.summary() and "Refitted" not in ml.summary()
 
 
 def test_threads_and_row_order():
@@ -143,7 +159,7 @@ def test_one_group_may_be_separated():
     frame.loc[frame.g == 0, "y"] = (frame.a == frame.groupby("s").a.transform("max")).astype(int)
     sets = arrangements(frame, ["a", "b"])
     point, _, covariance = maximum(lambda t: loglik(sets, t[0] + t[2] * GRID, t[1:2]), [0.8, -0.5, 1.0])
-    fit = clogit.fit(ONE, frame)
+    fit = clogit.fit(ONE, frame, reml=False)
     assert (abs(np.append(fit.params, fit.random.sd) - point) < 0.05 * np.sqrt(covariance.diagonal())).all()
 
 

@@ -178,6 +178,12 @@ def test_the_plot_and_the_report(fit, tmp_path):
     assert "SD of a" in page and "means over groups" in page and "dispersion" not in page
 
 
+@pytest.mark.parametrize(("flags", "reml"), [([], True), (["--no-reml"], False)])
+def test_the_command_chooses_reml(frame, tmp_path, flags, reml):
+    frame.to_csv(file := tmp_path / "study.csv", index=False)
+    assert json.loads(CliRunner().invoke(main, ["fit", str(file), ONE, "--json", *flags]).stdout)["reml"] is reml
+
+
 def test_the_command(frame, tmp_path):
     frame.to_csv(file := tmp_path / "study.csv", index=False)
     flags = ["--reml", "--lognormal", "a=positive", "--json", "--table", str(tmp_path / "table.md")]

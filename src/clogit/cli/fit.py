@@ -109,7 +109,11 @@ _WEIGHTS_ARE_AMBIGUOUS = (
 @click.option("--design-strata", metavar="COLUMN", help="A survey's design strata.")
 @click.option("--weights", hidden=True)
 @lognormal_option
-@click.option("--reml", is_flag=True, help="Restricted likelihood for the variances of random terms.")
+@click.option(
+    "--reml/--no-reml",
+    default=None,
+    help="Restricted likelihood for the variances of random terms. It is the default below 50 groups.",
+)
 @alpha_option
 @click.option(
     "--intervals",
@@ -152,7 +156,7 @@ def command(
       clogit fit panel.dta "union ~ married + strata(id)" --cluster id --report study.html
       clogit fit panel.dta "union ~ married + C(year) + strata(id)" --terms married --no-ratios
       clogit fit register/ "case ~ pm25 + strata(id)" --workers 4 --memory-limit 8GB
-      clogit fit steps.csv "case ~ forest + (forest | animal) + strata(animal, step)" --reml
+      clogit fit steps.csv "case ~ forest + (forest | animal) + strata(animal, step)"
     """
     import clogit
     from clogit.io.export import strict_json

@@ -16,12 +16,13 @@ from clogit.formula.names import columns_by_name
 from clogit.inference.estimates import Estimates, estimate
 from clogit.inference.fitted import FitState
 from clogit.messages import counted, listed, shown
+from clogit.mixed.deferred import Deferred
 from clogit.mixed.groups import FEWEST_GROUPS, fitted_groups
 from clogit.mixed.likelihoods import INFORMATION, GroupLikelihoods, triangle
 from clogit.mixed.maximum import Maximum, Structure, maximise
 from clogit.mixed.population import Population, posteriors_at
 from clogit.mixed.quadrature import Quadrature
-from clogit.mixed.random import Integration, RandomCoefficients
+from clogit.mixed.random import Estimation, LogLikelihood, RandomCoefficients
 from clogit.mixed.result import MixedResult
 from clogit.mixed.variance import MixedVariance
 from clogit.progress import Progress
@@ -30,13 +31,15 @@ from clogit.solve.solution import Solution
 from clogit.threads import SERIAL_BLAS
 
 MOST_RANDOM = 24
+_FEW_GROUPS = 50  # with fewer, maximum likelihood underestimates the variances enough to spoil the tests
+_NO_RESTRICTED_MAXIMUM = "The restricted likelihood (REML) has no maximum here, so the fit is by maximum likelihood."
 _SIGNS = {"positive": 1.0, "negative": -1.0}
 _EXPLAINED = 1e-8  # the share of a column's information that rounding leaves, when others explain all of it
 
 
-def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool) -> MixedResult:
+def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | None) -> MixedResult:
     design, problem, threads = sample.design, sample.problem, sample.options.thread_count
-    options = replace(sample.options, purpose=("reml",)) if reml else sample.options
+    options = sample.options
     random, blocks = _random_columns(design)
     signs = _signs(design, random, {} if lognormal is None else lognormal)
     groups, of_stratum = fitted_groups(sample, problem.strata.informative)
@@ -58,14 +61,30 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool) -
         names, reach = tuple(design.names[j] for j in random), solution.packed.max_abs_centred[random]
         beta = solution.coefficients.beta[columns]
         within = _information_within(likelihoods, beta, names) / sample.account.cases
-        maximum = maximise(quadrature, Structure(names, blocks, signs, within, reach, reml), beta, progress.advance)
-    posteriors = partial(posteriors_at, maximum, quadrature)
+        is_restricted = len(groups) < _FEW_GROUPS if reml is None else bool(reml)
+        structure = Structure(names, blocks, signs, within, reach, is_restricted)
+        try:
+            maximum = maximise(quadrature, structure, beta, progress.advance)
+        except ConvergenceError:
+            if reml is not None or not is_restricted:
+                raise
+            structure = structure._replace(reml=False)
+            maximum = maximise(quadrature, structure, beta, progress.advance)
+            pooled = replace(pooled, data_notes=[*pooled.data_notes, _NO_RESTRICTED_MAXIMUM])
+    constant = options.family.loglik_constant(problem)
+
+    def unrestricted() -> LogLikelihood:
+        with SERIAL_BLAS:
+            found = maximise(quadrature, structure._replace(reml=False), beta) if structure.reml else maximum
+        return LogLikelihood(found.loglik + constant, found.loglik_nodes, found.loglik_error)
+
+    posteriors = Deferred(partial(posteriors_at, maximum, quadrature))
     parameters = maximum.loadings[maximum.free[:, 0], maximum.free[:, 1]]
     population = Population(columns, signs, maximum.free, parameters, maximum.covariance)
-    integration = Integration(maximum.nodes, maximum.error, maximum.loglik_nodes, maximum.loglik_error)
-    varying = RandomCoefficients(design.names, groups, blocks, population, posteriors, integration)
-    loglik = maximum.loglik + options.family.loglik_constant(problem)
-    return MixedResult(_of_means(pooled, varying, maximum, loglik), design, FitState(sample, solution), varying)
+    estimation = Estimation(structure.reml, maximum.nodes, maximum.error, Deferred(unrestricted))
+    varying = RandomCoefficients(design.names, groups, blocks, population, posteriors, estimation)
+    estimates = _of_means(pooled, varying, maximum, maximum.loglik + constant)
+    return MixedResult(estimates, design, FitState(sample, solution), varying)
 
 
 def _random_columns(design: Design) -> tuple[list[int], list[list[int]]]:

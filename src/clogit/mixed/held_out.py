@@ -26,7 +26,7 @@ def refitted(fit: MixedResult, sample: Sample, training: Problem) -> MixedResult
     terms, signs = fit.random.terms, fit.random.population.signs
     lognormal = {term: "positive" if sign > 0 else "negative" for term, sign in zip(terms, signs, strict=True) if sign}
     part = sample.without(~training.strata.informative_rows())
-    return fit_mixed(replace(part, notes=()), lognormal, "reml" in fit.estimates.options.features)
+    return fit_mixed(replace(part, notes=()), lognormal, fit.random.reml)
 
 
 def new_groups_loglik(population: Population, problem: Problem, groups: Codes, threads: int) -> float:

@@ -368,7 +368,9 @@ def _vanishes(structure: Structure, j: int) -> ConvergenceError:
     )
 
 
-def maximise(quadrature: Quadrature, structure: Structure, pooled: Floats, on_pass: Callable[[], None]) -> Maximum:
+def maximise(
+    quadrature: Quadrature, structure: Structure, pooled: Floats, on_pass: Callable[[], None] = lambda: None
+) -> Maximum:
     """From the coefficients of the `pooled` fit."""
     search = _Search(quadrature, structure, on_pass)
     try:

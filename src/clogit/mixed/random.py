@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from itertools import combinations
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from clogit.arrays import Floats
 from clogit.errors import DataError
 from clogit.inference.variance import critical_values
+from clogit.mixed.deferred import Deferred
 from clogit.mixed.population import Population, Posteriors
 from clogit.mixed.quadrature import MOST_NODES
 
@@ -37,13 +37,30 @@ class Integration(NamedTuple):
     loglik_error: float
 
 
+class LogLikelihood(NamedTuple):
+    """The maximum of the unrestricted log-likelihood, with its nodes for each group and its error of integration."""
+
+    value: float
+    nodes: int
+    error: float
+
+
+class Estimation(NamedTuple):
+    """How the estimates were found. After REML, `loglik` takes a refit by maximum likelihood."""
+
+    reml: bool
+    nodes: int
+    error: float
+    loglik: Deferred[LogLikelihood]
+
+
 class RandomCoefficients:
     """What `MixedResult.random` gives. SDs and correlations are of the coefficients themselves, lognormal ones too.
 
     Attributes:
         groups (pandas.Index): The labels of the groups that have an informative stratum, sorted as text.
         terms (tuple): The names of the random coefficients.
-        integration (Integration): The `nodes` and `error` of the estimates, and `loglik_nodes` and `loglik_error`.
+        reml (bool): Whether the variances maximise the restricted likelihood.
 
     Examples:
         >>> formula = "case ~ forest + (forest | animal) + strata(animal, step)"
@@ -56,22 +73,25 @@ class RandomCoefficients:
         groups: pd.Index[Any],
         blocks: Sequence[Sequence[int]],
         population: Population,
-        find_posteriors: Callable[[], Posteriors],
-        integration: Integration,
+        posteriors: Deferred[Posteriors],
+        estimation: Estimation,
     ) -> None:
-        self.groups, self.integration, self.population = groups, integration, population
-        self._find_posteriors = find_posteriors
+        self.groups, self.population, self.estimation, self.reml = groups, population, estimation, estimation.reml
+        self._posteriors = posteriors
         self._names = [names[j] for j in population.columns]
         self.terms = tuple(self._names[: len(population.signs)])
         self.pairs = [pair for block in blocks for pair in combinations(block, 2)]
 
-    @cached_property
+    @property
     def posteriors(self) -> Posteriors:
         """They take a pass over the rows, so they wait until they are wanted, or the fit is pickled."""
-        return self._find_posteriors()
+        return self._posteriors.value
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"posteriors": self.posteriors, **vars(self), "_find_posteriors": None}
+    @property
+    def integration(self) -> Integration:
+        """The `nodes` and `error` of the estimates, and the `loglik_nodes` and `loglik_error` of `llf`."""
+        loglik = self.estimation.loglik.value
+        return Integration(self.estimation.nodes, self.estimation.error, loglik.nodes, loglik.error)
 
     def _sds_and_correlations(self, parameters: NDArray[Any]) -> NDArray[Any]:
         spread = self.population.spread(parameters)

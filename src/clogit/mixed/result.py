@@ -63,13 +63,14 @@ class MixedResult(FitResult):
         self.random = random
 
     @property
-    def _is_restricted(self) -> bool:
-        return "reml" in self.estimates.options.features
+    def llf(self) -> float:
+        """The maximised log-likelihood. After REML it comes from a refit by maximum likelihood, so fits compare."""
+        return self.random.estimation.loglik.value.value
 
     @property
     def estimator(self) -> str:
         """The likelihood that was maximised, in words."""
-        return f"{'restricted ' * self._is_restricted}conditional likelihood integrated over random coefficients"
+        return f"{'restricted ' if self.random.reml else ''}conditional likelihood integrated over random coefficients"
 
     @property
     def _variation(self) -> Variation:
@@ -114,9 +115,8 @@ class MixedResult(FitResult):
         return super().need_rows(purpose)
 
     def more_measures(self) -> list[str]:
-        if self._is_restricted:
-            return [f"Restricted log-likelihood {statistic(self.llf)}"]
-        return [f"Log-likelihood {statistic(self.llf)}", *comparison_measures(self)]
+        name = "Refitted by maximum likelihood: log-likelihood" if self.random.reml else "Log-likelihood"
+        return [f"{name} {statistic(self.llf)}", *comparison_measures(self)]
 
     def global_tests(self) -> pd.DataFrame:
         """Wald's test that every mean is 0.
@@ -147,7 +147,7 @@ class MixedResult(FitResult):
             method: Only "wald".
 
         Returns:
-            What a `FitResult` gives, then the rows of `random.tidy` as random, lognormal, groups and integration.
+            What a `FitResult` gives, then the rows of `random.tidy` as random, lognormal, groups, reml, integration.
 
         Examples:
             >>> fit.to_dict()["groups"]
@@ -157,6 +157,7 @@ class MixedResult(FitResult):
             "random": self.random.tidy(alpha).to_dict("records"),
             "lognormal": self.random.lognormal().reset_index(names="term").to_dict("records"),
             "groups": len(self.random.groups),
+            "reml": self.random.reml,
             "integration": self.random.integration._asdict(),
         }
 

@@ -79,6 +79,7 @@ def mixed_summary(fit: FittedModel, random: RandomCoefficients, options: Summary
     plain, accuracy = summarise(fit, options), random.integration
     facts = plain.facts | {
         "Groups": one_line(f"{len(random.groups):,} with an informative stratum ({fit.design.model.group})"),
+        "Variances": "by restricted maximum likelihood (REML)" if random.reml else "by maximum likelihood",
         "Integral": f"{accuracy.nodes:,} nodes a group; error about {accuracy.error:.3f} standard errors, and "
         f"{accuracy.loglik_error:.2f} in the log-likelihood",
     }
