@@ -23,7 +23,6 @@ from clogit.engine.kernels.memory import complex_grid, grid, in_parts, number_gr
 from clogit.exact_inference import counts
 from clogit.families.poisson.family import _LOG_FACTORIALS
 from clogit.families.poisson.kernels import log_coefficients
-from clogit.io.hashing import numbered
 from clogit.penalized import solver
 
 SOURCE = Path(clogit.__file__).parent
@@ -125,8 +124,6 @@ def uses(patch):
     chosen = clogit.fit("y ~ x1 + x2 + strata(stratum)", sets)
     yield clogit.choice.elasticities(chosen, sets, "x2")
     yield clogit.choice.surplus(chosen, sets, sets.assign(x2=sets.x2 + 1), price="x1")
-    texts = [b"", b"a", b"eight by", b"a", b"more than a pair of words", b"eight by", b"b"] * 11
-    yield numbered(np.frombuffer(b"".join(texts), np.uint8), np.cumsum([0, *map(len, texts)]), 25)
     cohort = small.assign(time=small.x.rank(), event=small.y)
     yield clogit.nested_case_control(cohort, controls=2, caliper={"single": 1.0}, quiet=True)
     patch(packing, "_SLABS_IN_PIECE", 8)

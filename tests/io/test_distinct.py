@@ -15,7 +15,7 @@ from clogit.io.labels import code_labels
 @pytest.fixture(autouse=True)
 def short_columns_count_as_long(monkeypatch):
     for module in (distinct, columns):
-        monkeypatch.setattr(module, "KERNEL_ROWS", 100)
+        monkeypatch.setattr(module, "LONG_ROWS", 100)
 
 
 def by_dict(values):
@@ -30,7 +30,7 @@ def near_misses(longest):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
-@pytest.mark.parametrize("longest", [1, 7, 8, 15, 16, 17, 31, 32, 79, 80, 300])
+@pytest.mark.parametrize("longest", [1, 17, 300])
 def test_texts(longest, threads):
     rng, pool = np.random.default_rng(longest), [*near_misses(longest), None]
     values = [pool[place] for place in rng.integers(len(pool), size=3001)]

@@ -17,7 +17,7 @@ from clogit.arrays import Bools
 from clogit.errors import DataError
 from clogit.io.distinct import (
     FEW_LEVELS,
-    KERNEL_ROWS,
+    LONG_ROWS,
     TRIAL_ROWS,
     distinct_numbers,
     distinct_texts,
@@ -199,16 +199,16 @@ def _from_numpy(values: NDArray[Any], name: str, labels: bool, threads: int) -> 
         return Column(values, if_any(np.isnat(values)) if kind in "mM" else None)
     if kind in "cV":
         raise DataError(f"{name!r} has the type {values.dtype}, which cannot be used. Give real numbers or text.")
-    if kind == "O" and len(values) >= KERNEL_ROWS and len(set(map(id, values[:TRIAL_ROWS]))) <= FEW_LEVELS:
+    if kind == "O" and len(values) >= LONG_ROWS and len(set(map(id, values[:TRIAL_ROWS]))) <= FEW_LEVELS:
         # A factor's rows mostly share a few objects, whose addresses are quicker to hash than their contents.
         codes, count = distinct_numbers(np.frombuffer(values.tobytes(), np.intp))
-        if count < KERNEL_ROWS:
+        if count < LONG_ROWS:
             shared = _from_numpy(values[row_of_each(codes, count)], name, labels, threads)
             return replace(shared.take(codes), compact=shared.compact)
     if kind == "O" and not labels and (numbers := _objects_as_numbers(values)) is not None:
         return numbers
     values = values.astype(str) if kind == "S" else values
-    if len(values) >= KERNEL_ROWS and (kind in "SU" or pd.api.types.infer_dtype(values) == "string"):
+    if len(values) >= LONG_ROWS and (kind in "SU" or pd.api.types.infer_dtype(values) == "string"):
         with suppress(UnicodeError, pa.ArrowException):  # such as half of a surrogate pair, which only Python holds
             return from_arrow(pa.array(values, from_pandas=True), name, labels, threads)
     return _factorized(values.astype(object, copy=False), name)

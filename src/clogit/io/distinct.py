@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from clogit.arrays import Codes
 from clogit.threads import THREADED_ROWS, map_in_order
 
-KERNEL_ROWS = 2 * THREADED_ROWS  # Arrow codes fewer rows in about the time that it takes to load a kernel
-KERNEL_BYTES = 79  # the kernel pads every text to the longest, so free text is left to Arrow
+LONG_ROWS = 2 * THREADED_ROWS  # a shorter column is coded in a few milliseconds by any route
 TRIAL_ROWS = 10_000  # looked at to see whether a column has many levels
 FEW_LEVELS = 2_000  # among those rows
 
@@ -29,15 +28,8 @@ def distinct_texts(texts: Any, threads: int = 1) -> tuple[Codes, Any]:
 
 def distinct_numbers(values: NDArray[Any]) -> tuple[Codes, int]:
     """The codes of numbers with none missing, and how many there are."""
-    if len(values) < KERNEL_ROWS or len(pd.unique(values[:TRIAL_ROWS])) <= FEW_LEVELS:
-        codes, distinct = pd.factorize(values)
-        return codes.astype(np.int32), len(distinct)
-    from clogit.io.hashing import numbered
-
-    is_float = values.dtype.kind == "f"  # adding zero turns -0.0, which has other bits, into 0.0
-    words = np.add(values, 0.0, dtype=np.float64) if is_float else np.ascontiguousarray(values, np.int64)
-    numbers, firsts = numbered(words.view(np.uint8), np.arange(0, words.nbytes + 1, 8), 8)
-    return numbers, len(firsts)
+    codes, distinct = pd.factorize(values)
+    return codes.astype(np.int32), len(distinct)
 
 
 def row_of_each(codes: NDArray[Any], count: int) -> NDArray[np.intp]:
@@ -70,7 +62,7 @@ def bytes_of(texts: Any) -> tuple[NDArray[np.uint8], NDArray[Any]]:
 def _encoded(texts: Any, threads: int) -> tuple[Codes, Any]:
     """Like Arrow's `dictionary_encode`."""
     # Threads take a part each, and their levels are then merged. With many levels, that would save nothing.
-    count = min(threads, len(texts) // KERNEL_ROWS)
+    count = min(threads, len(texts) // LONG_ROWS)
     if count < 2 or len(texts[:TRIAL_ROWS].unique()) > FEW_LEVELS:
         return _encoded_part(texts)
     size = -(-len(texts) // count)
@@ -82,12 +74,5 @@ def _encoded(texts: Any, threads: int) -> tuple[Codes, Any]:
 
 
 def _encoded_part(texts: Any) -> tuple[Codes, Any]:
-    if len(texts) >= KERNEL_ROWS:
-        data, offsets = bytes_of(texts)
-        if len(data) >= 8 and (longest := int(np.diff(offsets).max())) <= KERNEL_BYTES:
-            from clogit.io.hashing import numbered
-
-            codes, firsts = numbered(data, offsets, longest)
-            return codes, texts.take(firsts)
     encoded = texts.dictionary_encode()
     return encoded.indices.to_numpy(zero_copy_only=False, writable=True), encoded.dictionary
