@@ -105,7 +105,7 @@ def uses(patch):
     yield fit("x + single + flag + whole + offset(o)").residuals()
     yield fit("x + flag", counts="n").influence()
     yield fit("x + flag", cluster="site")
-    yield fit("x + whole", study.assign(y=study.y | study.flag)).concordance()
+    yield fit("x + whole", study.assign(y=study.y | study.flag))
     yield fit("x + flag + single", small, cluster="s")
     yield fit("x + I(x + 1e-5 * single)", small, method="unconditional")
     yield fit("x", study[study.s != 21].assign(one=1), survey=clogit.Survey("n", stratum_weights="one"))

@@ -42,10 +42,10 @@ def test_every_size_of_stratum(kind):
     data = drawn(0)
     problem = clogit.fit("y ~ x + strata(s)", data, counts="n", stratum_counts="w").state.sample.problem
     eta = PREDICTORS[kind](np.random.default_rng(1), len(data))
-    np.testing.assert_allclose(rank_cases(problem, eta, 1), by_pairs(data, eta), rtol=1e-12)
+    np.testing.assert_allclose(rank_cases(problem, eta), by_pairs(data, eta), rtol=1e-12)
 
 
-def test_a_study_that_threads_share():
+def test_a_study_of_many_pairs():
     x = np.random.default_rng(0).normal(size=(60_000, 2)) + np.array([0.5, 0])
     fit = clogit.fit_arrays(np.tile([1, 0], len(x)), x.ravel(), np.arange(x.size) // 2, threads=2)
     assert fit.concordance() == pytest.approx((x[:, 0] > x[:, 1]).mean(), 1e-12)
