@@ -102,13 +102,12 @@ def _parse(body: Body, columns: list[FileColumn], notation: cells.Notation, thre
 
     def convert(place: int) -> cells.Cells | Column:
         column, text = columns[place], table[str(columns[place].position)]
-        numbers = None if column.is_label else plain_numbers(column, text, notation, memory[place])
+        numbers = None if column.is_label else plain_numbers(column, text, notation)
         return cells.Cells.of(text) if numbers is None else numbers
 
     whole = slice(body.header.end, body.end)
     pieces = [whole] if body.is_rewritten else list(cut_at_lines(body.text, whole, size))
     table = pa.concat_tables(map_in_order(split, pieces, threads))
-    memory = np.empty((len(columns), len(table)))  # the system gives one large array sooner than many small ones
     return map_in_order(convert, range(len(columns)), threads if len(table) > TRIAL_ROWS else 1)
 
 
