@@ -236,7 +236,11 @@ def test_a_measurement_is_not_made_into_dummies():
         ("y ~ C(f, levels=['a', 'b']) + strata(s)", "'c', which levels= must list"),
         ("y ~ C(x > 0) + strata(s)", "only one level"),
         ("y ~ poly(k, 3) + strata(s)", "distinct values"),
-        ("y ~ bs(x, df=10**9) + strata(s)", "at most 100"),
+        ("y ~ bs(x, df=10**9) + strata(s)", "limit is 2,000"),
+        ("y ~ poly(x, 101) + strata(s)", "at most 100"),
+        ("y ~ cc(x, df=4) + strata(s)", "needs its period"),
+        ("y ~ cc(x, df=4, upper_bound=9) + strata(s)", "needs its period"),
+        ("y ~ cr(x, df=4, cyclic=TRUE) + strata(s)", "do not fit cr"),
         ("y ~ (x + z + f + g + k)^20 + strata(s)", "over 50,000 products"),
         ("y ~ C(x):C(z) + strata(s)", "limit is 2,000"),
         pytest.param("y ~ strata(s)" + " + x" * 300_000, "limit is 1,000,000", id="long"),
@@ -312,7 +316,7 @@ assert "formulaic" not in sys.modules
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[1])
 
 
-@pytest.mark.parametrize("term", ["cr(x, df=4)", "cc(x, df=4)"])
+@pytest.mark.parametrize("term", ["cr(x, df=4)", "cr(x, knots=[3, 5])", "cc(x, df=4, lower_bound=0, upper_bound=10)"])
 def test_a_spline_that_spans_the_intercept_drops_a_column(term):
     whole = formulaic.Formula(f"0 + {term}").get_model_matrix(DATA).to_numpy()
     np.testing.assert_allclose(whole.sum(axis=1), 1)

@@ -100,7 +100,7 @@ def test_pythons_spellings_have_the_same_values_and_missing_rows(python, r):
         ("I(k %in% 1:1e9)", "10,000 values"),
         ("as.numeric(factor(k))", "values and positions"),
         ("as.numeric(f)", "'[abc]' is not a number"),
-        ("as.numeric(day - day.min())", r"\.dt\.days"),
+        ("log(day - day.min())", r"as\.numeric\(end - start\)"),
         ("I(factor(k) == 2)", "is a factor"),
         ("I(e * ns(x, 2))", "interaction"),
         ("factor(e, labels=c('no', 'yes'))", "levels=0:1"),

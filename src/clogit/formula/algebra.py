@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, TypeAlias
 
 from clogit.errors import DataError
@@ -130,7 +130,7 @@ def with_absorbed(terms: tuple[Term, ...], categorical: frozenset[str], constant
 
 
 def refuse_ambiguous_coding(
-    terms: Sequence[Term], factors: frozenset[str], logical: frozenset[str], fitted: Sequence[Term]
+    terms: Sequence[Term], factors: frozenset[str], logical: frozenset[str], fitted: Sequence[Term], place: str
 ) -> None:
     """Refuse an interaction to which R would give other columns. `terms` are those `fitted` and those absorbed."""
     for term, name in unspanned_margins(terms, factors | logical):
@@ -140,15 +140,59 @@ def refuse_ambiguous_coding(
         text, margin = ":".join(term), ":".join(partners)
         if name in logical:
             raise DataError(
-                f"{text} is in the model without {margin}, and {name} is true or false, so R would fit an effect of "
+                f"{text} is in {place} without {margin}, and {name} is true or false, so R would fit an effect of "
                 f"{margin} for each. Add {margin}, or write {':'.join([*partners, f'C({name})'])}, for that. For an "
                 f"effect only where it is true, write {':'.join([*partners, f'as.numeric({name})'])}."
             )
         if wider := next((other for other in fitted[: fitted.index(term)] if set(partners) <= set(other)), None):
             raise DataError(
-                f"{text} follows {':'.join(wider)} in a model without {margin}, so R would leave out the first "
-                f"level of {name}. Add {margin} to the formula, to fit every level."
+                f"{text} follows {':'.join(wider)} in {place} without {margin}, so R would leave out the first "
+                f"level of {name}. Add {margin} to {place}, to fit every level."
             )
+
+
+def coded_terms(
+    terms: tuple[Term, ...],
+    brackets: Sequence[tuple[Term, ...]],
+    factors: frozenset[str],
+    logical: frozenset[str],
+    spanning: frozenset[str],
+    constant: frozenset[str],
+) -> dict[Term, tuple[Product, ...]]:
+    """The products that each of the model's terms contributes.
+
+    Each bracket of random terms is coded on its own, as in lme4, so `(x:f | animal)` has a slope for every level of `f`
+    whatever the fixed terms are. A random coefficient's mean is a coefficient of the model, so the other terms add only
+    what the brackets do not span. A term with nothing to add, such as `x` here, is left out.
+
+    Args:
+        terms: All the model's, random ones included.
+        brackets: The terms of each bracket.
+        factors: The covariates that are factors.
+        logical: Those that are true or false.
+        spanning: Those whose columns add up to a constant.
+        constant: Those that the strata absorb.
+    """
+    spanned = []
+    for fitted in (*brackets, terms):
+        spanned.append(with_absorbed(fitted, factors | logical, constant))
+        place = "a bracket of random terms" if len(spanned) <= len(brackets) else "the model"
+        refuse_ambiguous_coding(spanned[-1], factors, logical, fitted, place)
+    spelling = {frozenset(term): term for term in chain(*spanned)}
+    products = full_rank_products(tuple(spelling.values()), spanning)
+    for bracket, alone in zip(brackets, spanned, strict=False):
+        own = full_rank_products(alone, spanning)
+        if shared := [":".join(term) for term in bracket if _as_sets(products[term]) != _as_sets(own[term])]:
+            raise DataError(
+                f"The random term {shared[0]} shares an effect with another bracket, as x does with x:f, where each "
+                "level of f has its own slope of x. Keep one of the two terms, or put both in one bracket, as in "
+                "(x + x:f | animal), for the reference level's slope and the differences from it."
+            )
+    return {term: products[term] for term in terms if products[term]}
+
+
+def _as_sets(products: Sequence[Product]) -> set[frozenset[tuple[str, bool]]]:
+    return set(map(frozenset, products))
 
 
 @lru_cache(maxsize=256)

@@ -24,7 +24,7 @@ from clogit.engine.columns import (
 )
 from clogit.engine.problem import Strata
 from clogit.errors import DataError
-from clogit.formula.algebra import full_rank_products, refuse_ambiguous_coding, unspanned_margins, with_absorbed
+from clogit.formula.algebra import coded_terms, unspanned_margins
 from clogit.formula.covariates import Covariate, Rows, Values, learn_covariate
 from clogit.formula.evaluation import State
 from clogit.formula.expressions import Expression, bare_column, spelt
@@ -234,7 +234,7 @@ def learn_design(
     for name, expression in model.covariates.items():
         covariates[name], values[name] = learn_covariate(expression, rows, max_columns, MAX_SPARSE_COLUMNS)
         if rows.strata is not None:
-            if len(covariates[name].suffixes) - 1 > max_columns:
+            if covariates[name].coding and len(covariates[name].suffixes) - 1 > max_columns:
                 _refuse_identifier(model, covariates[name], values[name], rows.strata)
             support = partial(level_support, values[name][0], rows.strata)
             covariates[name] = with_informed_reference(covariates[name], support, is_term=(name,) in model.terms)
@@ -287,7 +287,8 @@ def _learn_offset(model: Model, position: int, rows: Rows) -> tuple[Covariate, N
 def unaccompanied(model: Model, covariates: Mapping[str, Covariate]) -> list[str]:
     """The covariates that a factor interacts with while their own effect is absent, perhaps as the strata absorb it."""
     categorical = frozenset(name for name, each in covariates.items() if each.coding or each.is_logical)
-    found = unspanned_margins(model.terms, categorical)
+    coded_apart = (model.terms, *(bracket.terms for bracket in model.random))
+    found = [margin for terms in coded_apart for margin in unspanned_margins(terms, categorical)]
     return list(dict.fromkeys(partner for term, name in found for partner in term if partner != name))
 
 
@@ -307,23 +308,24 @@ def lay_out(
     """
     factors = frozenset(name for name, covariate in covariates.items() if covariate.coding)
     logical = frozenset(name for name, covariate in covariates.items() if covariate.is_logical)
-    spanned = with_absorbed(model.terms, factors | logical, constant)
-    refuse_ambiguous_coding(spanned, factors, logical, model.terms)
     spanning = frozenset(name for name, covariate in covariates.items() if covariate.spans_intercept)
-    blocks_of = full_rank_products(spanned, spanning)
+    blocks_of = coded_terms(model.terms, [each.terms for each in model.random], factors, logical, spanning, constant)
+    if len(blocks_of) < len(model.terms):
+        model = replace(model, terms=tuple(blocks_of))
     by_term = {":".join(term): blocks_of[term] for term in model.terms}
     products = tuple(block for blocks in by_term.values() for block in blocks)
     part_names = {part: covariates[part[0]].names(reduced=part[1]) for block in products for part in block}
     extents = {term: [_extent(block, covariates) for block in blocks] for term, blocks in by_term.items()}
     widths = whole = {term: sum(width for width, _ in each) for term, each in extents.items()}
+    with_factor = {":".join(term) for term in model.terms if not factors.isdisjoint(term)}
     if takes_sparse:
-        _check_size(widths, MAX_SPARSE_COLUMNS, 0)
+        _check_size(widths, with_factor, MAX_SPARSE_COLUMNS, 0)
         whole = {
             term: sum(width for width, in_row in each if not is_worth_sparing(rows, width, rows * in_row))
             for term, each in extents.items()
         }
     spares = any(is_worth_sparing(rows, width, rows * in_row) for each in extents.values() for width, in_row in each)
-    _check_size(whole, max_columns, rows, f" {_MORE_IF_PLAIN}" * (spares and not takes_sparse))
+    _check_size(whole, with_factor, max_columns, rows, f" {_MORE_IF_PLAIN}" if spares and not takes_sparse else "")
     names = tuple(":".join(parts) for block in products for parts in _crossed([part_names[part] for part in block]))
     if len(set(names)) < len(names) or len(by_term) < len(model.terms):
         name = Counter([*names, *(":".join(term) for term in model.terms if len(term) > 1)]).most_common(1)[0][0]
@@ -356,12 +358,13 @@ def _extent(block: Product, covariates: Mapping[str, Covariate]) -> tuple[int, i
     return width, in_row
 
 
-def _check_size(widths: dict[str, int], max_columns: int, rows: int, hint: str = "") -> None:
+def _check_size(widths: dict[str, int], with_factor: set[str], max_columns: int, rows: int, hint: str = "") -> None:
     total, built = sum(widths.values()), sum(width for term, width in widths.items() if width > 1 or ":" in term)
     if total <= max_columns and built * rows <= MAX_BUILT_VALUES:
         return
     widest = max(widths, key=widths.__getitem__)
-    remedy = f"The widest term is {widest}, with {widths[widest]:,}. If it identifies sets, {IN_STRATA}.{hint}"
+    advice = f"If it identifies sets, {IN_STRATA}" if widest in with_factor else "Use fewer terms, or fewer knots"
+    remedy = f"The widest term is {widest}, with {widths[widest]:,}. {advice}.{hint}"
     if total > max_columns:
         raise too_many_columns(total, max_columns, remedy)
     raise DataError(

@@ -18,8 +18,18 @@ from clogit.formula.expressions import Expression, Node, expression_of, spelt
 from clogit.formula.factors import Categories
 from clogit.formula.functions import FACTOR_MAKERS, FUNCTIONS, METHODS, SUMMARIES, look_up
 from clogit.formula.lags import LAG_KNOTS, basis_columns, cross
-from clogit.formula.operators import infix, is_na, numbers, prefix, require_alike, unmasked, widened, with_gaps
-from clogit.formula.transforms import STATEFUL, Memory, Spread
+from clogit.formula.operators import (
+    dates_as_days,
+    infix,
+    is_na,
+    numbers,
+    prefix,
+    require_alike,
+    unmasked,
+    widened,
+    with_gaps,
+)
+from clogit.formula.transforms import SPLINES, STATEFUL, Memory, Spread
 from clogit.io.columns import Column, either, if_any
 from clogit.messages import TermError
 
@@ -176,7 +186,8 @@ class _Evaluator:
 
     def transformed(self, node: Node, args: list[Any], options: dict[str, Any]) -> Any:
         """A stateful transform of the values that are present. Only `cut` has a place for infinite ones."""
-        x = np.asarray(numbers(options.pop("x") if "x" in options else args.pop(0), to_float=True))
+        variable = options.pop("x") if "x" in options else args.pop(0)
+        x = np.asarray(numbers(dates_as_days(variable) if node.function in SPLINES else variable, to_float=True))
         if x.shape != (self.rows,):
             raise TermError("it needs one column of numbers")
         gaps = if_any(np.isnan(x) if node.function == "cut" else ~np.isfinite(x))

@@ -30,12 +30,20 @@ def scoped_products(terms: list[Term], factors: frozenset[str]) -> list[tuple[Pr
     ]
 
 
-def stateful(name: str, learnt: dict[str, Any], *arguments: Any, **options: Any) -> Any:
-    """Call one of its transforms, which keeps what it learns in `learnt`."""
+def spline_basis(name: str, *arguments: Any, **options: Any) -> dict[int, Any]:
+    """One of its splines, by column. Given all the knots and both bounds, it learns nothing from the values."""
     from formulaic.transforms import TRANSFORMS
 
     transform: Any = TRANSFORMS[name]
-    return transform(*arguments, **options, _state=learnt)
+    return dict(transform(*arguments, **{"_state": {}} | options).items())
+
+
+def cubic_spline_settings(name: str, *arguments: Any, **options: Any) -> dict[str, Any]:
+    """The knots that one of its cubic splines chooses, with both bounds, and the matrix of its constraints or None."""
+    state: dict[str, Any] = {}
+    spline_basis(name, *arguments, **options, _state=state)
+    constraints = None if state["constraints"] is None else state["constraints"].tolist()
+    return {"knots": state["knots"], "constraints": constraints}
 
 
 def has_base(treatment: Any) -> bool:

@@ -12,7 +12,7 @@ from clogit.arrays import Floats
 from clogit.errors import DataError
 from clogit.formula.factors import C, Categories, factor, relevel
 from clogit.formula.lags import crossbasis
-from clogit.formula.operators import ifelse, infix, is_na, kind_of, negated, numbers, seq, with_gaps
+from clogit.formula.operators import dates_as_days, ifelse, infix, is_na, kind_of, negated, numbers, seq, with_gaps
 from clogit.formula.transforms import STATEFUL, whole_number
 from clogit.messages import TermError, shown
 
@@ -23,7 +23,7 @@ def _as_numeric(x: Any) -> Any:
             "a factor has both values and positions. For its values, use the column itself, or x.astype(float) for a "
             "categorical. For its positions, write x.cat.codes + 1 for a categorical, or make a column of them"
         )
-    if kind_of(x) not in "OU":
+    if kind_of(x := dates_as_days(x)) not in "OU":
         return numbers(x, to_float=True)
     text = pd.Series(x, dtype=object)
     converted = pd.to_numeric(text, errors="coerce").astype(np.float64)

@@ -14,7 +14,7 @@ from clogit.arrays import Floats
 from clogit.formula.expressions import Expression, Node, expression_of, lagged
 from clogit.formula.factors import Categories
 from clogit.formula.operators import kind_of, numbers
-from clogit.formula.transforms import SpanningBasis, natural_basis, whole_number
+from clogit.formula.transforms import SpanningBasis, natural_basis, require_room, whole_number
 from clogit.io.columns import Column
 from clogit.messages import TermError, listed
 from clogit.threads import SERIAL_BLAS
@@ -96,6 +96,7 @@ def cross(
     `basis_of` gives the `width` of `basis_columns` for values of the `variables`, or one column if all are missing.
     """
     lags, rows = len(over_lags), len(columns[variables[0]])
+    require_room(width * over_lags.shape[1], rows, "Give it a few lag_knots, or its exposure fewer columns")
     series = {name: [_floats(columns, lagged(name, lag)) for lag in range(lags)] for name in variables}
     is_logical = {name: columns[name].values.dtype.kind == "b" for name in variables}
     crossed, step = np.empty((width, over_lags.shape[1], rows)), max(_EXPANDED_VALUES // lags, 1)

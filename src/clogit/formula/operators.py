@@ -4,6 +4,7 @@ A column is a pandas Series. Missing whole numbers and booleans are masked, and 
 """
 
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,9 @@ ARITHMETIC |= {"//": operator.floordiv, "%": operator.mod, "**": operator.pow}
 COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le}
 COMPARISONS |= {">": operator.gt, ">=": operator.ge}
 MASKED = (pd.arrays.BooleanArray, pd.arrays.IntegerArray, pd.arrays.FloatingArray)
-ON_DATES = "Make dates numbers first, as in date.dt.year or (end - start).dt.days"
+ON_DATES = "Make dates numbers first, as in as.numeric(date), date.dt.year or as.numeric(end - start)"
+ISO_DATE = r"^\s*(\d{4}[-/]\d\d?[-/]\d\d?(?:[T ]\d\d?:[\d:.]+)?)\s*(?:Z|UTC|[+-]\d\d:?\d\d)?\s*$"  # without its zone
+OTHER_DATE = re.compile(r"\s*\d\d?([-/. ]\d\d?[-/. ]|[-/. ]?[A-Za-z]{3,}[-/. ]?)\d\d")
 
 
 def kind_of(value: Any) -> str:
@@ -73,6 +76,34 @@ def numbers(value: Any, *, to_float: bool = False) -> Any:
     if kind_of(value) not in "biuf":
         raise TermError("it does arithmetic on text or categories")
     return widened(value if hasattr(value, "dtype") else np.asarray(value)[()], to_float=to_float)
+
+
+def dates_as_days(value: Any) -> Any:
+    """Dates as days since 1970 by their own clock, and durations as days. Anything else stays as it is."""
+    if kind_of(value) in "biuf":
+        return value
+    times: Any = pd.Series(value) if kind_of(value) in "mM" else _written_dates(pd.Series(value, dtype=object))
+    if times is None:
+        return value
+    if times.dtype.kind == "M":
+        times = pd.Series(pd.DatetimeIndex(times).tz_localize(None) - np.datetime64(0, "s"))
+    days = times / np.timedelta64(1, "D")
+    return days if np.ndim(value) else days.iloc[0]
+
+
+def _written_dates(values: pd.Series) -> pd.Series | None:
+    """None unless the text holds dates. They must start with the year, as 03/04/2020 has two meanings."""
+    codes, distinct = pd.factorize(values)
+    texts = pd.Series(distinct, dtype=object).map(str).astype(object)
+    dates = pd.to_datetime(texts.str.extract(ISO_DATE, expand=False), format="ISO8601", errors="coerce")
+    if dates.isna().all() and not any(map(OTHER_DATE.match, texts)):
+        return None
+    if dates.isna().any():
+        raise TermError(
+            f"{shown(texts[dates.isna()].iloc[0])} is not a date written as 2020-01-31. Correct it, or give the "
+            "format, as in pd.to_datetime(date, format='%d/%m/%Y')"
+        )
+    return pd.Series(dates.array.take(codes, allow_fill=True))
 
 
 def logical(value: Any) -> Any:

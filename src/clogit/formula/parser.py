@@ -16,7 +16,9 @@ from clogit.formula.expressions import (
     LETTER,
     STRING,
     Expression,
+    Level,
     bare_column,
+    expression_of,
     parse_arguments,
     parse_expression,
 )
@@ -53,13 +55,14 @@ class Model:
     Attributes:
         text: The formula as it was given.
         outcome: The left-hand side.
-        strata: The arguments of every `strata()`.
+        strata: The arguments of every `strata()`. With none, the whole table is one stratum.
         offsets: The argument of every `offset()`.
         terms: Main effects, then interactions, each as the names of its covariates.
         covariates: What those names stand for.
         cluster: The column in `cluster()`, if there is one.
         random: The terms of each bracket such as `(a + b | animal)`.
-        group: The column after those brackets' bars.
+        group_columns: The columns after those brackets' bars, whose combinations are the groups.
+        dot: The columns that `.` stands for.
     """
 
     text: str | None
@@ -70,7 +73,13 @@ class Model:
     covariates: dict[str, Expression]
     cluster: str | None = None
     random: tuple[RandomTerms, ...] = ()
-    group: str | None = None
+    group_columns: tuple[str, ...] = ()
+    dot: tuple[str, ...] = ()
+
+    @property
+    def group(self) -> str | None:
+        """The name of the grouping factor, such as `animal` or `animal:year`."""
+        return ":".join(self.group_columns) or None
 
     @cached_property
     def calculated(self) -> tuple[Expression, ...]:
@@ -123,7 +132,7 @@ class Bar:
 
     summands: tuple[Summand, ...]
     is_correlated: bool
-    group: str
+    group_columns: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,8 +148,12 @@ class ParsedFormula:
     bars: tuple[Bar, ...] = ()
 
     @property
+    def group_columns(self) -> tuple[str, ...]:
+        return self.bars[0].group_columns if self.bars else ()
+
+    @property
     def group(self) -> str | None:
-        return self.bars[0].group if self.bars else None
+        return ":".join(self.group_columns) or None
 
     @cached_property
     def _all_summands(self) -> tuple[Summand, ...]:
@@ -196,18 +209,14 @@ def _parse_formula(text: str) -> ParsedFormula:
             continue
         role, arguments = _role(calls[0], summand)
         roles[role] |= dict.fromkeys(arguments)
-    if not roles["strata"]:
-        raise DataError(
-            f"The formula has no strata() term. Name the column that labels the matched sets: {EXAMPLE}. {WIDE_DATA}"
-        )
     if len(roles["cluster"]) > 1 or any(each.code for each in roles["cluster"]):
         raise DataError(
             "A formula takes one cluster(), of one column: cluster(clinic). If clusters are nested, give the outer "
             "ones. Otherwise make a column that labels them."
         )
     cluster = next((each.name for each in roles["cluster"]), None)
-    if len(groups := dict.fromkeys(bar.group for bar in bars)) > 1:
-        raise _two_groupings(list(groups))
+    if len(groups := {frozenset(bar.group_columns): ":".join(bar.group_columns) for bar in bars}) > 1:
+        raise _two_groupings(list(groups.values()))
     strata, offsets = tuple(roles["strata"]), tuple(roles["offset"])
     return ParsedFormula(text, tokens[0], strata, offsets, tuple(summands), cluster, tuple(bars))
 
@@ -222,24 +231,32 @@ def _bar(summand: Summand) -> Bar:
             "The formula cannot have a | except in a bracket of random terms that stands alone after a +, such as "
             f"(dose | centre). Put the matched sets in strata(), as in {EXAMPLE}. {CROSSED}."
         )
-    if len(columns := [token.name for token in right if isinstance(token, Expression)]) > 1:
-        raise _two_groupings(columns)
-    if len(right) > 1 or not isinstance(right[0], Expression) or (group := _as_labels(right[0])).code:
-        raise DataError("After the | of random terms, name the one column that labels the groups: (dose | centre).")
+    group = _group_columns(right)
     if calls := [token for token in left if isinstance(token, str) and ROLES.match(token)]:
         raise DataError(f"{calls[0]} has no coefficient, so it cannot be random. Move it out of the bracket.")
     if not (summands := tuple(_summands(left))):
         raise DataError(
-            f"A random intercept for {group.name} cancels within strata, as every intercept does. Leave it out, or "
-            f"name the terms whose effects vary: (dose | {in_formula(group.name)})."
+            f"A random intercept for {':'.join(group)} cancels within strata, as every intercept does. Leave it out, "
+            f"or name the terms whose effects vary: (dose | {':'.join(map(in_formula, group))})."
         )
-    return Bar(summands, is_correlated, group.name)
+    return Bar(summands, is_correlated, group)
+
+
+def _group_columns(tokens: Sequence[Token]) -> tuple[str, ...]:
+    """What follows a bar: one column, or several that colons cross."""
+    columns = [_as_labels(token) for token in tokens if isinstance(token, Expression)]
+    is_crossed = len(tokens) == 2 * len(columns) - 1 and all(token == ":" for token in tokens[1::2])
+    if len(columns) > 1 and not is_crossed:
+        raise _two_groupings([each.name for each in columns])
+    if not is_crossed or any(each.code for each in columns):
+        raise DataError("After the | of random terms, name the column that labels the groups: (dose | centre).")
+    return variables_of(*columns)
 
 
 def _two_groupings(names: Sequence[str]) -> DataError:
     return DataError(
-        f"Random terms take one grouping factor, and the formula has {joined(list(names))}. Keep one, or make a "
-        "column that labels their combinations."
+        f"Random terms take one grouping factor, and the formula has {joined(list(names))}. Keep one, or cross "
+        "them with a colon, as in (dose | centre:year)."
     )
 
 
@@ -346,7 +363,14 @@ def _role(call: str, summand: Summand) -> tuple[str, list[Expression]]:
         raise DataError(f"{call} must stand alone, after a +, with one argument. Calculate inside it: offset(-2 * z).")
     if role == "cluster" and (len(summand.tokens) > 1 or summand.removed):
         raise DataError(f"{call} must stand alone, after a +.")
-    return role, arguments if role == "offset" else list(map(_as_labels, arguments))
+    return role, arguments if role == "offset" else [label for each in arguments for label in _crossed_labels(each)]
+
+
+def _crossed_labels(expression: Expression) -> list[Expression]:
+    """`year` and `month` for `year:month`, which among labels is no range."""
+    if expression.code is None or expression.code.level != Level.RANGE:
+        return [_as_labels(expression)]
+    return [label for part in expression.code.parts for label in _crossed_labels(expression_of(part))]
 
 
 def _as_labels(expression: Expression) -> Expression:
@@ -357,8 +381,12 @@ def _as_labels(expression: Expression) -> Expression:
 
 
 @lru_cache(maxsize=256)
-def resolve(formula: ParsedFormula, others: tuple[str, ...] = ()) -> Model:
+def resolve(formula: ParsedFormula, others: tuple[str, ...] = (), *, needs_strata: bool = True) -> Model:
     """Write out a formula's terms, with `others` as the columns that `.` stands for."""
+    if needs_strata and not formula.strata:
+        raise DataError(
+            f"The formula has no strata() term. Name the column that labels the matched sets: {EXAMPLE}. {WIDE_DATA}"
+        )
     dot = [bare_column(name) for name in others]
     expressions = _by_name([*dot, *formula._expressions()])
     terms, random = _terms(formula, formula.summands, dot), []
@@ -371,7 +399,9 @@ def resolve(formula: ParsedFormula, others: tuple[str, ...] = ()) -> Model:
     if formula.outcome.name in covariates:
         raise DataError(f"The outcome {formula.outcome.name!r} is also among the terms. Remove it from the right of ~.")
     roles = formula.outcome, formula.strata, formula.offsets
-    return Model(formula.text, *roles, ordered, covariates, formula.cluster, tuple(random), formula.group)
+    return Model(
+        formula.text, *roles, ordered, covariates, formula.cluster, tuple(random), formula.group_columns, others
+    )
 
 
 def _terms(formula: ParsedFormula, summands: Sequence[Summand], dot: list[Expression]) -> dict[frozenset[str], Term]:

@@ -14,11 +14,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from clogit.arrays import Floats
-from clogit.formula.formulaic_compat import stateful
+from clogit.engine.columns import MAX_BUILT_VALUES, MAX_COLUMNS
+from clogit.formula.formulaic_compat import cubic_spline_settings, spline_basis
 from clogit.io.columns import Column
 from clogit.messages import TermError, listed
 
-MAX_BASIS = 100  # columns of one spline or polynomial; real ones have under 20
+MAX_DEGREE = 100  # of a polynomial, and the most groups that are cut by number; real ones have under 20
 ORTHOGONAL = 1e-6  # the inner product of two of poly's columns past which rounding has spoilt them
 _FIRST_ROWS = 1000  # which nearly always show enough distinct values
 _CACHED_ROWS = 16_000  # formulaic's B-splines make dozens of temporaries, which should stay in the cache
@@ -121,9 +122,23 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
     return int(value)
 
 
-def _width(value: Any, name: str, least: int = 1) -> int:
-    if (width := whole_number(value, name, least)) > MAX_BASIS:
-        raise TermError(f"a spline, polynomial or cut may have at most {MAX_BASIS} columns")
+def _degree(value: Any, name: str, least: int = 1) -> int:
+    if (degree := whole_number(value, name, least)) > MAX_DEGREE:
+        raise TermError(f"{name} may be at most {MAX_DEGREE}")
+    return degree
+
+
+def require_room(columns: int, rows: int, remedy: str = "Use fewer knots") -> None:
+    """Refuse a basis that no design could hold, before it is built."""
+    if columns > MAX_COLUMNS:
+        raise TermError(f"it would have {columns:,} columns, and the limit is {MAX_COLUMNS:,}. {remedy}")
+    if columns * rows > MAX_BUILT_VALUES:
+        size = f"{columns:,} columns of {rows:,} rows"
+        raise TermError(f"it would have {size}, and the limit is {MAX_BUILT_VALUES:,} values. {remedy}")
+
+
+def _width(value: Any, name: str, x: Floats, least: int = 1) -> int:
+    require_room(width := whole_number(value, name, least), len(x))
     return width
 
 
@@ -151,7 +166,7 @@ def standardize(memory: Memory, x: Floats, center: bool = True, rescale: bool = 
 
 def poly(memory: Memory, x: Floats, degree: int = 1, *, raw: bool = False) -> dict[int, Floats]:
     """Orthonormal polynomials, by their three-term recurrence, or plain powers."""
-    degree, learnt = _width(degree, "the degree"), memory.learnt
+    degree, learnt = _degree(degree, "the degree"), memory.learnt
     if raw:
         return {k: x ** (k + 1) for k in range(degree)}
     learning = not learnt
@@ -186,22 +201,20 @@ def bs(
     extrapolation: str = "raise",
 ) -> dict[int, Floats]:
     """A B-spline basis. The last four arguments are formulaic's."""
-    degree, intercept = _width(degree, "the degree", least=0), bool(intercept or include_intercept)
+    degree, intercept = _degree(degree, "the degree", least=0), bool(intercept or include_intercept)
     if not memory.learnt:
         bounds = (lower_bound, upper_bound) if Boundary_knots is None else Boundary_knots
-        count = None if df is None else _width(df, "df") - degree - intercept
-        low, *inner, high = _knots(memory, x, count, knots, bounds)
-        memory.learnt.update(lower_bound=low, upper_bound=high)
-        knots = inner
-    low, high = memory.learnt["lower_bound"], memory.learnt["upper_bound"]
+        count = None if df is None else _width(df, "df", x) - degree - intercept
+        memory.learnt["knots"] = _knots(memory, x, count, knots, bounds)
+    low, *inner, high = memory.learnt["knots"]
     if extrapolation == "raise" and (outside := x[(x < low) | (x > high)]).size:
         raise TermError(
             f"{outside[0]:g} is outside the spline's range, {low:g} to {high:g}. Fit with wider Boundary.knots=, "
             "with extrapolation='extend', or with ns()"
         )
-    settings = (None, knots, degree, intercept, low, high, extrapolation)
+    settings = (None, inner, degree, intercept, low, high, extrapolation)
     runs = np.array_split(x, 1 + len(x) // _CACHED_ROWS)
-    parts = [stateful("bs", memory.learnt, run, *settings) for run in runs]
+    parts = [spline_basis("bs", run, *settings) for run in runs]
     columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     return SpanningBasis(columns) if intercept else columns
 
@@ -217,7 +230,7 @@ def _knots(
     if count is not None and count < 0:
         raise TermError(f"df is too small by {-count}")
     knots = memory.inner_quantiles(x, count, low, high) if count else [] if inner is None else sorted(np.ravel(inner))
-    _width(len(knots), "knots", least=0)
+    require_room(len(knots), len(x))
     if low >= high or not all(low <= knot <= high for knot in knots):
         raise TermError(f"the values must vary, and the knots must lie within their range, {low:g} to {high:g}")
     if low in knots or high in knots:
@@ -238,7 +251,8 @@ def ns(
     if intercept:
         raise TermError("the strata absorb the intercept. Leave it out, and lower df by 1")
     if not memory.learnt:
-        memory.learnt["knots"] = _knots(memory, x, None if df is None else _width(df, "df") - 1, knots, Boundary_knots)
+        count = None if df is None else _width(df, "df", x) - 1
+        memory.learnt["knots"] = _knots(memory, x, count, knots, Boundary_knots)
     return dict(enumerate(natural_basis(memory.learnt["knots"], x).T, start=1))
 
 
@@ -265,8 +279,8 @@ def _natural_spline(knots: tuple[float, ...], intercept: bool) -> Any:
 def rcs(memory: Memory, x: Floats, k: Any = 5) -> dict[int, Floats]:
     """Harrell's restricted cubic spline, with `k` knots at quantiles or at a list of values. Column 1 is x itself."""
     if not memory.learnt:
-        knots = np.sort(np.asarray(k, np.float64)) if np.ndim(k) else _harrell_knots(memory, x, _width(k, "k", least=3))
-        _width(len(knots), "the number of knots", least=3)
+        knots = np.sort(np.asarray(k, np.float64)) if np.ndim(k) else _harrell_knots(memory, x, _width(k, "k", x, 3))
+        _width(len(knots), "the number of knots", x, least=3)
         if not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
             raise TermError(
                 f"its knots must all differ, and they are {listed(knots.tolist())}. Ask for fewer, or list them, as "
@@ -293,7 +307,7 @@ def _harrell_knots(memory: Memory, x: Floats, count: int) -> Floats:
 
 def quantiles(memory: Memory, x: Floats, k: int = 4, among: str = "all") -> Any:
     """Groups Q1 to Qk, cut at the quantiles of all, the cases or the controls. A cut point is in the group below it."""
-    count, learnt = _width(k, "the number of groups", least=2), memory.learnt
+    count, learnt = _degree(k, "the number of groups", least=2), memory.learnt
     if not isinstance(among, str) or among not in ("all", *_GROUPS):
         raise TermError('among must be "all", "controls" or "cases"')
     if not learnt:
@@ -326,13 +340,34 @@ def quantiles(memory: Memory, x: Floats, k: int = 4, among: str = "all") -> Any:
 
 
 def _regression_spline(name: str) -> Callable[..., Any]:
-    def spline(memory: Memory, x: Floats, df: int | None = None, *args: Any, **options: Any) -> Any:
+    def spline(
+        memory: Memory,
+        x: Floats,
+        df: int | None = None,
+        knots: Any = None,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+        constraints: Any = None,
+        *,
+        extrapolation: str = "extend",
+    ) -> Any:
+        if name == "cc" and (lower_bound is None or upper_bound is None):
+            raise TermError(
+                "a cyclic spline needs its period, which the data cannot show. Give the two values that mean the same, "
+                "as in cc(hour, df=4, lower_bound=0, upper_bound=24)"
+            )
+        learnt = memory.learnt
         try:
-            basis = stateful(name, memory.learnt, x, None if df is None else _width(df, "df"), *args, **options)
+            if not learnt:
+                _width(np.size(knots) if df is None else df, "df", x, least=0)
+                settings = (None if df is None else int(df), knots, lower_bound, upper_bound, constraints)
+                learnt.update(cubic_spline_settings(name, x, *settings, extrapolation=extrapolation))
+            low, *inner, high = learnt["knots"]
+            basis = spline_basis(name, x, None, inner, low, high, learnt["constraints"], extrapolation=extrapolation)
         except ValueError as error:
             raise TermError(error) from error
-        adds_up_to_one = memory.learnt["constraints"] is None and options.get("extrapolation") != "zero"
-        return (SpanningBasis if adds_up_to_one else dict)(basis.items())
+        adds_up_to_one = learnt["constraints"] is None and extrapolation != "zero"
+        return (SpanningBasis if adds_up_to_one else dict)(basis)
 
     return spline
 
@@ -367,7 +402,7 @@ def _breaks(x: Floats, breaks: Any) -> Floats:
     if np.size(breaks) > 1:
         edges = np.sort(np.asarray(breaks, dtype=np.float64))
     else:
-        edges = np.linspace(x.min(), x.max(), _width(np.ravel(breaks)[0], "the number of intervals", least=2) + 1)
+        edges = np.linspace(x.min(), x.max(), _degree(np.ravel(breaks)[0], "the number of intervals", least=2) + 1)
         edges[[0, -1]] += np.array([-1, 1]) * np.ptp(x) / 1000  # so that both ends are inside
     if not (edges[1:] > edges[:-1]).all():
         raise TermError(f"its breaks must all differ, and they are {listed(edges)}")
