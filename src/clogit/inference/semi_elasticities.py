@@ -7,46 +7,24 @@ can take its place in an average. For counts, d log E y / dx is the slope itself
 from __future__ import annotations
 
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from clogit.arguments import check_alpha
-from clogit.arrays import Floats, Ints
-from clogit.engine.columns import Columns
+from clogit.arrays import Floats
 from clogit.errors import DataError, StudyWarning
-from clogit.formula.covariates import Rows
-from clogit.formula.design import Design
-from clogit.formula.references import is_constant_within
-from clogit.formula.slopes import Variable
 from clogit.inference.combinations import IntervalMethod, along
 from clogit.inference.fitted import FitState, FittedModel
 from clogit.inference.means import MeanErrors, row_weights
+from clogit.inference.row_slopes import UNIDENTIFIED, Piece, row_slopes
 from clogit.io.labels import COHORT_ROW
 from clogit.messages import counted, named
 from clogit.sample.sample import Sample
 
 _AT_ONCE = 2**22  # values in the influences or the gradients of the quantities that are taken together
-_UNIDENTIFIED = "The strata absorb it, or it is collinear with other terms."
-
-
-class _Piece(NamedTuple):
-    """Part of some quantities' slopes. That of the design's column `positions[f, r]` is `steps[:, f] * partners[r]`.
-
-    Attributes:
-        steps: (quantities, f).
-        partners: (r) by row.
-        positions: (f, r) with the offset's one past the design's last.
-    """
-
-    steps: NDArray[Any]
-    partners: Columns
-    positions: Ints
 
 
 def semi_elasticities(fit: FittedModel, alpha: float, method: IntervalMethod) -> pd.DataFrame:
@@ -59,14 +37,14 @@ def semi_elasticities(fit: FittedModel, alpha: float, method: IntervalMethod) ->
     order, table, refused = [], {}, defaultdict(list)
     plain: list[int] = []
 
-    def add(names: list[str], pieces: list[_Piece]) -> None:
+    def add(names: list[str], pieces: list[Piece]) -> None:
         for name, row in zip(names, means.rows(pieces, alpha, method), strict=True):
             if row is None:
-                refused[_UNIDENTIFIED].append(name)
+                refused[UNIDENTIFIED].append(name)
             else:
                 table[name] = row
 
-    for names, slope in _slopes(state.sample):
+    for names, slope in row_slopes(state.sample):
         order += names
         if isinstance(slope, str):
             refused[slope] += names
@@ -76,7 +54,7 @@ def semi_elasticities(fit: FittedModel, alpha: float, method: IntervalMethod) ->
             add(names, slope)
     if plain:
         ones = np.ones(state.sample.problem.rows)
-        add([design.names[j] for j in plain], [_Piece(np.eye(len(plain), dtype=bool), [ones], np.c_[plain])])
+        add([design.names[j] for j in plain], [Piece(np.eye(len(plain), dtype=bool), [ones], np.c_[plain])])
     for reason, names in refused.items():
         warnings.warn(f"There is no semi-elasticity for {named(names)}. {reason}", StudyWarning, stacklevel=3)
     values = np.reshape([table.get(name, np.full(4, np.nan)) for name in order], (-1, 4))
@@ -94,7 +72,7 @@ class _Means:
         self._weighted = shares * ~y[self._kept] if y.dtype.kind == "b" else shares
         self._unit_shares = self._errors.by_unit([np.ones(problem.rows)], self._kept, shares)
 
-    def rows(self, pieces: list[_Piece], alpha: float, method: IntervalMethod) -> Iterator[Floats | None]:
+    def rows(self, pieces: list[Piece], alpha: float, method: IntervalMethod) -> Iterator[Floats | None]:
         """Each quantity's estimate, error and limits, or None if it is not identified."""
         coefficients = self._fit.estimates.coefficients
         beta = np.append(coefficients.beta, 1.0)
@@ -154,62 +132,3 @@ def _require_a_panel(sample: Sample) -> None:
         "the semi-elasticities if the outcome is rare. For choices, use clogit.choice.elasticities. In a panel, keep "
         "the units whose outcome never changes."
     )
-
-
-def _slopes(sample: Sample) -> Iterator[tuple[list[str], list[_Piece] | tuple[int, ...] | str]]:
-    """In the formula's order, names and their slopes, or their columns if those stand alone, or why they have none.
-
-    A covariate that has its variables to itself, and is one column or a factor, is taken in its own units. Otherwise
-    the slope is in each variable, through all the covariates that use it.
-    """
-    design, rows, strata = sample.design, sample.screened.rows(), sample.problem.strata
-    uses = Counter(
-        name for each in (*design.covariates.values(), *design.offsets) for name in each.expression.variables
-    )
-    interacting = {name for term in design.model.terms if len(term) > 1 for name in term}
-    factors, done = {factor.term for factor in design.factors}, set()
-    for name, covariate in design.covariates.items():
-        variables, coding = covariate.expression.variables, covariate.coding
-        if any(uses[each] > 1 for each in variables) or (coding is None and len(covariate.suffixes) > 1):
-            for variable in (each for each in variables if each not in done):
-                done.add(variable)
-                yield [variable], _variable_slope(sample, rows, variable)
-        elif name not in interacting and (coding is None or name in factors):
-            yield [design.names[j] for j in design.terms[name]], design.terms[name]
-        else:
-            base = 0 if coding is None else coding.reference or 0
-            steps = {name: 1} if coding is None else {f"{name}[T.{level}]": k for k, level in enumerate(coding.levels)}
-            steps = {label: k for label, k in steps.items() if k != base}
-            # Without its own term, what is constant within strata shows no alias.
-            is_absorbed = name not in design.terms and is_constant_within(covariate.values(rows), strata)
-            yield (
-                list(steps),
-                _UNIDENTIFIED if is_absorbed else list(_steps(design, rows, name, [base, *steps.values()])),
-            )
-
-
-def _steps(design: Design, rows: Rows, name: str, values: list[int]) -> Iterator[_Piece]:
-    """What each block gains when a covariate goes from the first of these values, or codes, to each of the rest."""
-    for block, span in design.blocks_with([name]).items():
-        place = [key for key, _ in block].index(name)
-        own = np.column_stack(design.covariates[name].columns([np.array(values)], reduced=block[place][1]))
-        rest = block[:place] + block[place + 1 :]
-        given = {key: design.covariates[key].values(rows) for key, _ in rest}
-        ones = np.ones(len(rows.columns[design.covariates[name].expression.variables[0]]))
-        partners = replace(design, products=(rest,)).expand(given, 1) if rest else [ones]
-        widths = [len(design.covariates[key].names(reduced=reduced)) for key, reduced in block]
-        positions = np.moveaxis(np.reshape(span, widths, order="F"), place, 0).reshape(widths[place], -1, order="F")
-        yield _Piece(np.subtract(own[1:], own[0], dtype=np.float64), partners, positions)
-
-
-def _variable_slope(sample: Sample, rows: Rows, name: str) -> list[_Piece] | str:
-    column, strata = rows.columns[name], sample.problem.strata
-    if is_constant_within([column.values], strata):
-        return _UNIDENTIFIED
-    if (missing := column.missing()) is not None and (strata.of_row[missing] >= 0).any():
-        return "It is missing in some of the rows that were fitted."
-    try:
-        slopes = Variable(sample.design, name, "Use compare().").slopes(rows)
-    except DataError as error:
-        return str(error)
-    return [_Piece(np.ones((1, 1)), slopes.columns, slopes.positions[None])]
