@@ -23,7 +23,8 @@ fit = clogit.fit("n ~ window + C(age) + offset(log(len)) + strata(id)", interval
 print(fit.summary())
 print("", fit.term_tests().round(4), sep="\n")
 
-# With two or three events in a window, profile intervals are safer than Wald's.
+# The summary is clustered on the children. Profile intervals assume independent admissions instead, and suit windows
+# with only two or three events.
 labels = {"window": "Time since MMR", "age": "Age group"}
 table = fit.rate_ratios(method="profile", labels=labels)
 table.save(OUTPUT / "case_series.md")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ from clogit.io.columns import library_of
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
 from clogit.report.result import FitResult, fit_sample
+from clogit.sample.default_clusters import warn_of_lone_clusters
 from clogit.sample.family import Method
 from clogit.sample.options import Options, RowValues, Survey, refuse_weights
 from clogit.sample.sample import prepare
@@ -52,9 +54,10 @@ def fit(
         method: "conditional", "firth" for the penalised likelihood, or "unconditional" for stratum intercepts.
         counts: The individuals that each row stands for: a column's name, an array or one whole number.
         stratum_counts: The times that each whole stratum occurred, given by row in the same ways.
-        cluster: A column's name or an array. Gives sandwich standard errors, for clusters that hold whole strata. A
-            table from `case_crossover` is clustered without being asked, unless this is False. An ordered fit is
-            always clustered, by default on its strata.
+        cluster: A column's name or an array, for sandwich standard errors. Clusters must hold whole strata, except for
+            counts. Counts are clustered by default, on their strata or on the calendar months of a daily series' column
+            `date`, and so is a table from `case_crossover`. False turns that off. An ordered fit is always clustered,
+            by default on its strata.
         survey: Sampling weights and design.
         lognormal: The random coefficients that have one sign in every group, such as {"price": "negative"}.
         reml: Estimate the variances of random coefficients by restricted likelihood. By default that is done with
@@ -73,7 +76,8 @@ def fit(
 
     Warns:
         SeparationWarning: Some coefficients have no finite estimate.
-        StudyWarning: A covariate is the outcome of the stratum's previous row, which biases the estimates.
+        StudyWarning: A covariate is a lagged outcome, which biases the estimates. Or one of the default clusters of
+            counts alone informs a term, which then has no interval.
 
     Examples:
         >>> fit = clogit.fit("case ~ spontaneous + induced + strata(stratum)", "examples/data/infert.csv")
@@ -102,7 +106,7 @@ def fit(
         import_extra("distributed", "dask", "Fitting a Dask frame")
         from clogit.distributed.fit import fit_dask
 
-        return fit_dask(formula, data, options)
+        return _warned(fit_dask(formula, data, options))
     sample = prepare(from_formula(formula, data, options, takes_random=True), takes_sparse=True)
     if sample.options.group is None:
         return _warned(fit_sample(sample))
@@ -163,6 +167,9 @@ def fit_arrays(
 def _warned(result: FitResult) -> FitResult:
     if result.estimates.coefficients.limits is not None:
         warnings.warn(result.notes[0], SeparationWarning, stacklevel=3)
+    if (estimates := result.estimates).options.has_default_clusters:
+        is_lost = np.isfinite(estimates.coefficients.params) & np.isnan(estimates.errors())
+        warn_of_lone_clusters(list(compress(estimates.names, is_lost)), estimates.options, stacklevel=4)
     return result
 
 

@@ -302,7 +302,8 @@ def test_counts_of_choices_give_what_the_choices_give():
     choices = data[["stratum", "alternative"]].loc[data.index.repeat(data.n)].assign(k=range(data.n.sum()))
     each = data.merge(choices.rename(columns={"alternative": "chosen"}), on="stratum")
     each = each.assign(case=each.alternative == each.chosen, stratum=each.k)
-    counted, single = clogit.fit(LINEAR.replace("case", "n"), data, family="poisson"), clogit.fit(LINEAR, each)
+    counted = clogit.fit(LINEAR.replace("case", "n"), data, family="poisson", cluster=False)
+    single = clogit.fit(LINEAR, each)
     withdrawn = "alternative != 'a'"
     assert_allclose(choice.shares(counted, data.query(withdrawn)), choice.shares(single, each.query(withdrawn)), 1e-6)
     with pytest.raises(clogit.DataError, match=r"were not fitted.*weights="):

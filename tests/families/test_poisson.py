@@ -77,7 +77,7 @@ def test_two_days_by_hand():
 )
 def test_against_a_dummy_for_each_stratum(sizes, level):
     data = counts_study(sizes, level=level)
-    used, fit = informative(data), clogit.fit(FORMULA, data, family="quasipoisson")
+    used, fit = informative(data), clogit.fit(FORMULA, data, family="quasipoisson", cluster=False)
     beta, covariance, mean = with_dummies(used)
     df = len(used) - used.s.nunique() - 2
     dispersion = ((used.y - mean) ** 2 / mean).sum() / df
@@ -93,12 +93,12 @@ def test_against_a_dummy_for_each_stratum(sizes, level):
 
 def test_the_case_series_against_r():
     """gnm for the Poisson fit; glm(family = quasipoisson) with factor(id), and anova(test = "F"), for the quasi fit."""
-    fit = clogit.fit(CASE_SERIES, ITP, family="poisson")
+    fit = clogit.fit(CASE_SERIES, ITP, family="poisson", cluster=False)
     assert_allclose(fit.params.iloc[:4], [0.26916593343, 1.7840592785, 0.95558979125, -0.42085481337], rtol=1e-7)
     assert_allclose(fit.bse.iloc[:4], [0.75293891648, 0.43883933838, 0.63750122574, 0.40747953786], rtol=1e-6)
     table = fit.rate_ratios()
     assert table["events"].tolist()[:4] == [31, 2, 8, 3] and table["rate_ratio"].iloc[2] == pytest.approx(5.954, 1e-4)
-    quasi = clogit.fit(CASE_SERIES, ITP, family="quasipoisson")
+    quasi = clogit.fit(CASE_SERIES, ITP, family="quasipoisson", cluster=False)
     test = quasi.term_tests().loc["C(risk)"]
     assert_allclose([quasi.dispersion, test.f_statistic, test.df_denominator], [0.8976334445, 4.98892, 281], rtol=1e-6)
     assert test.p_value == pytest.approx(0.0021847, abs=5e-8)
@@ -106,7 +106,7 @@ def test_the_case_series_against_r():
 
 @pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
 def test_profile_limits(study, family):
-    used, fit = informative(study), clogit.fit(FORMULA, study, family=family)
+    used, fit = informative(study), clogit.fit(FORMULA, study, family=family, cluster=False)
     top, fall = multinomial_loglik(used, with_dummies(used)[2]), stats.chi2.ppf(0.95, 1)
     if family == "quasipoisson":
         fall = fit.dispersion * stats.f.ppf(0.95, 1, fit.df_inference)
@@ -178,7 +178,7 @@ def test_expected_counts_for_given_totals(study):
 @pytest.mark.parametrize("test", ["lr", "score", "wald"])
 def test_a_scan(study, family, test):
     study["e"] = np.random.default_rng(3).normal(size=len(study))
-    used, row = informative(study), clogit.scan(FORMULA, study, ["e"], family=family, test=test).iloc[0]
+    used, row = informative(study), clogit.scan(FORMULA, study, ["e"], family=family, test=test, cluster=False).iloc[0]
     (beta, covariance, mean), null = with_dummies(used, ["a", "b", "e"]), with_dummies(used)[2]
     if test == "score":
         X = np.column_stack([used[["e", "a", "b"]], pd.get_dummies(used.s)]).astype(float)
@@ -194,7 +194,7 @@ def test_a_scan(study, family, test):
     )
 
 
-@pytest.mark.parametrize("options", [{}, {"cluster": "c"}])
+@pytest.mark.parametrize("options", [{"cluster": False}, {"cluster": "c"}])
 def test_dask_and_a_pickle_give_the_local_summary(study, options):
     study["c"], study["f"] = study.s // 4, np.where(study.a > 0, "high", "low")
     local = clogit.fit(FORMULA + " + f", study, family="quasipoisson", **options)
@@ -202,14 +202,6 @@ def test_dask_and_a_pickle_give_the_local_summary(study, options):
     for other in (remote, pickle.loads(pickle.dumps(local))):
         assert str(other.summary()) == str(local.summary())
         pd.testing.assert_frame_equal(other.rate_ratios(), local.rate_ratios())
-
-
-def test_only_a_large_dispersion_that_is_not_allowed_for_is_noted():
-    data = counts_study([5] * 60, level=3)
-    assert "quasipoisson" in clogit.fit(FORMULA, data, family="poisson").notes[0]
-    assert not clogit.fit(FORMULA, data, family="quasipoisson").notes
-    assert not clogit.fit(FORMULA, data, family="poisson", cluster="s").notes
-    assert not clogit.fit(CASE_SERIES, ITP, family="poisson").notes
 
 
 def test_nothing_speaks_of_odds_or_controls(study, tmp_path):
@@ -224,7 +216,16 @@ def test_nothing_speaks_of_odds_or_controls(study, tmp_path):
 
 
 def test_the_command(tmp_path):
-    arguments = ["fit", str(ITP), CASE_SERIES, "--family", "poisson", "--table", str(tmp_path / "table.md")]
+    arguments = [
+        "fit",
+        str(ITP),
+        CASE_SERIES,
+        "--family",
+        "poisson",
+        "--no-cluster",
+        "--table",
+        str(tmp_path / "table.md"),
+    ]
     assert "Conditional Poisson regression" in CliRunner().invoke(main, arguments).output
     assert "5.95 (2.52 to 14.07)" in (tmp_path / "table.md").read_text("utf-8")
     assert "--family quasipoisson" in CliRunner().invoke(main, ["fit", str(ITP), "len ~ risk + strata(id)"]).output
@@ -264,12 +265,6 @@ def test_refused_results(study):
         clogit.fit_arrays([2, 6], [0, 1], [1, 1], family="quasipoisson")
 
 
-def test_a_scan_notes_a_large_dispersion():
-    data = counts_study([5] * 60, level=3)
-    assert "quasipoisson" in clogit.scan("y ~ a + strata(s)", data, ["b"], family="poisson").notes[0]
-    assert not clogit.scan("y ~ a + strata(s)", data, ["b"], family="quasipoisson").notes
-
-
 def test_new_totals_come_from_the_outcome_where_each_fitted_stratum_had_one_event():
     sets = clogit.simulate.matched_sets(50, controls=3)
     fit = clogit.fit("y ~ x1 + strata(stratum)", sets, family="poisson")
@@ -277,7 +272,7 @@ def test_new_totals_come_from_the_outcome_where_each_fitted_stratum_had_one_even
 
 
 def test_profile_limits_of_huge_counts_are_wald_s(study):
-    fit = clogit.fit(FORMULA, study.assign(y=study.y * 10**8), family="poisson")
+    fit = clogit.fit(FORMULA, study.assign(y=study.y * 10**8), family="poisson", cluster=False)
     assert_allclose((fit.conf_int(method="profile") - fit.conf_int()).div(fit.bse, axis=0), 0, atol=1e-3)
 
 
@@ -309,14 +304,3 @@ def test_a_built_table_s_events_are_not_counted_twice_or_lost():
 def test_few_strata_get_no_bootstrap_interval():
     with pytest.raises(clogit.DataError, match="fewer than 30"):
         clogit.fit(FORMULA, counts_study([20] * 5), family="poisson").bootstrap(20).conf_int()
-
-
-def test_a_sparse_case_series_is_seldom_called_overdispersed():
-    rng, days, noted = np.random.default_rng(0), np.array([330, 14, 14, 7]), 0
-    for _ in range(200):
-        y = rng.multinomial(1, days / 365, 60).ravel()
-        fit = clogit.fit_arrays(
-            y, rng.normal(size=240), np.arange(240) // 4, np.log(np.tile(days, 60)), family="poisson"
-        )
-        noted += bool(fit.notes)
-    assert noted <= 6  # 2 are expected, and 7 or more has a chance of 0.4%

@@ -1,5 +1,7 @@
 """What must hold in every family, because the likelihood is conditional on each stratum's total."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +53,12 @@ def fit(family, data):
     return lambda formula=FORMULA, data=data, **options: clogit.fit(formula, data, family=family, **options)
 
 
+@pytest.fixture
+def unclustered(fit, family):
+    """A fit with the model's own variance, which counts do not have by default."""
+    return partial(fit, cluster=False) if family_named(family).is_count else fit
+
+
 def numbers(result):
     return [*result.params, *result.bse, *result.pvalues, result.llf, result.llnull]
 
@@ -78,11 +86,11 @@ def test_units_and_offsets_move_the_coefficients(fit):
     assert_allclose([*moved.bse * [1e6, 1], moved.llf], [*plain.bse, plain.llf], rtol=1e-8)
 
 
-def test_stratum_counts_are_strata_written_out(fit, family, data):
+def test_stratum_counts_are_strata_written_out(unclustered, family, data):
     needs(family, "stratum_counts")
     data["k"] = data.s % 3
     written = pd.concat([data[data.k > copy].assign(s=lambda d, copy=copy: d.s + 100 * copy) for copy in range(2)])
-    counted, whole = fit(stratum_counts="k"), fit(data=written)
+    counted, whole = unclustered(stratum_counts="k"), unclustered(data=written)
     assert_allclose(numbers(counted), numbers(whole), rtol=1e-8)
     assert (counted.nobs, counted.account.cases) == (whole.nobs, whole.account.cases)
 
@@ -106,9 +114,9 @@ def test_predictions_keep_each_total(fit, family, data):
     assert_allclose(result.residuals(), data.y - result.predict(), atol=1e-10)
 
 
-def test_the_information_is_the_curvature_of_the_likelihood(fit, family):
+def test_the_information_is_the_curvature_of_the_likelihood(fit, unclustered, family):
     needs(family, "likelihood")
-    result, step = fit(), 1e-3
+    result, step = unclustered(), 1e-3
     a, b = result.params
     sides = [fit(f"y ~ offset({a + h} * a + {b} * b) + strata(s)").llf for h in (-step, step)]
     information = np.linalg.inv(result.cov_params())[0, 0] * result.estimates.variance.scale
@@ -119,9 +127,9 @@ def test_leverages_add_up_to_the_coefficients(fit):
     assert fit().influence().leverage.sum() == pytest.approx(2)
 
 
-def test_a_profile_limit_is_where_its_test_rejects(fit, family):
+def test_a_profile_limit_is_where_its_test_rejects(unclustered, family):
     needs(family, "likelihood")
-    result = fit()
+    result = unclustered()
     for limit in result.conf_int(method="profile").loc["a"]:
         assert result.joint_test(f"a = {limit}", method="lr").p_value == pytest.approx(0.05, rel=1e-5)
 
@@ -141,7 +149,8 @@ def test_arrays_and_a_scan_give_the_fit(fit, family, data):
     result = fit()
     assert_allclose(numbers(clogit.fit_arrays(data.y, data[["a", "b"]], data.s, family=family)), numbers(result))
     row = clogit.scan("y ~ a + strata(s)", data, ["b"], family=family).iloc[0]
-    want = [result.params["b"], result.bse["b"], result.term_tests().p_value["b"]]
+    method = "wald" if result.estimates.variance.clusters else "lr"
+    want = [result.params["b"], result.bse["b"], result.term_tests(method=method).p_value["b"]]
     assert_allclose([row.estimate, row.std_error, row.p_value], want, rtol=1e-6)
 
 

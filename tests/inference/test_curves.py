@@ -21,7 +21,7 @@ BASIS = "crossbasis(ns(temp, knots=quantile(temp, c(0.1, 0.75, 0.9))), lags=21, 
 
 
 def counts_fit(terms, data=DAILY, family="quasipoisson"):
-    return clogit.fit(f"death ~ {terms} + strata(year, month, weekday)", data, family=family)
+    return clogit.fit(f"death ~ {terms} + strata(year, month, weekday)", data, family=family, cluster=False)
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,7 @@ FITS = {
     "plain": lambda men: clogit.fit(FORMULA, men),
     "clustered": lambda men: clogit.fit(FORMULA, men, cluster="nr"),
     "unconditional": lambda men: clogit.fit(FORMULA, men, method="unconditional"),
-    "poisson": lambda men: clogit.fit(FORMULA, men, family="quasipoisson"),
+    "poisson": lambda men: clogit.fit(FORMULA, men, family="quasipoisson", cluster=False),
     "pooled": lambda men: clogit.pool(clogit.fit(FORMULA, men.assign(lwage=men.lwage * k)) for k in (1, 1.1)),
     "mixed": lambda men: clogit.fit(f"{FORMULA} + (married | town)", men),
 }

@@ -33,6 +33,9 @@ SPELLINGS = {
     "boolean": lambda d: d.assign(before=d.before == 1),
     "the opposite": lambda d: d.assign(before=1 - d.before),
     "sorted by year": lambda d: d.sort_values("year", kind="stable"),
+    "shuffled": lambda d: d.sample(frac=1, random_state=0),
+    "reversed, without first years": lambda d: d.dropna()[::-1],
+    "the opposite, shuffled": lambda d: d.assign(before=1 - d.before).sample(frac=1, random_state=0),
     "some outcomes missing": lambda d: d.assign(y=d.y.mask(d.index % 17 == 0)),
 }
 
@@ -68,7 +71,7 @@ def test_every_entry_point_warns_at_the_callers_line(panel, entry):
 
 
 def all_but_one(panel):
-    return panel.assign(before=panel.before.mask(panel.index == len(panel) - 1, 1 - panel.before))
+    return panel.assign(before=panel.before.mask(panel.index >= len(panel) - 5, panel.y))
 
 
 @pytest.mark.parametrize(
@@ -78,8 +81,26 @@ def all_but_one(panel):
         lambda d: d.assign(before=np.random.default_rng(1).permutation(d.before)),
         all_but_one,
     ],
-    ids=["a lagged covariate", "chance", "all rows but the last"],
+    ids=["a lagged covariate", "chance", "all strata but the last"],
 )
 @pytest.mark.parametrize("fit", [clogit.fit, on_dask])
 def test_other_columns_pass_in_silence(panel, change, fit):
     assert fit(FORMULA, change(panel)).notes == []
+
+
+def test_a_lagged_count_in_shuffled_rows(panel):
+    panel["y"] = np.random.default_rng(0).poisson(3, len(panel))
+    panel["before"] = panel.groupby("person").y.shift()
+    with pytest.warns(clogit.StudyWarning, match=WARNING):
+        clogit.fit(FORMULA, panel.sample(frac=1, random_state=0), family="poisson")
+
+
+@pytest.mark.parametrize(("size", "cases"), [(2, 1), (4, 1), (4, 2), (6, 3)])
+def test_totals_that_the_design_fixes_are_no_evidence(size, cases):
+    y, x = (np.random.default_rng(0).random((2, 500, size)).argsort() < cases).reshape(2, -1)
+    assert clogit.fit_arrays(y, x, np.arange(500).repeat(size)).notes == []
+
+
+def test_a_close_predictor_is_no_lag(panel):
+    close = panel.y.mask(panel.index % 13 == 0, 1 - panel.y)
+    assert clogit.fit(FORMULA, panel.assign(before=close), method="firth").notes == []

@@ -87,7 +87,7 @@ def test_a_long_tail_of_rare_levels(family, by_the_score_alone, monkeypatch):
     y = rows % 5 == 0 if family == "logit" else 50 * rng.poisson(0.4, 3000)
     f[np.flatnonzero(y == 0)[::400]] = 0
     data = pd.DataFrame({"y": 1 * y, "s": rows // 5, "f": f})
-    fit = clogit.fit("y ~ C(f) + strata(s)", data, family=family)
+    fit = clogit.fit("y ~ C(f) + strata(s)", data, family=family, cluster=False)
     limits = fit.conf_int()[fit.term_status == "infinite"]
     assert len(limits) > 100
     assert (np.isfinite(limits).sum(axis=1) == 1).all()
@@ -96,7 +96,7 @@ def test_a_long_tail_of_rare_levels(family, by_the_score_alone, monkeypatch):
     monkeypatch.undo()
     offset = limits.loc[name][np.isfinite(limits.loc[name])].item() * X[name]
     others = X.loc[:, (fit.term_status != "aliased") & (X.columns != name)]
-    held = clogit.fit_arrays(data.y, others, data.s, offset=offset, family=family)
+    held = clogit.fit_arrays(data.y, others, data.s, offset=offset, family=family, cluster=False)
     assert 2 * (fit.llf - held.llf) == pytest.approx(CUTOFF, abs=1e-7)
 
 

@@ -79,13 +79,15 @@ def with_clusters(help: str | None) -> Callable[[Callable[..., Any]], Callable[.
                 raise click.UsageError("Give --cluster or --no-cluster, not both.")
             return function(*args, cluster=False if no_cluster else cluster, **kwargs)
 
-        click.option("--no-cluster", is_flag=True, help="Treat case-crossover strata as independent.")(gather)
+        click.option("--no-cluster", is_flag=True, help="Treat counts, or case-crossover strata, as independent.")(
+            gather
+        )
         return gather if help is None else click.option("--cluster", metavar="COLUMN", help=help)(gather)
 
     return decorate
 
 
-cluster_option = with_clusters("Clusters of whole strata, for sandwich standard errors.")
+cluster_option = with_clusters("Clusters, for sandwich standard errors. Counts are clustered by default.")
 alpha_option = click.option(
     "--alpha",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -57,12 +56,10 @@ class Dispersion(NamedTuple):
     Attributes:
         value: The estimate.
         df: Its degrees of freedom.
-        null_variance: The estimate's variance if the model holds, which sparse outcomes raise far above 2 / df.
     """
 
     value: float
     df: float
-    null_variance: float = math.nan
 
 
 class Outcomes(NamedTuple):
@@ -93,7 +90,9 @@ class Family(ABC):
         words: For summaries, tables and messages.
         refuses: Its column of the support table: the reason, by the key of an option or a result.
         is_choice: Whether strata with one case each are choice sets, so that a new one has one case too.
-        is_quasi: Whether the variance is multiplied by `dispersion`.
+        is_count: Whether rows are independent given an intercept for each stratum. Then the strata are optional,
+            clusters may cut across them, and a fit is clustered by default.
+        is_quasi: Whether the variance is multiplied by `dispersion`. Its outcomes need not be whole numbers.
         is_composite: Whether its objective counts rows more than once, so that it is always clustered.
         expands: Whether its response has an `expansion`. Its predictions are then of the row that comes first.
         takes_random: Whether its coefficients may vary between groups.
@@ -103,6 +102,7 @@ class Family(ABC):
     words: Vocabulary
     refuses: Mapping[str, str] = MappingProxyType({})
     is_choice = False
+    is_count = False
     is_quasi = False
     is_composite = False
     expands = False

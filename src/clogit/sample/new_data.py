@@ -71,7 +71,7 @@ def new_sample(design: Design, fitted: Options, account: Account, new: NewData) 
     method: Method = "unconditional" if fitted.method == "unconditional" else "conditional"
     options = Options(fitted.family, method, counts, threads=fitted.threads)
     if design.formula is None:
-        if new.strata is None:
+        if new.strata is None and design.strata:
             raise DataError("A prediction is conditional on the stratum, so pass the new rows' labels as strata=.")
         source = from_arrays(..., X, new.strata, new.offset, design.names, options, len(design.names))
         source.index = common_index({"X": new.data}, source.index)
@@ -142,13 +142,13 @@ def with_totals(sample: Sample, cases: Any, account: Account) -> Problem:
 
 def _totals(cases: Any, screened: Screened) -> tuple[Floats, Bools | None]:
     """Each stratum's total, and the rows that do not give it."""
-    labels = screened.labels
+    labels, are_whole = screened.labels, not screened.source.options.family.is_quasi
     if isinstance(cases, Real):
-        if isinstance(cases, bool) or not float(cases).is_integer() or float(cases) < 0:
+        if isinstance(cases, bool) or not 0 <= float(cases) < np.inf or (are_whole and float(cases) % 1):
             raise DataError(f"cases= is {cases}. It must be a whole number of cases, 0 or more.")
         return np.full(labels.count, float(cases)), None
     column = option_column(cases, "cases=", screened.source.table, len(screened.y))
-    values, unknown = read_amounts(column, "cases=", if_fraction="Give each stratum's total.")
+    values, unknown = read_amounts(column, "cases=", if_fraction="Give each stratum's total." if are_whole else "")
     codes = labels.codes if unknown is None else np.where(unknown, -1, labels.codes)
     return constant_within(values, codes, labels, "cases="), unknown
 

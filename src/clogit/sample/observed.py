@@ -31,11 +31,11 @@ def observed_sample(
     survey = fitted.survey and Survey(fitted.survey.weights)
     options = Options(fitted.family, survey=survey, threads=fitted.threads, **weights)
     if design.formula is None:
-        if y is None or new.strata is None:
+        if y is None or (new.strata is None and design.strata):
             raise DataError("The model was fitted to arrays, so pass the new rows' outcomes as y=, and strata=.")
         source = new_sample(design, replace(options, counts=None), account, new._replace(counts=None)).screened.source
         outcome = as_column(y, "y")
-        common_length({"X": source.strata[0], "y": outcome})
+        common_length({"X": range(source.rows), "y": outcome})
         common_index({"y": y, **options.weighting}, source.index)
         source = replace(source, outcome=outcome, options=options)
     else:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,11 +18,14 @@ from clogit.io.file_options import FileOptions
 from clogit.io.labels import SITE_MONTH, STRATUM_COUNT
 from clogit.messages import joined
 from clogit.sample import support
-from clogit.sample.family import Family, Method
+from clogit.sample.family import Dispersion, Family, Method
 from clogit.threads import thread_count
 
 # What an option may be given as: a column's name, a value for each row, or one number for all rows.
 RowValues: TypeAlias = str | int | float | ArrayLike
+# What counts get without `cluster=`: clusters of either kind, Pearson's dispersion, or the family's own variance.
+DefaultVariance: TypeAlias = Literal["strata", "months", "dispersion", "model"]
+DATE = "date"  # the column that makes a table of counts a daily series
 
 WEIGHTS_ARE_AMBIGUOUS = (
     '"Weight" means three different models, so say which you have:\n'
@@ -75,6 +78,8 @@ class Options:
         purpose: Further keys of `support.OPTIONS` that the entry point adds, such as "dask" or "exact".
         built: The columns of `case_crossover` that the table has, if the model uses its strata.
         group: The column whose groups have random coefficients, from the formula.
+        default_variance: What `prepare` chose from the data, if the fit `clusters_by_default`. Default clusters are
+            not among the `features`, so what is asked of the likelihood by name stays allowed.
         weighting: The weights, clusters and groups that apply, under the keys of `SPELLINGS`.
         features: All the keys of `support.OPTIONS` that apply.
     """
@@ -90,6 +95,7 @@ class Options:
     purpose: tuple[str, ...] = ()
     built: tuple[str, ...] = ()
     group: str | None = None
+    default_variance: DefaultVariance | None = None
     weighting: Mapping[str, Any] = field(init=False, repr=False)
     features: frozenset[str] = field(init=False, repr=False)
 
@@ -130,9 +136,26 @@ class Options:
         return self.family.is_composite and self.cluster is None and self.survey is None
 
     @property
+    def clusters_by_default(self) -> bool:
+        """Whether these are counts whose clusters, if any, are to be chosen from the data."""
+        assumes_independence = not self.features.isdisjoint({"firth", "lr", "score", "random"})
+        return self.family.is_count and self.cluster is None and self.survey is None and not assumes_independence
+
+    @property
+    def has_default_clusters(self) -> bool:
+        return self.default_variance in ("strata", "months")
+
+    @property
     def takes_sparse(self) -> bool:
         """Whether the fit can do without a large factor's zeros, and so is not held to the limits on whole columns."""
         return self.features <= {"conditional", "counts", "stratum_counts"}
+
+    def scaling(self, dispersion: Dispersion | None) -> Dispersion | None:
+        """The family's `dispersion`, if the model's own variance is to be multiplied by it."""
+        if dispersion is None or self.family.is_quasi:
+            return dispersion
+        is_estimable = dispersion.df > 0 and dispersion.value > 0
+        return dispersion if self.default_variance == "dispersion" and is_estimable else None
 
     @cached_property
     def thread_count(self) -> int:
@@ -154,14 +177,16 @@ class Options:
     def described(self, option: str) -> str | None:
         """Where one of `weighting` comes from: its column's name, "an array" or the one number. None if not given."""
         if (value := self.weighting.get(option)) is None:
-            return "the strata" if option == "cluster" and self.clusters_on_strata else None
+            if option != "cluster" or not (self.clusters_on_strata or self.has_default_clusters):
+                return None
+            return f"calendar months of {DATE}" if self.default_variance == "months" else "the strata"
         return str(value) if isinstance(value, str | Real) else "an array"
 
     def title(self, option: str) -> str:
         """One of `weighting` as the user wrote it, for a message."""
-        if option == "cluster" and self.clusters_on_strata:
-            return f'family="{self.family.name}", which clusters on the strata,'
         source = self.described(option)
+        if option == "cluster" and option not in self.weighting:
+            return f'family="{self.family.name}", which clusters on {source},'
         return SPELLINGS[option] if source == "an array" else SPELLINGS[option].replace("=", f"={source!r}")
 
     @cached_property

@@ -1,5 +1,6 @@
 """Columns that would give a wrong answer in silence: whole numbers too large for a float, and a lagged outcome."""
 
+import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from clogit.arrays import Codes
 from clogit.engine.columns import stored_whole
-from clogit.engine.problem import Problem
+from clogit.engine.problem import Problem, Strata
 from clogit.errors import DataError, StudyWarning
 from clogit.io.columns import EXACT_INTEGERS
 from clogit.messages import in_formula, some
@@ -70,17 +72,32 @@ def refuse_rounded(found: Mapping[str, Rounding], variables: Collection[str]) ->
 
 _PROBED_STRATA, _PROBED_ROWS = 32, 2_000  # enough to clear almost any other column, without sorting all the rows
 _LEAST_MATCHES = 16  # a column of coin tosses matches this many rows once in 30,000 times
+_LOG_CHANCE = math.log(1 / 30_000)  # the same chance, for the test that ignores the order of the rows
+_LEAST_PERIODS = 4  # in shorter strata, the totals of any two binary columns mostly lie within 1 of each other
+
+Named = Mapping[str, NDArray[Any]]
 
 
 def lagged_outcomes(problem: Problem, screened: Screened) -> list[str]:
-    """The columns or variables that equal the outcome of the stratum's previous input row, or its opposite."""
+    """The columns or variables that hold a lag of the outcome, or of its opposite."""
     if problem.strata.cases.item(problem.strata.cases.argmax()) <= 1:  # such a column would then show as separation
         return []
-    y, codes, kept = screened.y, screened.labels.codes, problem.strata.of_row
+    kept = problem.strata.of_row
     first = int(np.argmax(kept >= 0)) if kept[0] < 0 else 0
     numbers = {name: each.values for name, each in screened.source.variables.items() if each.is_numeric}
     columns = numbers | {problem.names[j]: column for j, column in stored_whole(problem.columns).items()}
-    candidates = [name for name, column in columns.items() if column.item(first) % 1 == 0]
+    if not screened.source.options.family.is_quasi:
+        columns = {name: column for name, column in columns.items() if column.item(first) % 1 == 0}
+    if not columns:
+        return []
+    found = _lags_in_order(columns, kept, screened) or _lags_in_any_order(columns, problem.strata, screened)
+    # A variable is named only if none of the design's columns is, as one of those would stand for it.
+    return [name for name in found if name in problem.names] or found
+
+
+def _lags_in_order(columns: Named, kept: Codes, screened: Screened) -> list[str]:
+    """Those that equal the outcome of the stratum's previous input row. That shows in few strata, or short ones."""
+    y, codes = screened.y, screened.labels.codes
 
     def matching(rows: NDArray[np.intp], names: list[str]) -> tuple[list[str], NDArray[Any]]:
         rows = rows[np.argsort(codes[rows], kind="stable")]
@@ -93,22 +110,68 @@ def lagged_outcomes(problem: Problem, screened: Screened) -> list[str]:
         found = [name for name in names if any(np.array_equal(columns[name][later], form) for form in forms)]
         return found, before
 
-    if candidates:
-        candidates, _ = matching(np.flatnonzero(codes < _PROBED_STRATA)[:_PROBED_ROWS], candidates)
+    candidates, _ = matching(np.flatnonzero(codes < _PROBED_STRATA)[:_PROBED_ROWS], list(columns))
     if not candidates:
         return []
     candidates, before = matching(np.arange(len(codes)), candidates)
-    # A variable is named only if none of the design's columns is, as one of those would stand for it.
-    candidates = [name for name in candidates if name in problem.names] or candidates
     return candidates if len(before) >= _LEAST_MATCHES and before.min() != before.max() else []
+
+
+def _lags_in_any_order(columns: Named, strata: Strata, screened: Screened) -> list[str]:
+    """Those whose values in every stratum are the outcome's with one exchanged, where that is beyond chance."""
+    tells = strata.informative & (strata.sizes >= _LEAST_PERIODS)
+    probed = np.flatnonzero(tells)[:_PROBED_STRATA]
+    probed = probed[strata.sizes[probed].cumsum() <= _PROBED_ROWS]
+    if len(probed) < 2:  # strata so long that a lag does little harm
+        return []
+    forms = (screened.y, ~screened.y) if screened.y.dtype.kind == "b" else (screened.y,)
+    candidates = [(name, y) for name in columns for y in forms]
+    for chosen in (probed, np.flatnonzero(tells)):
+        places = np.full(len(tells) + 1, -1, np.int32)
+        places[chosen] = np.arange(len(chosen))
+        rows = np.flatnonzero(places[strata.of_row] >= 0)
+        stratum, given = places[strata.of_row[rows]], places[screened.labels.codes]
+        # A row that was left out may break the series. The first is mostly the one that has no earlier outcome.
+        runs = np.maximum(np.bincount(given[given >= 0]) - strata.sizes[chosen], 1)
+        candidates = [(name, y) for name, y in candidates if _could_be_lag(columns[name][rows], y[rows], stratum, runs)]
+        if not candidates:
+            return []
+    return [name for name, y in candidates if _log_chance(columns[name][rows], y[rows], stratum, runs) < _LOG_CHANCE]
+
+
+def _could_be_lag(x: NDArray[Any], y: NDArray[Any], stratum: Codes, runs: NDArray[np.intp]) -> bool:
+    """Each unbroken run of periods has one earlier outcome, in `x` alone, and one last outcome, in `y` alone."""
+    if (np.abs(np.bincount(stratum, x != 0) - np.bincount(stratum, y != 0)) > runs).any():
+        return False
+    values, codes = np.unique(np.append(x, y), return_inverse=True)
+    cells, cell = np.unique(np.tile(stratum, 2) * np.int64(len(values)) + codes, return_inverse=True)
+    surplus = np.bincount(cell, np.repeat([1, -1], len(x))).clip(min=0)
+    # Wherever the outcome changes, a lag differs from it. A mere close predictor often does not.
+    changes = np.bincount(cells // len(values)) - 1
+    differs = np.bincount(stratum, x != y)
+    return bool(((np.bincount(cells // len(values), surplus) <= runs) & (differs + runs > changes)).all())
+
+
+def _log_chance(x: NDArray[Any], y: NDArray[Any], stratum: Codes, runs: NDArray[np.intp]) -> float:
+    """Of totals within 1 of each other in every stratum, were the outcomes those of any stratum of the same size.
+
+    Totals that the design fixes, as in matched sets, are then no evidence. Counts are split at their median.
+    """
+    cut = 0 if y.dtype.kind == "b" else np.median(y)
+    sizes = np.bincount(stratum)
+    origins = sizes * (sizes.max() + 3)  # keeps the totals of each size apart
+    of_x, of_y = ((origins + np.bincount(stratum, each > cut))[runs == 1] for each in (x, y))
+    of_y.sort()
+    near = of_y.searchsorted(of_x + 1, "right") - of_y.searchsorted(of_x - 1)
+    return float(np.log(near / np.bincount(sizes[runs == 1])[sizes[runs == 1]]).sum())
 
 
 def warn_of_lagged_outcomes(names: Sequence[str]) -> str:
     """Returns the warning's text, for a note."""
     note = (
-        f"{some(list(names))} equals the outcome of the stratum's previous row. A lagged outcome biases every "
-        "estimate, its own far below the truth, as it is part of the total that the model conditions on. Take it "
-        "out of the model."
+        f"{some(list(names))} equals the outcome of the stratum's previous row, in some order of the rows. A lagged "
+        "outcome biases every estimate, its own far below the truth, as it is part of the total that the model "
+        "conditions on. Take it out of the model."
     )
     warnings.warn(note, StudyWarning, stacklevel=4)
     return note

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,10 +16,11 @@ from clogit.engine.problem import Problem
 from clogit.errors import DataError
 from clogit.formula.design import Design, empty_design, learn_design
 from clogit.formula.evaluation import State
-from clogit.io.columns import either
-from clogit.io.labels import STRATUM_COUNT
+from clogit.io.columns import Column, either
+from clogit.io.labels import STRATUM_COUNT, code_labels
 from clogit.messages import unknown_column
 from clogit.sample.account import Account, LevelCounts, require_informative, take_account
+from clogit.sample.default_clusters import Outline, default_notes, default_variance, months_of, outline_of
 from clogit.sample.family import Method
 from clogit.sample.options import Options
 from clogit.sample.pitfalls import lagged_outcomes, refuse_rounded, roundings, warn_of_lagged_outcomes
@@ -110,7 +112,8 @@ class Sample:
 
     def without(self, rows: Bools) -> Sample:
         """With more rows counted as missing. The design stays, and no informative stratum need be left."""
-        return self._again(replace(self.screened, missing=either(self.screened.missing, rows)))
+        fewer = self._again(replace(self.screened, missing=either(self.screened.missing, rows)))
+        return fewer if self.options.default_variance is None else _with_default_clusters(fewer)[0]
 
     def by_method(self, method: Method) -> Sample:
         """The same rows, for another estimator."""
@@ -145,9 +148,25 @@ def prepare(
     if not keeps_integers:
         refuse_rounded(roundings(sample.problem), source.variables)
     screened.weights.require_two_units(sample.clusters)
+    sample, outline = _with_default_clusters(sample) if options.clusters_by_default else (sample, None)
+    if of_variance := default_notes(sample.options, outline):
+        sample = replace(sample, notes=[*sample.notes, *of_variance])
     if lagged := lagged_outcomes(sample.problem, screened):
         sample = replace(sample, notes=[*sample.notes, warn_of_lagged_outcomes(lagged)])
     return sample
+
+
+def _with_default_clusters(sample: Sample) -> tuple[Sample, Outline]:
+    screened, strata = sample.screened, sample.problem.strata
+    outline = outline_of(strata, screened.days, screened.weights.copies)
+    options = replace(sample.options, default_variance=default_variance(sample.options, outline))
+    units = screened.labels if options.default_variance == "strata" else None
+    if options.default_variance == "months" and screened.days is not None:
+        units = code_labels(("month",), [Column(months_of(screened.days))])
+    screened = copy(screened)  # which keeps its response
+    screened.source = replace(screened.source, options=options)
+    screened.weights = replace(screened.weights, options=options, units=units)
+    return replace(sample, screened=screened, clusters=screened.weights.clusters(strata, screened.labels)), outline
 
 
 def sample_under(design: Design, source: Source) -> Sample:

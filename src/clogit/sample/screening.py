@@ -21,7 +21,9 @@ from clogit.formula.expressions import Expression
 from clogit.io.columns import Column, arrays_of, either, if_any
 from clogit.io.labels import Labels, code_labels
 from clogit.messages import at_row, empty_column
+from clogit.sample.default_clusters import Days, read_days
 from clogit.sample.family import Outcomes
+from clogit.sample.options import DATE
 from clogit.sample.source import Source
 from clogit.sample.weights import Weights, read_weights
 from clogit.threads import THREADED_ROWS, map_in_order
@@ -41,6 +43,7 @@ class Screened:
         checksums: Of the input's arrays of numbers.
         calculations: The terms that the formula calculates.
         notes: What a reader must know of the outcome.
+        days: (rows,) the table's dates, if they may give the default clusters.
     """
 
     source: Source
@@ -52,6 +55,7 @@ class Screened:
     checksums: Sequence[Checksum]
     calculations: Mapping[Expression, Calculation] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    days: Days | None = None
     _response: Response | None = field(default=None, init=False)
 
     def dropped(self) -> Bools | None:
@@ -123,7 +127,7 @@ class Screened:
 def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
     """Read the outcome, strata and weights, calculate the terms in `states`, and then find the incomplete rows."""
     model, options, variables = source.model, source.options, source.variables
-    rows = len(source.strata[0])
+    rows = source.rows
     outcome = Column(np.zeros(rows, dtype=np.int8)) if source.outcome is None else source.outcome
     jobs: list[Callable[[], Any]] = [
         partial(code_labels, tuple(each.name for each in model.strata), source.strata),
@@ -136,6 +140,8 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
     incomplete = either(labels.gaps, weights.missing, gaps)
     missing = either(unknown, incomplete)
     screened = Screened(source, y, unknown, labels, weights, missing, checksums)
+    if options.clusters_by_default and source.table is not None and DATE in source.table.columns:
+        screened.days = read_days(source.table.columns[DATE])
     if states:
         is_new_data = all(state.is_fixed for state in states.values())
         learnt_from = Rows(variables, screened.dropped()) if is_new_data else screened.written_out()

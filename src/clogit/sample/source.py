@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ from clogit.io.frames import (
 from clogit.io.labels import COHORT_ROW, SITE_MONTH, STRATUM, STRATUM_COUNT
 from clogit.io.matrix import Matrix, check_width, column_names_of, read_matrix
 from clogit.messages import in_formula, unknown_column
-from clogit.sample.options import Options, with_built_columns
+from clogit.sample.default_clusters import unread_dates
+from clogit.sample.options import DATE, Options, with_built_columns
 from clogit.sample.support import ONLY_FIT_TAKES_RANDOM
 
 _MOSTLY_FILLED = 0.25  # a column of a sparse matrix with more values than this share is quicker to use whole
@@ -64,6 +66,10 @@ class Source:
     table: Table | None = None
     notes: Sequence[str] = ()
     sparse: SparseColumns | None = None
+
+    @property
+    def rows(self) -> int:
+        return len(self.strata[0])
 
 
 class OpenedModel(NamedTuple):
@@ -114,9 +120,20 @@ def open_model(
     builders = (SITE_MONTH, STRATUM_COUNT) if STRATUM in bare_strata else ()
     marks = builders and (*builders, COHORT_ROW)
     labels = [*bare_strata, *labels, *also_labels]
+    notes: list[str] = []
 
     def read(columns: Collection[str] | None) -> Table:
-        return open_table(data, columns, labels, options.file_options, optional=marks, threads=options.thread_count)
+        opener = partial(
+            open_table, columns=columns, labels=labels, file_options=options.file_options, threads=options.thread_count
+        )
+        if not options.clusters_by_default:
+            return opener(data, optional=marks)
+        again = _readable_twice(data)
+        try:
+            return opener(again, optional=(*marks, DATE))
+        except DataError as error:  # the model does not need the dates, so a fault in them must not stop the fit
+            notes.append(unread_dates(str(error)))
+        return opener(again, optional=marks)
 
     table = read(None) if also is None or (parsed.has_dot and is_file_source(data)) else None
     if table is None and not parsed.has_dot:
@@ -127,10 +144,20 @@ def open_model(
         model = _resolve_dot(parsed, available, [*numbers, *labels, *built])
     table = as_the_model_uses(read((*model.value_columns, *numbers, *(also or ()))) if table is None else table, model)
     table.origin = data
-    options, notes = with_built_columns(options, table.columns) if builders else (options, [])
+    options, of_builder = with_built_columns(options, table.columns) if builders else (options, [])
     if options.built:
         table.labels.setdefault(SITE_MONTH, table.columns[SITE_MONTH])
-    return OpenedModel(model, options, table, notes)
+    return OpenedModel(model, options, table, [*notes, *of_builder])
+
+
+def _readable_twice(data: Any) -> Any:
+    """The data, with a stream or pipe held in memory."""
+    if not is_file_source(data):
+        return data
+    from clogit.io.files.source import open_source
+
+    opened = open_source(data)
+    return opened if isinstance(opened.content, bytes) else data
 
 
 def _with_cluster(options: Options, cluster: str | None) -> Options:

@@ -140,6 +140,8 @@ def _family_cell(row: str, family: Family) -> str:
         return "no"
     if row == "cluster" and family.is_composite:
         return "always"
+    if row == "cluster" and family.is_count:
+        return "by default"
     return "without stratum_weights" if row == "survey" and "pairwise" in family.refuses else "yes"
 
 

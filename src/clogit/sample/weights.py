@@ -110,7 +110,12 @@ class Weights:
         else:
             of_stratum, straddles = _spread(self.units.codes, strata.of_row, labels)
         if straddles is not None:
-            raise self._straddling(self.units, int(straddles.argmax()), strata, labels)
+            if not self.options.family.is_count:
+                raise self._straddling(self.units, int(straddles.argmax()), strata, labels)
+            if (straddles & (rows := strata.informative_rows())).any():
+                of_row = np.zeros(len(rows), np.int32)
+                of_row[rows], count = code_values(self.units.codes[rows])
+                return Clusters(np.zeros_like(of_stratum), np.zeros(count, dtype=np.int32), of_row=of_row)
         if self.sampling is None and not (informative := strata.informative).all():
             of_informative, count = code_values(of_stratum[informative])
             of_stratum = np.zeros_like(of_stratum)
@@ -144,8 +149,7 @@ class Weights:
             raise DataError(
                 f"{self.options.title('cluster')} has only one cluster that holds an informative stratum. "
                 "A cluster-robust variance needs at least 2, and many to be reliable."
-                + " Pass cluster=False to fit without clusters."
-                * bool(self.options.built)
+                + (" Pass cluster=False to fit without clusters." if self.options.built else "")
             )
         if self.design_strata is None:
             if len(clusters.design_stratum) < 2:

@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -18,6 +19,7 @@ from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
 from clogit.messages import at_row, listed
 from clogit.progress import Progress
+from clogit.sample.default_clusters import ASSUMES_INDEPENDENCE, warn_of_lone_clusters
 from clogit.sample.family import Method
 from clogit.sample.options import Options, RowValues
 from clogit.sample.sample import Sample, prepare
@@ -71,7 +73,8 @@ def scan(
         test: "lr", the default, fits each model in full and tests by the likelihood ratio, with Firth's penalty where
             the estimate is infinite. "score" is much faster: it fits in full only where its own p-value is under 0.01,
             and its estimate is the first Newton step from the null model. "wald" finds rare exposures far too often,
-            but under `cluster` it is the only test, and the default.
+            but under `cluster` it is the only test. It is the default there, and for counts, which are clustered by
+            default.
         names: The names of a matrix's columns. The default is x1, x2, ...
         on: A column of ids in both the data and a table of exposures. Without it, rows are matched by position.
         family: As in `fit`.
@@ -115,13 +118,17 @@ def scan(
     )
     source, columns = open_scan(formula, data, exposures, options, names, on)
     sample = prepare(source)
-    test = test or ("lr" if sample.options.supports("lr") else "wald")
+    test = test or ("lr" if sample.clusters is None else "wald")
     null = fit_null(sample, sample.problem, options.thread_count)
     notes = [*sample.notes, *_warn_of_separation(null)]
-    if sample.clusters is None and (dispersion := options.family.dispersion(null.solution)) is not None:
-        notes += options.family.dispersion_notes(dispersion)
+    if purpose and options.family.is_count and sample.options.cluster is None and method != "firth":
+        notes.append(f'test="{test}" takes no clusters, so it {ASSUMES_INDEPENDENCE}. The default test does not.')
     findings = Scan(null, columns, test, options.thread_count).run()
     notes += _report_failures(columns.names, findings)
+    if sample.options.has_default_clusters:
+        notes.append(f"The tests are Wald's, clustered on {sample.options.described('cluster')}.")
+        is_lost = np.isfinite(findings["estimate"]) & np.isnan(findings["std_error"])
+        notes += warn_of_lone_clusters(list(compress(columns.names, is_lost)), sample.options, stacklevel=3)
     result = ScanResult(
         {"exposure": columns.names}
         | {name: findings[name] for name in ("estimate", "std_error", "p_value")}

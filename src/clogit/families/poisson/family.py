@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Self
 
 import numpy as np
-from scipy.special import chdtrc, gammaln
+from scipy.special import gammaln
 
 from clogit.arrays import Bools, Codes, Floats
 from clogit.engine.blocks import Block, Kernel
@@ -31,8 +31,6 @@ from clogit.sample.family import Dispersion, Family, Method, Vocabulary
 from clogit.sample.weights import MAX_STRATUM_COUNT, read_amounts
 from clogit.solve.solution import Solution
 
-_LARGE = 1.2  # at this dispersion a test at 5% rejects a true null 7.4% of the time
-_BY_CHANCE = 0.01  # a dispersion that Poisson counts reach more often than this is not remarked on
 _LOG_FACTORIALS = gammaln(np.arange(1024) + 1.0)  # looking one up is ten times as fast as computing it
 
 
@@ -80,6 +78,7 @@ def _pearson_sums(beta: Floats, block: Block) -> Floats:
 
 class Poisson(Family):
     name = "poisson"
+    is_count = True
     words = Vocabulary("Poisson regression", "rate ratio", "event", "row", "a single row", "an event and two rows")
     refuses = MappingProxyType(
         {
@@ -118,20 +117,9 @@ class Poisson(Family):
         if solution.finite is None or (point := solution.at_optimum()) is None:
             return Dispersion(math.nan, 0.0)
         blocks, beta = point[0].at(point[1])
-        squares, free, variance = blocks.reduce(partial(_pearson_sums, beta), operator.add).tolist()
+        squares, free = blocks.reduce(partial(_pearson_sums, beta), operator.add).tolist()[:2]
         df = free - len(solution.finite.kept)
-        return Dispersion(squares / df, df, variance / df**2) if df > 0 else Dispersion(math.nan, df)
-
-    def dispersion_notes(self, dispersion: Dispersion) -> list[str]:
-        value, _, variance = dispersion
-        if self.is_quasi or not (value > _LARGE and variance > 0):
-            return []
-        if chdtrc(2 / variance, 2 * value / variance) > _BY_CHANCE:  # a chi-square with the same mean and variance
-            return []
-        return [
-            f"The counts vary {value:.3g} times as much as Poisson counts, so these standard errors are too small. "
-            'Use family="quasipoisson", or cluster= if rows depend on one another.'
-        ]
+        return Dispersion(squares / df if df > 0 else math.nan, df)
 
     def result_type(self, method: Method) -> type[PoissonResult]:
         return PoissonResult

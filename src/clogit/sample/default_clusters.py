@@ -1,0 +1,142 @@
+"""The clusters that counts get when the user names none: the strata, or the calendar months of a daily series."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from clogit.arrays import Floats
+from clogit.engine.problem import Strata
+from clogit.errors import StudyWarning
+from clogit.io.columns import Column
+from clogit.messages import some
+from clogit.sample.options import DATE, DefaultVariance, Options
+
+Days = NDArray[np.datetime64]
+
+ASSUMES_INDEPENDENCE = "assumes independent counts"
+_CLOCK = r"[T\s]+\d\d?:\d\d.*"
+
+
+def read_days(column: Column) -> Days:
+    """(rows,) each row's day in its own time zone, and NaT where the value is missing or no date."""
+    if column.levels is None and column.values.dtype.kind == "M":
+        return column.values.astype("datetime64[D]")
+    codes, distinct = pd.factorize(column.to_pandas())
+    texts = pd.Index(distinct).astype(str).str.replace(_CLOCK, "", regex=True).str.strip().str.removesuffix(".0")
+    whole_dates = texts.where(texts.str.len() >= len("20200131"))  # pandas would read day 1001 as that year
+    days = np.asarray(pd.to_datetime(whole_dates, format="ISO8601", errors="coerce")).astype("datetime64[D]")
+    return np.append(days, np.datetime64("NaT", "D"))[codes]
+
+
+def months_of(days: Days) -> NDArray[np.int64]:
+    """Months since January 1970, which label the clusters alike in every part of a study."""
+    return days.astype("datetime64[M]").view(np.int64)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the choice of clusters needs to know of the informative strata, of a study or of a part.
+
+    Attributes:
+        strata: Their number.
+        rows: Their rows.
+        most_events: The largest total of a stratum.
+        has_copies: Whether `stratum_counts` repeats any of them.
+        days: Their distinct days, with NaT if a row has none. None if the table has no dates.
+        within_months: Whether each lies within one calendar month.
+    """
+
+    strata: int
+    rows: int
+    most_events: float
+    has_copies: bool
+    days: Days | None = None
+    within_months: bool = False
+
+    def __add__(self, other: Outline) -> Outline:
+        """The outline of two parts that share no stratum."""
+        return Outline(
+            self.strata + other.strata,
+            self.rows + other.rows,
+            max(self.most_events, other.most_events),
+            self.has_copies or other.has_copies,
+            None if self.days is None or other.days is None else np.union1d(self.days, other.days),
+            self.within_months and other.within_months,
+        )
+
+    @property
+    def lacks_dates(self) -> bool:
+        """Whether the table has a column of dates that leaves some of these rows without one."""
+        return self.days is not None and bool(np.isnat(self.days).any())
+
+    @property
+    def is_daily_series(self) -> bool:
+        if self.days is None or self.lacks_dates or len(np.unique(months_of(self.days))) < 2:
+            return False
+        return self.within_months or len(self.days) == self.rows or self.strata == 1
+
+
+def outline_of(strata: Strata, days: Days | None, copies: Floats | None) -> Outline:
+    """`days` (rows,) is what `read_days` gives, and `copies` (strata,) is `stratum_counts`."""
+    informative = strata.informative
+    outline = Outline(
+        strata=int(np.count_nonzero(informative)),
+        rows=int(strata.sizes.sum(where=informative)),
+        most_events=float(strata.cases.max(initial=0, where=informative)),
+        has_copies=copies is not None and bool((copies[informative] > 1).any()),
+    )
+    if days is None:
+        return outline
+    rows, anchors = strata.with_anchors()
+    months = months_of(days)
+    return replace(outline, days=np.unique(days[rows]), within_months=np.array_equal(months[rows], months[anchors]))
+
+
+def default_variance(options: Options, outline: Outline) -> DefaultVariance:
+    """For options that `clusters_by_default`."""
+    if outline.most_events < 2 and not options.family.is_quasi:  # a single event cannot be overdispersed
+        return "model"
+    if outline.is_daily_series:
+        return "months"
+    # The copies of a stratum would be independent clusters, but a sandwich can only take them as one.
+    return "strata" if outline.strata > 1 and not outline.has_copies else "dispersion"
+
+
+def default_notes(options: Options, outline: Outline | None) -> list[str]:
+    """What a reader must know of counts that lack their usual clusters. `outline` is None if none were to be chosen."""
+    if options.family.is_count and options.method == "firth":
+        return [f"Firth's method takes no clusters, so it {ASSUMES_INDEPENDENCE}."]
+    if outline is None or options.default_variance == "model":
+        return []
+    notes = []
+    if outline.lacks_dates:
+        notes.append(unread_dates("Some of its values are missing, or are not dates such as 2020-01-31."))
+    if options.default_variance == "dispersion":
+        cause = "Strata that stratum_counts= repeats cannot" if outline.has_copies else "A single stratum cannot"
+        notes.append(
+            f"{cause} be clustered, so the variance uses Pearson's dispersion and {ASSUMES_INDEPENDENCE}. For a time "
+            f"series, add a column {DATE}, or pass blocks of time as cluster=."
+        )
+    return notes
+
+
+def warn_of_lone_clusters(terms: list[str], options: Options, stacklevel: int) -> list[str]:
+    """Warn of finite estimates to which the default clusters give no standard error. Returns the text, for a note."""
+    if not terms:
+        return []
+    note = (
+        f"{some(terms)}: no interval or test. Counts are clustered by default, here on {options.described('cluster')}, "
+        "and the clusters cannot tell the standard error of a term that one of them alone informs. If the counts are "
+        "independent, pass cluster=False."
+    )
+    warnings.warn(note, StudyWarning, stacklevel=stacklevel)
+    return [note]
+
+
+def unread_dates(reason: str) -> str:
+    return f"The column {DATE} was not used to cluster a daily series by calendar month. {reason}"
