@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from copy import copy
 from functools import partial
@@ -25,13 +26,10 @@ _TRACE_ERROR = 1e-7
 _HEIGHT_ERROR = 1e-9  # as for a refit by Newton's method
 
 
-def _cumulant_and_trace(beta: Floats, matrix: Floats, block: Block) -> tuple[Floats, float]:
+def cumulant_and_trace(beta: Floats, matrix: Floats, block: Block) -> Floats:
+    """A block's weighted sums of `Kernel.skewness`: the third cumulant for each packed column, and then the trace."""
     cumulant, traces = block.kernel.skewness(block, beta, matrix)
-    return cumulant, float(block.by_stratum(traces).dot(block.by_stratum(block.tiles.weight)))
-
-
-def _add(one: tuple[Floats, float], other: tuple[Floats, float]) -> tuple[Floats, float]:
-    return one[0] + other[0], one[1] + other[1]
+    return np.append(cumulant, block.by_stratum(traces).dot(block.by_stratum(block.tiles.weight)))
 
 
 class Penalised:
@@ -59,10 +57,10 @@ class Penalised:
         at = likelihood(theta)
         covariance, penalty = inverse_and_log_root(at.information)
         if covariance is not None:
-            task = partial(_cumulant_and_trace, likelihood.coefficients(theta), likelihood.embed(covariance))
-            cumulant, trace = likelihood.packed.blocks.reduce(task, _add)
-            if abs(trace - len(theta)) < _TRACE_ERROR:
-                return at, penalty + self._constant, 0.5 * cumulant[likelihood.free]
+            task = partial(cumulant_and_trace, likelihood.coefficients(theta), likelihood.embed(covariance))
+            sums = likelihood.packed.blocks.reduce(task, operator.add)
+            if abs(sums[-1] - len(theta)) < _TRACE_ERROR:
+                return at, penalty + self._constant, 0.5 * sums[likelihood.columns]
         return at, -math.inf, np.zeros(len(theta))
 
     def __call__(self, theta: Floats) -> Evaluation:
