@@ -1,3 +1,4 @@
+import inspect
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 
 import clogit
 from clogit import ConditionalLogit
@@ -155,3 +157,15 @@ def test_statsmodels_call_is_told_the_one_that_works():
     for call in lambda: clogit.ConditionalLogit(y, X, groups=groups), lambda: clogit.ConditionalLogit(y, X):
         with pytest.raises(clogit.DataError, match=r"statsmodels.*clogit.fit_arrays\(y, X, groups\)"):
             call()
+
+
+def test_help_and_scikit_learn_see_the_signature():
+    assert list(inspect.signature(ConditionalLogit).parameters) == [
+        "alpha",
+        "l1_ratio",
+        "unpenalized",
+        "standardize",
+        "threads",
+    ]
+    estimator_checks.check_parameters_default_constructible("ConditionalLogit", ConditionalLogit())
+    estimator_checks.check_do_not_raise_errors_in_init_or_set_params("ConditionalLogit", ConditionalLogit())

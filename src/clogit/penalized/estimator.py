@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
+from functools import wraps
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -79,13 +80,6 @@ class ConditionalLogit(_base.BaseEstimator):  # type: ignore[misc]
     __metadata_request__predict: ClassVar = dict.fromkeys(("groups", "cases", "offset"), True)
     __metadata_request__decision_function: ClassVar = {"offset": True}
 
-    def __new__(cls, *arguments: Any, **options: Any) -> Self:
-        """statsmodels has a class of this name, which takes the data here."""
-        if {"endog", "exog", "groups"} & options.keys() or len(arguments) > 2 or any(map(np.ndim, arguments)):
-            raise DataError(_NOT_STATSMODELS)
-        estimator: Self = super().__new__(cls)
-        return estimator
-
     def __init__(
         self,
         alpha: float = 0.0,
@@ -100,6 +94,15 @@ class ConditionalLogit(_base.BaseEstimator):  # type: ignore[misc]
         self.unpenalized = unpenalized
         self.standardize = standardize
         self.threads = threads
+
+    # help() and scikit-learn read the signature here.
+    @wraps(__init__, assigned=())  # type: ignore[misc]
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        """statsmodels has a class of this name, which takes the data here."""
+        if {"endog", "exog", "groups"} & options.keys() or len(arguments) > 2 or any(map(np.ndim, arguments)):
+            raise DataError(_NOT_STATSMODELS)
+        estimator: Self = super().__new__(cls)
+        return estimator
 
     def fit(
         self, X: Any, y: Any, groups: Any = None, *, offset: Any = None, counts: Any = None, stratum_counts: Any = None
