@@ -43,6 +43,7 @@ _HOMES = {
     "exact": "clogit.exact_inference.exact",
     "fit": "clogit.fitting",
     "fit_arrays": "clogit.fitting",
+    "from_pairs": "clogit.studies.pairs",
     "lr_test": "clogit.inference.nesting",
     "nested_case_control": "clogit.studies.nested_case_control",
     "penalized_path": "clogit.penalized.path",
@@ -95,6 +96,7 @@ if TYPE_CHECKING:
     from clogit.studies.add_lags import add_lags as add_lags
     from clogit.studies.case_crossover import case_crossover as case_crossover
     from clogit.studies.nested_case_control import nested_case_control as nested_case_control
+    from clogit.studies.pairs import from_pairs as from_pairs
     from clogit.validation import CrossValidation as CrossValidation
     from clogit.validation import cross_validate as cross_validate
 else:

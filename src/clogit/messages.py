@@ -23,8 +23,9 @@ ACROSS_STRATA = (
 SEPARATORS = "._-: "  # between an attribute and an alternative in a column's name
 WIDE_DATA = (
     "If a row holds a whole choice, first give each alternative a row with clogit.choice.from_wide, or the command "
-    "clogit from-wide."
+    "clogit from-wide. If a row holds a case and its matched controls, use clogit.from_pairs, or clogit from-pairs."
 )
+NAME_PART = re.compile(rf"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\dA-Z{re.escape(SEPARATORS)}]+")  # a word or number in a name
 NOT_COLUMNS = {
     "pi": "For the number, write np.pi.",
     "T": "For true, write TRUE.",
@@ -80,6 +81,11 @@ def in_formula(name: str) -> str:
     return name if name.replace(".", "_").isidentifier() else f"`{name}`"
 
 
+def outcome_in_formula(name: str) -> str:
+    """An outcome's name as a formula spells it. A calculated outcome, such as I(-score), is named by its code."""
+    return name if re.fullmatch(r"[\w.]+\(.*\)", name) else in_formula(name)
+
+
 def unknown_column(name: str, available: Iterable[object]) -> DataError:
     """The error for a column that the data lacks, with the nearest name that it has."""
     by_folded = {str(column).strip().casefold(): str(column) for column in available}
@@ -109,9 +115,7 @@ def _is_joined(name: str, column: str) -> bool:
 
 def _looks_wide(columns: Iterable[str]) -> bool:
     """Whether two of the names differ only in their last part, or only in their first."""
-    parts = [
-        tuple(re.findall(rf"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\dA-Z{re.escape(SEPARATORS)}]+", each)) for each in columns
-    ]
+    parts = [NAME_PART.findall(each) for each in columns]
     rests = [(side, each[side]) for each in parts if len(each) > 1 for side in (0, -1)]
     return len(set(rests)) < len(rests)
 

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from suggestions import arguments, refusal
 
 import clogit
 from clogit.cli.main import main
@@ -185,3 +186,111 @@ def test_ranks_in_a_wide_table():
     assert frame["rank"].tolist() == [2, 1, 1, 2, 2, 1]
     with pytest.raises(clogit.DataError, match='family="ranked"'):
         clogit.fit("I(rank + id) ~ cost + strata(stratum)", frame)
+
+
+def survey(pattern, attributes, size, seed, n=300):
+    rng = np.random.RandomState(seed)
+    x = rng.randint(0, 4, (n, size, len(attributes)))
+    utility = x @ np.array([-0.8, 0.5, 0.2])[: len(attributes)] + rng.gumbel(size=(n, size))
+    columns = {pattern.format(j=j + 1, a=a): x[:, j, k] for j in range(size) for k, a in enumerate(attributes)}
+    return pd.DataFrame({**columns, "mode": utility.argmax(1) + 1})
+
+
+@pytest.mark.parametrize(
+    ("pattern", "attributes", "size", "seed", "loglik_in_r"),
+    [
+        ("alt{j}_{a}", ["x1", "x2", "x3"], 3, 1, -246.835492),
+        ("alt{j}{a}", ["x1", "x2", "x3"], 3, 1, -246.835492),
+        ("option_{j}_{a}", ["1", "2", "3"], 3, 1, -246.835492),
+        ("car{j}_{a}", ["a", "b", "c"], 3, 1, -246.835492),
+        ("Concept{j}.{a}", ["Att1", "Att2"], 2, 2, -156.751381),
+        ("opt{j}_{a}", ["fee", "size2", "size3"], 3, 3, -261.595955),
+    ],
+)
+def test_an_alternative_in_the_middle_of_the_names_is_refused(pattern, attributes, size, seed, loglik_in_r):
+    wide = survey(pattern, attributes, size, seed)
+    for fill in (None, 0):
+        message = refusal(long, wide, fill=fill)
+        assert "fill=" not in message
+    frame = long(wide, **arguments(message, "alternatives={"))
+    formula = frame.attrs["formula"].replace(" + alternative", "")
+    assert clogit.fit(formula, frame).llf == pytest.approx(loglik_in_r, abs=1e-6)
+
+
+@pytest.mark.parametrize("pattern", ["{a}_{j}", "{a}_alt{j}", "{a}_car{j}"])
+def test_numbered_attributes_before_the_alternative(pattern):
+    wide = survey(pattern, ["x1", "x2", "x3"], 3, 1)
+    frame = long(wide, **(arguments(refusal(long, wide), "attributes=[") if "car" in pattern else {}))
+    assert clogit.fit(frame.attrs["formula"], frame).llf == pytest.approx(-246.835492, abs=1e-6)
+
+
+def test_the_advised_alternatives_are_all_that_were_on_offer():
+    columns = {f"alt{j}_x{k}": [10 * j + k] * 3 for j in (1, 2, 3) for k in (1, 2)}
+    for picks, expected in (([1, 2, 1], [11, 21, 31]), ([1, 2, 4], None), ([0, 1, 2], None)):
+        message = refusal(long, wide := columns | {"mode": picks})
+        if expected:
+            assert long(wide, **arguments(message, "alternatives={")).x1.tolist()[:3] == expected
+        else:
+            assert "alternatives= as a dict" in message
+
+
+def test_the_choosers_own_numbered_columns_stay():
+    wide = {"mode": [1, 2], "fee1": [1, 2], "fee2": [3, 4], "child1_age": [5, 6], "child2_age": [7, 8]}
+    assert list(long(wide))[3:] == ["fee", "child1_age", "child2_age"]
+    wide = {"mode": [1, 2, 3], "fee1": [1] * 3, "fee2": [2] * 3, "fee3": [3] * 3, "farm2": [0] * 3, "farm3": [1] * 3}
+    assert list(long(wide, **arguments(refusal(long, wide), "attributes=[")))[3:] == ["fee", "farm2", "farm3"]
+
+
+@pytest.mark.parametrize("options", [{}, {"alternatives": [1, 2]}])
+@pytest.mark.parametrize("attributes", [["fee"], ["fee", "speed"]])
+@pytest.mark.parametrize(("stem", "count"), [("Q", 6), ("item_", 12), ("Q5_", 3)])
+def test_questions_that_run_past_the_alternatives_are_the_choosers(stem, count, attributes, options):
+    questions = {f"{stem}{k}": k for k in range(1, count + 1)}
+    wide = survey("{a}_{j}", attributes, 2, 6, n=20).assign(**questions)
+    with pytest.warns(clogit.StudyWarning, match="run on past the alternatives") as caught:
+        frame = long(wide, **options)
+    assert list(frame)[3:] == [*attributes, *questions]
+    assert frame.attrs["formula"] == f"case ~ {' + '.join(attributes)} + strata(stratum)"
+    advised = long(wide, alternatives=[1, 2], **arguments(str(caught[0].message), "attributes=["))
+    assert advised[stem.rstrip("_")].tolist() == [1, 2] * 20
+
+
+def test_lettered_questions_and_two_sets_of_questions():
+    lettered = {"mode": ["A", "B"], "fee_A": [1, 2], "fee_B": [3, 4], **{f"Q1{k}": [0, 1] for k in "abcd"}}
+    with pytest.warns(clogit.StudyWarning, match="'Q1a', 'Q1b'"):
+        assert list(long(lettered))[3:] == ["fee", "Q1a", "Q1b", "Q1c", "Q1d"]
+    wide = survey("{a}_{j}", ["fee"], 2, 6).assign(**{f"{stem}{k}": k for stem in "QR" for k in (1, 2, 3)})
+    assert list(long(wide, **arguments(refusal(long, wide), "attributes=[")))[3:6] == ["fee", "Q1", "Q2"]
+
+
+@pytest.mark.parametrize("name", ["{}", "rank_{}"])
+@pytest.mark.parametrize(
+    ("items", "last_in_r"),
+    [(["tea", "coffee", "juice"], 1.214541), (["tea", "green tea", "green pop", "pop"], 1.359963)],
+)
+def test_a_column_of_ranks_for_each_item(items, last_in_r, name):
+    utility = np.linspace(0, 1.2, len(items)) + np.random.RandomState(12).gumbel(size=(60, len(items)))
+    data = long(
+        pd.DataFrame((-utility).argsort(1).argsort(1) + 1, columns=map(name.format, items)), None, alternatives=items
+    )
+    assert list(data) == ["stratum", "alternative", "rank"]
+    assert eval(data.attrs["call"]).params.iloc[-1] == pytest.approx(last_in_r, abs=1e-5)
+
+
+def test_an_item_without_its_column_of_ranks_is_named():
+    assert "none for 'cofee'" in refusal(long, {"tea": [1], "coffee": [2]}, None, alternatives=["tea", "cofee"])
+
+
+def test_no_fit_is_suggested_without_an_outcome(capsys):
+    frame = clogit.choice.from_wide(
+        TRIPS | {"chosen_bus": [0, 1, 0], "chosen_car": [1, 0, 1]}, alternatives=["bus", "car"]
+    )
+    assert set(frame.attrs) == {"report", "lost"}
+    said = capsys.readouterr().err
+    assert "There is no outcome" in said and "Fit with" not in said
+
+
+def test_a_choice_that_never_varies_gets_no_constants():
+    frame = long(TRIPS | {"mode": ["car"] * 3}, alternatives=["bus", "car"])
+    assert frame.attrs["formula"] == "case ~ cost + strata(stratum)"
+    assert "from_pairs" in frame.attrs["report"]

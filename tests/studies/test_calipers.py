@@ -105,3 +105,12 @@ def test_the_flags(tmp_path):
     assert (sets.groupby("stratum").day.nunique() == 1).all()
     for wrong in (["age"], ["age=old"], ["age=1", "--caliper", "age=2"]):
         assert "--caliper" in CliRunner().invoke(main, [*command, "--caliper", *wrong]).output
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]", "float64[pyarrow]"])
+def test_controls_at_the_edge_are_kept_in_every_type_of_float(dtype):
+    ages = pd.Series([30.1, 32.1, 28.1, 32.2, 30.7, 32.7, 28.7, None]).astype(dtype)
+    cohort = pd.DataFrame({"time": [1, 2, 2, 2] * 2, "event": [1, 0, 0, 0] * 2, "age": ages, "site": np.arange(8) // 4})
+    with pytest.warns(StudyWarning, match="age is missing"):
+        sets = nested_case_control(cohort, controls="all", match="site", caliper={"age": 2}, quiet=True)
+    assert sorted(sets.cohort_row) == [1, 2, 3, 5, 6, 7]

@@ -1,134 +1,117 @@
-"""Which columns of a wide table hold which attribute of which alternative, as far as their names say."""
+"""Where a wide table's names could be read in more than one way: what is settled, and what is refused."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Collection, Mapping, Sequence
+from string import digits
 
 from clogit.errors import DataError
-from clogit.messages import SEPARATORS, joined, listed
+from clogit.messages import NAME_PART, joined, listed
+from clogit.studies.readings import Layout, Reading, columns_in, folded, readings
 
-ALTERNATIVE, CASE = "alternative", "case"  # with STRATUM, the columns that a long table adds
-_ONE_SEPARATOR = str.maketrans(dict.fromkeys(SEPARATORS, "_"))
-Layout: TypeAlias = dict[str, dict[str, str]]  # by attribute, then by alternative, the column
-
-
-class Reading(NamedTuple):
-    """One way to take a column's name apart.
-
-    Attributes:
-        column: The name.
-        attribute: What is left of it without the alternative and the separators.
-        alternative: As the alternative is spelt elsewhere.
-        before: All that stands before the alternative in the name.
-        after: All that stands after it.
-    """
-
-    column: str
-    attribute: str
-    alternative: str
-    before: str
-    after: str
-
-    @property
-    def splits_number(self) -> bool:
-        """As price1 and 0 would split price10."""
-        joint = self.before[-1:] + self.alternative[:1] if self.before else self.alternative[-1:] + self.after[:1]
-        return joint.isdigit()
-
-    @property
-    def is_set_off(self) -> bool:
-        """Whether a separator, a capital or a digit shows where the alternative's name begins or ends."""
-        place = len(self.before) or len(self.column) - len(self.after)
-        left, right = self.column[place - 1], self.column[place]
-        return not (left + right).isalpha() or (left.islower() and right.isupper())
+ALTERNATIVE = "alternative"  # the column that a long table adds
+_WORDS_FOR_ALTERNATIVE = ("alt", "alternative", "concept", "opt", "option", "profile")
 
 
-def _folded(name: str) -> str:
-    """A column's name often has red_bus or red.bus for "Red bus". A leading sign stays, as that of -1."""
-    return name[:1].lower() + name[1:].lower().translate(_ONE_SEPARATOR)
-
-
-def readings(columns: Sequence[str], alternatives: Sequence[str]) -> Iterator[Reading]:
-    """With the alternative's name first or last. Case and the kind of separator matter only if they tell two apart."""
-    spell = _folded if len(set(map(_folded, alternatives))) == len(alternatives) else str
-    by_spelling = {spell(name): name for name in alternatives}
-    lengths = set(map(len, alternatives))
+def refuse_inner_names(columns: Sequence[str], by_code: Mapping[str, str], layout: Layout) -> None:
+    """Refuse names with an alternative in the middle, as the first 1 of alt1_x1, which `layout` has not seen."""
+    names = list(by_code.values())
+    spelt = {folded(name): name for name in names}
+    by_pattern: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for column in columns:
-        for place in (k for k in range(1, len(column)) if k in lengths or len(column) - k in lengths):
-            start, end = column[:place], column[place:]
-            for spelling, before, after in ((end, start, ""), (start, "", end)):
-                alternative = by_spelling.get(spell(spelling))
-                if alternative is not None and (attribute := before.rstrip(SEPARATORS) + after.lstrip(SEPARATORS)):
-                    yield Reading(column, attribute, alternative, before, after)
-
-
-def named_layout(columns: Sequence[str], alternatives: Sequence[str], attributes: Sequence[str], what: str) -> Layout:
-    """Of attributes that the user names in the argument `what`."""
-    layout = _laid_out([each for each in readings(columns, alternatives) if each.attribute in attributes])
-    for name in attributes:
-        if name not in layout:
-            raise DataError(
-                f"{what} names {name!r}, but no column joins it to an alternative, as {f'{name}_{alternatives[0]}'!r} "
-                f"would. The columns are: {listed(columns)}."
+        for part in NAME_PART.finditer(column):
+            before, after = column[: part.start()], column[part.end() :]
+            # The inner number of x1_1 or x1_alt1 is the attribute's, but that of alt1_1 is not.
+            is_rival = _ends_in_alternative(before) or (
+                any(map(str.isalpha, after)) and not _ends_in_alternative(after.rstrip(digits))
             )
-    return {name: layout[name] for name in attributes}
+            if any(map(str.isalpha, before)) and after and is_rival:
+                by_pattern[before, after][spelt.get(folded(part[0]), part[0])] = column
+    inner = {pattern: found for pattern, found in by_pattern.items() if len(found.keys() & set(names)) > 1}
+    if not inner:
+        return
+    beyond, taken = _other_alternatives(columns, names, layout), columns_in(layout)
+    # Beside price1 and price2, child1_age and child2_age are the chooser's.
+    most = max(len(found.keys() & set(names)) for found in inner.values())
+    is_settled = any(len(layout[attribute]) >= most and not _runs_on(names, beyond[attribute]) for attribute in layout)
+    if is_settled and not any(taken.intersection(found.values()) for found in inner.values()):
+        return
+    (before, _), found = next(iter(inner.items()))
+    first, second = [name for name in names if name in found][:2]
+    offered = sorted({*names, *filter(str.isdecimal, found)}, key=int) if all(map(str.isdecimal, names)) else names
+    code_of = {name: code for code, name in by_code.items()}
+    if len({start for start, _ in inner}) > 1:
+        remedy = "rename the columns so that the alternative stands first or last"
+    elif offered == names or (set(names) <= set(found) and all(code == name for code, name in by_code.items())):
+        codes = {code_of.get(name, name): before + name for name in offered}
+        named = {int(code) if code.isdecimal() else code: name for code, name in codes.items()}
+        remedy = f"give alternatives={named!r}"
+    else:
+        remedy = f"give alternatives= as a dict from each value of the choice to a name such as {before + first!r}"
+    raise DataError(
+        f"The names {found[first]!r} and {found[second]!r} leave the alternative in doubt. If {before + first!r} and "
+        f"{before + second!r} are alternatives, {remedy}."
+        + (f" If not, give attributes={list(layout)!r}." if layout else "")
+    )
 
 
-def found_layout(columns: Sequence[str], alternatives: Sequence[str]) -> tuple[Layout, list[Reading]]:
-    """The attributes that at least two alternatives have, and the other columns that are named for an alternative."""
-    possible = [each for each in readings(columns, alternatives) if not each.splits_number]
-    support = Counter(attribute for attribute, _ in {(each.attribute, each.alternative) for each in possible})
-    layout = _laid_out([each for each in possible if support[each.attribute] > 1])
+def _ends_in_alternative(text: str) -> bool:
+    return any(word.lower() in _WORDS_FOR_ALTERNATIVE for word in NAME_PART.findall(text)[-1:])
+
+
+def questions_in(columns: Sequence[str], alternatives: Sequence[str], layout: Layout) -> list[str]:
+    """The attributes whose columns run on past all the others', as Q1 to Q6 do beside price1 and price2."""
+    beyond = _other_alternatives(columns, alternatives, layout)
+    of_all = [name for name in next(iter(beyond.values()), ()) if all(name in each for each in beyond.values())]
+    own = {attribute: frozenset(found).difference(of_all) for attribute, found in beyond.items()}
+    questions = [attribute for attribute in layout if _runs_on([*alternatives, *of_all], own[attribute])]
+    for others, count in Counter(own[attribute] for attribute in questions).items():
+        if count > 1:  # two attributes of a further alternative would look the same
+            alike = [attribute for attribute in questions if own[attribute] == others]
+            raise DataError(
+                f"The table has {listed(beyond[attribute][min(others)] for attribute in alike)}, but the other "
+                f"attributes have no column for {min(others)!r}. If these are the chooser's, such as questions, give "
+                f"attributes={[name for name in layout if name not in questions]!r}. If not, list what was on offer "
+                "as alternatives=, and all the attributes as attributes=."
+            )
+    return questions
+
+
+def _runs_on(alternatives: Sequence[str], others: Collection[str]) -> bool:
+    """Whether one of the `others` is the next number or letter after an alternative's."""
+    following = {str(int(name) + 1) for name in alternatives if name.isdecimal()}
+    following |= {chr(ord(name) + 1).lower() for name in alternatives if len(name) == 1 and name.isalpha()}
+    return any(name.lower() in following for name in others)
+
+
+def _other_alternatives(columns: Sequence[str], alternatives: Sequence[str], layout: Layout) -> Layout:
+    """For each attribute, the columns that are named like its own, but for none of the `alternatives`."""
     taken = columns_in(layout)
-    return layout, [each for each in possible if each.column not in taken and each.is_set_off]
-
-
-def columns_in(layout: Layout) -> set[str]:
-    return {column for columns in layout.values() for column in columns.values()}
-
-
-def _laid_out(possible: Sequence[Reading]) -> Layout:
-    """A column with several readings takes the one that most alternatives share: price_red_bus is no price_red."""
-    support, by_column = Counter(each.attribute for each in possible), defaultdict(list)
-    for each in possible:
-        by_column[each.column].append(each)
-    layout: Layout = {}
-    for column, several in by_column.items():
-        best, *others = sorted(several, key=lambda each: (-support[each.attribute], -len(each.alternative)))
-        for other in others:
-            is_as_good = support[other.attribute] == support[best.attribute] and other[1:3] != best[1:3]
-            if is_as_good and bool(other.before) != bool(best.before):
-                raise DataError(
-                    f"The column {column!r} could be {best.attribute!r} of the alternative {best.alternative!r}, or "
-                    f"{other.attribute!r} of {other.alternative!r}. List the attributes as attributes=, or rename it."
-                )
-        if (first := layout.setdefault(best.attribute, {}).setdefault(best.alternative, column)) != column:
-            raise DataError(
-                f"Both {first!r} and {column!r} could be {best.attribute!r} of the alternative {best.alternative!r}. "
-                "Rename or drop one."
-            )
-    return layout
-
-
-def with_unchosen(columns: Sequence[str], alternatives: list[str], layout: Layout) -> list[str]:
-    """With the alternatives that nobody chose, where their columns leave no doubt. Any doubt is refused."""
-    taken, numbered = columns_in(layout), all(name.isdecimal() for name in alternatives)
+    name = r"(0|[1-9]\d*)" if all(name.isdecimal() for name in alternatives) else "(.+)"
     patterns = {
         (each.attribute, each.before, each.after)
         for each in readings(sorted(taken), alternatives)
         if layout.get(each.attribute, {}).get(each.alternative) == each.column
     }
-    others: dict[str, dict[str, str]] = defaultdict(dict)
+    others: Layout = {attribute: {} for attribute in layout}
     for attribute, before, after in sorted(patterns):
-        name = r"(0|[1-9]\d*)" if numbered else "(.+)"
         for column in columns:
             if column not in taken and (found := re.fullmatch(re.escape(before) + name + re.escape(after), column)):
                 other = Reading(column, attribute, found[1], before, after)
                 if not other.splits_number and (other.is_set_off or len(layout) > 1):
-                    others[found[1]][attribute] = column
+                    others[attribute][found[1]] = column
+    return others
+
+
+def with_unchosen(columns: Sequence[str], alternatives: list[str], layout: Layout) -> list[str]:
+    """With the alternatives that nobody chose, where their columns leave no doubt. Any doubt is refused."""
+    numbered = all(name.isdecimal() for name in alternatives)
+    others: dict[str, dict[str, str]] = defaultdict(dict)
+    for attribute, found in _other_alternatives(columns, alternatives, layout).items():
+        for name, column in found.items():
+            others[name][attribute] = column
     likely = {name: found for name, found in others.items() if len(found) >= min(len(layout), 2)}
     every = sorted([*alternatives, *likely], key=int if numbered else str)
     in_a_run = numbered and int(every[-1]) - int(every[0]) == len(every) - 1

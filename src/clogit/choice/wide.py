@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
-from numbers import Real
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -14,27 +11,24 @@ import pandas as pd
 
 from clogit.arguments import single_columns
 from clogit.arrays import Bools, Ints
-from clogit.choice.layout import (
-    ALTERNATIVE,
-    CASE,
-    Layout,
-    columns_in,
-    found_layout,
-    named_layout,
-    readings,
-    with_unchosen,
-)
+from clogit.choice.layout import ALTERNATIVE, questions_in, refuse_inner_names, with_unchosen
 from clogit.errors import DataError
 from clogit.io.columns import Column
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, Table
-from clogit.io.labels import STRATUM, label_texts
+from clogit.io.labels import label_texts
 from clogit.io.outcome import read_outcome
 from clogit.messages import WIDE_DATA, as_typed, at_row, listed, shown, some, unknown_column
-from clogit.studies.builder import BuildLog, check_size, names_of, read_table, refuse_repeated_names, taken
-from clogit.threads import THREADED_ROWS, map_in_order, thread_count
+from clogit.studies.builder import CASE, BuildLog, Fill, fills_by_name, names_of, suggested_formula
+from clogit.studies.long_table import WideTable, read_wide
+from clogit.studies.pairs import looks_paired
+from clogit.studies.readings import Layout, bare_columns, found_layout, named_layout, readings
 
-_CACHED_ROWS = 4096  # turned at a time, so that they stay in the processor's cache
+RANK = "rank"
+_PAIRS = (
+    "The columns are named for a case and its controls, so each row seems to be a matched set, not a choice. Use "
+    "clogit.from_pairs(data), or the command clogit from-pairs."
+)
 _AVAILABILITY = ("av", "avail", "available", "availability")
 _SPREAD_OUTCOME = (
     "If each alternative has an outcome of its own, such as a rank or 0/1, give alternatives= in place of choice=. "
@@ -50,7 +44,7 @@ def from_wide(
     alternatives: Sequence[Any] | Mapping[Any, str] | None = None,
     attributes: str | Sequence[str] | None = None,
     available: str | Sequence[str] | Mapping[Any, str] | None = None,
-    fill: float | Mapping[str, float | str] | None = None,
+    fill: Fill | None = None,
     file_options: FileOptions | None = None,
     quiet: bool = False,
 ) -> pd.DataFrame:
@@ -62,7 +56,8 @@ def from_wide(
     Args:
         data: Any frame, a dict of columns or a file's path.
         choice: The column that names the chosen alternative. A row in which it is missing is left out, with a warning.
-            A scenario needs none, if `alternatives` is given, and nor do ranks, which are read as an attribute.
+            A scenario needs none, if `alternatives` is given, and nor do ranks. Columns such as `rank_tea`, or a
+            column for each alternative with just its name, become the column `rank`.
         alternatives: All of them, with the base first. By default those that were chosen, sorted or in a categorical's
             order. Where `choice` holds codes, a dict from each code to the name in the columns.
         attributes: The attributes' names, such as `["price", "time"]`. By default every name that the columns join to
@@ -76,7 +71,8 @@ def from_wide(
 
     Returns:
         A new pandas frame: `stratum`, the number of the choice's row from 1; `alternative`, a categorical; `case`, 1
-        for the chosen one; the attributes; and the chooser's columns. `attrs["report"]` says what was found.
+        for the chosen one; the attributes; and the chooser's columns. `attrs["report"]` says what was found, and
+        `attrs["call"]` suggests a fit if the table has a choice or ranks.
 
     Examples:
         >>> wide = {"mode": ["car", "bus"], "cost_car": [4, 6], "cost_bus": [2, 3], "age": [30, 50]}
@@ -91,18 +87,31 @@ def from_wide(
         McFadden (1974). Conditional logit analysis of qualitative choice behavior. In Frontiers in Econometrics, 105.
     """
     single_columns(choice=choice)
+    wide, table = read_wide(data, file_options)
+    try:
+        frame, log, formula = _long_table(wide, table, choice, alternatives, attributes, available, fill)
+    except DataError as error:
+        if looks_paired(list(wide.columns)) and _PAIRS not in str(error):
+            raise DataError(f"{_PAIRS} If it is a choice: {error}") from None
+        raise
+    log.publish(frame, formula, {"family": "ranked"} if choice is None else {}, quiet)
+    return frame
+
+
+def _long_table(
+    wide: pd.DataFrame,
+    table: Table,
+    choice: str | None,
+    alternatives: Any,
+    attributes: str | Sequence[str] | None,
+    available: Any,
+    fill: Fill | None,
+) -> tuple[pd.DataFrame, BuildLog, str | None]:
+    """The table, its account and the formula to suggest."""
     if choice is None and alternatives is None:
         raise DataError(
             "Give choice=, the column that names the chosen alternative, or for a scenario or ranks alternatives=."
         )
-    for value in fill.values() if isinstance(fill, Mapping) else () if fill is None else [fill]:
-        if not (isinstance(value, str) and isinstance(fill, Mapping)) and (
-            not isinstance(value, Real) or np.isinf(value)
-        ):
-            raise DataError(f"fill= must be a number, such as 0, or a dict of numbers and text, not {fill!r}.")
-    if isinstance(data, pd.DataFrame):  # an id is often the index
-        data = data.reset_index([name for name in data.index.names if name is not None and name not in data.columns])
-    wide, table = read_table(data, "data", [], [], True, file_options)
     if choice is not None and choice not in wide.columns:
         raise DataError(str(unknown_column(choice, wide.columns)).replace(WIDE_DATA, _SPREAD_OUTCOME))
     columns = [name for name in wide.columns if name != choice]
@@ -113,35 +122,28 @@ def from_wide(
     log.drop(picks < 0, f"{choice!r} is missing")
     log.require_cases("Fill it in, or for a scenario give alternatives= in place of choice=.")
     names = list(labels)
+    if looks_paired(names) and looks_paired(columns):  # a constant for each alternative would be the outcome itself
+        raise DataError(_PAIRS)
     if alternatives is None:
-        names = with_unchosen(columns, names, _layout(columns, names, attributes, None))
+        names = with_unchosen(columns, names, _layout(columns, {name: name for name in names}, attributes, None))
         is_numbered = not any(isinstance(label, str) for label in picked)
         labels = {name: labels.get(name, int(name) if is_numbered and name.isdecimal() else name) for name in names}
         by_code = labels
     if len(names) < 2:
         raise DataError(f"There is only the alternative {names[0]!r}. List all that were on offer as alternatives=.")
-    offers = _availability(available, columns, dict(zip(by_code, names, strict=True)))
+    name_of = dict(zip(by_code, names, strict=True))
+    offers = _availability(available, columns, name_of)
     columns = [name for name in columns if name not in offers.values()]
-    layout = _layout(columns, names, attributes, log)
+    layout = _layout(columns, name_of, attributes, log, may_be_ranks=choice is None)
     fills = _fills(layout, names, fill, choice, is_found=attributes is None)
     if available is None:
         _refuse_unused_availability(columns, names, () if attributes is None else layout)
-    in_layout = columns_in(layout)
-    own = [name for name in columns if name not in in_layout]
-    added = [STRATUM, ALTERNATIVE, *[CASE] * (choice is not None)]
-    sources = {"that is added": added, "that is an attribute": list(layout), "in the data": own}
-    refuse_repeated_names(sources, "Rename or drop the data's.")
-    check_size(len(wide) * len(names), "Take fewer choices at a time.")
 
     is_offered = np.repeat(log.kept[:, None], len(names), axis=1)
     for name, column in offers.items():
         is_offered[:, names.index(name)] &= _on_offer(table.columns[column], column, log.kept)
-    cells = slice(None) if is_offered.all() else is_offered.ravel()
-    places = np.tile(np.arange(len(names), dtype=np.min_scalar_type(-len(names))), len(wide))[cells]
-    offered = is_offered.sum(axis=1) if offers or not log.kept.all() else len(names)
-    makers: dict[str, Callable[[], Any]] = {
-        STRATUM: lambda: np.arange(1, len(wide) + 1).repeat(offered),
-        ALTERNATIVE: lambda: pd.Categorical.from_codes(places, pd.Index(list(labels.values()))),
+    added: dict[str, Callable[..., Any]] = {
+        ALTERNATIVE: lambda places, _: pd.Categorical.from_codes(places, pd.Index(list(labels.values())))
     }
     if choice is not None:
         chosen = _places(picks, picked, list(by_code), choice)
@@ -151,19 +153,31 @@ def from_wide(
                 f"In {at_row(row)} the choice is {name!r}, but {offers[name]!r} says that it was not on offer. Correct "
                 "one of them, or drop the row."
             )
-        makers[CASE] = lambda: (chosen.repeat(offered) == places).astype(np.int64)
-
-    def attribute(name: str) -> Any:
-        return _row_by_row(wide, name, layout[name], names, fills.get(name))[cells]
-
-    makers |= {name: partial(attribute, name) for name in layout}
-    makers |= {name: partial(wide[name].array.repeat, offered) for name in own}
-    threads = thread_count(None) if len(places) >= THREADED_ROWS else 1
-    frame = pd.DataFrame(dict(zip(makers, map_in_order(call, list(makers.values()), threads), strict=True)), copy=False)
+        added[CASE] = lambda places, sizes: (chosen.repeat(sizes) == places).astype(np.int64)
+    frame = WideTable(wide, names, layout, columns).to_long(is_offered, added, fills)
     log.note(f"Alternatives: {some(names, 12)}. Attributes: {some(list(layout), 12) or 'none'}.")
+    outcome = CASE if choice is not None else next((name for name in layout if name.lower() == RANK), None)
+    if outcome is None:
+        log.note(
+            "There is no outcome, as choice= was left out. A scenario needs none. If an attribute holds the outcome, "
+            "put that attribute left of the ~ in the formula."
+        )
+    if len(picked) == 1:
+        log.note(
+            f"Every choice is {picked[0]!r}, so the alternatives' constants have no estimate. If the rows are matched "
+            "sets, use clogit.from_pairs."
+        )
+    return frame, log, outcome and _formula(outcome, layout, names, has_constants=len(picked) != 1)
+
+
+def _formula(outcome: str, layout: Layout, names: list[str], has_constants: bool) -> str:
+    terms = [name for name in layout if name != outcome]
     # Numbers would come back from a text file as a covariate, not as a factor.
-    log.publish(frame, [*layout, *[ALTERNATIVE] * (not names[0].isdecimal())], {}, quiet)
-    return frame
+    if has_constants and not names[0].isdecimal():
+        return suggested_formula([*terms, ALTERNATIVE], outcome)
+    if has_constants and not terms:
+        return suggested_formula([], outcome).replace("~", f"~ C({ALTERNATIVE}) +")
+    return suggested_formula(terms, outcome)
 
 
 def _texts(labels: Any) -> list[str]:
@@ -204,27 +218,49 @@ def _places(picks: Ints, picked: list[Any], codes: list[str], choice: str) -> In
 
 
 def _layout(
-    columns: list[str], names: list[str], attributes: str | Sequence[str] | None, log: BuildLog | None
+    columns: list[str],
+    name_of: Mapping[str, str],
+    attributes: str | Sequence[str] | None,
+    log: BuildLog | None,
+    *,
+    may_be_ranks: bool = False,
 ) -> Layout:
+    """`name_of` has each alternative's name in the columns, by its code in the choice."""
+    names = list(name_of.values())
+    bare = bare_columns(columns, names) if may_be_ranks else {}
+    is_named = any(each.attribute.lower() == RANK for each in readings(columns, names)) or RANK in columns
+    ranks = {RANK: bare} if len(bare) == len(names) and not is_named else {}
+    columns = [name for name in columns if not ranks or name not in bare.values()]
     if attributes is not None:
-        return named_layout(columns, names, names_of(attributes), "attributes=")
+        others = [name for name in names_of(attributes) if name not in ranks]
+        return ranks | named_layout(columns, names, others, "attributes=")
     layout, lone = found_layout(columns, names)
-    if not layout:
+    refuse_inner_names(columns, name_of, layout)
+    questions = {name: layout.pop(name) for name in questions_in(columns, names, layout)}
+    if not layout and not ranks:
+        lacking = listed(name for name in names if name not in bare)
+        unranked = f" If each item has a column of ranks, there is none for {lacking}."
         raise DataError(
             f"No attribute was found: no two columns join one name to the alternatives {listed(names)}, as "
             f"{f'price_{names[0]}'!r} does. The columns are: {listed(columns) or 'none'}. If they call the "
             f"alternatives otherwise, give alternatives= as {_OTHER_NAMES}. If some were never chosen, list them all "
-            "there. If not, list attributes=."
+            f"there. If not, list attributes=.{unranked if 0 < len(bare) < len(names) else ''}"
         )
+    if log is not None:
+        for name, found in questions.items():
+            log.warn(
+                f"Kept as the chooser's: {listed(found.values())}, as the columns of {name!r} run on past the "
+                f"alternatives. If it is an attribute, give attributes={[*layout, name]!r}."
+            )
     if lone and log is not None:
         kept = listed(dict.fromkeys(each.column for each in lone))
         marks = [each.column for each in lone if each.attribute.lower() in _AVAILABILITY]
         log.warn(
             f"Kept as the chooser's, though named for an alternative: {kept}. "
-            f"If {lone[0].attribute!r} is an attribute, list it with the others as attributes=, and give fill=."
+            f"If {lone[0].attribute!r} is an attribute, give attributes={[*layout, lone[0].attribute]!r} and fill=."
             + "".join(f" If {name!r} says what was on offer, pass it as available=." for name in marks[:1])
         )
-    return layout
+    return ranks | layout
 
 
 def _refuse_unused_availability(columns: list[str], names: list[str], attributes: Collection[str]) -> None:
@@ -240,20 +276,20 @@ def _refuse_unused_availability(columns: list[str], names: list[str], attributes
 def _fills(layout: Layout, names: list[str], fill: Any, choice: str | None, is_found: bool) -> Mapping[str, Any]:
     """By attribute, its value where an alternative has no column. A gap without one is refused."""
     gaps = {attribute: [name for name in names if name not in columns] for attribute, columns in layout.items()}
-    fills = fill if isinstance(fill, Mapping) else {} if fill is None else dict.fromkeys(layout, fill)
-    if unknown := [name for name in fills if name not in layout]:
-        raise DataError(f"fill= has {unknown[0]!r}, which is not among the attributes: {listed(layout) or 'none'}.")
+    fills = fills_by_name(fill, list(layout), "attributes")
     if not any(lacking for attribute, lacking in gaps.items() if attribute not in fills):
         return {attribute: value for attribute, value in fills.items() if gaps[attribute]}
     attribute, lacking = next(
         (attribute, lacking) for attribute, lacking in gaps.items() if lacking and attribute not in fills
     )
     bare = [name for name in lacking if all(name in each for each in gaps.values())]
+    whole = [name for name, gap in gaps.items() if set(gap) <= set(bare)]
+    remedy = "list the attributes as attributes=" if attribute in whole else f"give attributes={whole!r}"
     raise DataError(
-        f"The table has {listed(layout[attribute].values())}, but no {attribute!r} for {listed(lacking)}. "
-        "Add that column, or give the value as fill=, such as 0."
+        f"The table has {listed(layout[attribute].values())}, but no {attribute!r} for {listed(lacking)}."
+        + (f" If these columns are the chooser's, {remedy}." if is_found else "")
+        + f" If {attribute!r} is an attribute, add that column, or give its value there as fill=, such as 0."
         + (f" If {bare[0]!r} is a slip in {choice!r}, correct it." if bare and choice else "")
-        + " If these columns are the chooser's, list the attributes as attributes=." * is_found
     )
 
 
@@ -296,50 +332,3 @@ def _on_offer(column: Column, name: str, kept: Bools) -> Bools:
     if gaps is not None and (gaps & kept).any():
         raise DataError(f"{name!r} in available= is missing in {at_row((gaps & kept).argmax())}. Make it 1 or 0.")
     return is_offered
-
-
-def _row_by_row(wide: pd.DataFrame, attribute: str, columns: Mapping[str, str], names: list[str], fill: Any) -> Any:
-    """An attribute's values for every alternative of the first choice, then of the second, and so on."""
-    parts = {name: wide[column] for name, column in columns.items()}
-    is_number = {name: pd.api.types.is_numeric_dtype(part) for name, part in parts.items()}
-    if not all(is_number.values()):  # an empty column is of either kind
-        is_number = {name: kind for name, kind in is_number.items() if parts[name].notna().any()}
-    if len(set(is_number.values())) > 1 or (isinstance(fill, Real) and not all(is_number.values())):
-        text = min(is_number, key=is_number.__getitem__)
-        strays = parts[text][pd.to_numeric(parts[text].astype(object), errors="coerce").isna()].dropna()
-        example = f", such as {shown(strays.iloc[0])} in {at_row(strays.index[0])}" if len(strays) else ""
-        other = repr(columns[max(is_number, key=is_number.__getitem__)]) if any(is_number.values()) else "fill="
-        raise DataError(
-            f"{columns[text]!r} holds text{example}, but {other} is numeric. Give the attribute a column of the same "
-            "kind for every alternative"
-            + f", or make fill= a dict by attribute, with text for {attribute!r}" * (other == "fill=")
-            + "."
-        )
-    if isinstance(fill, str) and any(is_number.values()):
-        raise DataError(f"{attribute!r} is numeric, but fill= has the text {fill!r} for it. Give a number.")
-    if isinstance(fill, str):
-        kind = next(iter(parts.values())).dtype
-        if isinstance(kind, pd.CategoricalDtype) and all(part.dtype == kind for part in parts.values()):
-            kind = pd.CategoricalDtype(pd.Index([*kind.categories, fill]).unique(), kind.ordered)
-        else:
-            kind = np.dtype(object)
-        filled = pd.Series(fill, wide.index)
-        parts, is_number = {name: parts.get(name, filled).astype(kind) for name in names}, dict.fromkeys(names, False)
-    if not all(is_number.values()):
-        texts: list[pd.Series] = [parts[name] if name in is_number else parts[name].astype(object) for name in names]
-        return taken(pd.concat(texts), np.arange(len(wide) * len(names)).reshape(len(names), -1).T.ravel())
-    numbers = {
-        name: part.to_numpy() if _is_plain(part) else part.to_numpy(np.float64, na_value=np.nan)
-        for name, part in parts.items()
-    }
-    each = [numbers[name] if name in numbers else np.full(len(wide), fill) for name in names]
-    values = np.empty((len(wide), len(names)), np.result_type(*{part.dtype for part in each}))
-    for first in range(0, len(wide), _CACHED_ROWS):
-        block = slice(first, first + _CACHED_ROWS)
-        values[block] = np.array([part[block] for part in each]).T
-    return values.ravel()
-
-
-def _is_plain(numbers: pd.Series) -> bool:
-    """Whether NumPy holds them as they are."""
-    return numbers.dtype == np.float64 or not numbers.hasnans

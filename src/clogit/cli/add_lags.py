@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from clogit.cli.builders import date_order_option, input_file, lags_option
+from clogit.cli.builders import date_order_option, fill_option, input_file, lags_option
 from clogit.cli.options import check_outputs, output_option, with_file_options
 
 
-@click.command("add-lags", short_help="Add earlier days' values to a daily table.")
+@click.command("add-lags", short_help="Add earlier values to a time series.")
 @click.argument("data", type=input_file)
 @output_option
 @lags_option
@@ -22,12 +22,20 @@ from clogit.cli.options import check_outputs, output_option, with_file_options
 )
 @click.option("--date", metavar="COLUMN", default="date", show_default=True, help="The dates.")
 @click.option("--site", metavar="COLUMN", help="What tells the series apart, if there are several.")
+@click.option(
+    "--unit",
+    type=click.Choice(["hour", "day", "week", "month", "quarter", "year"]),
+    default="day",
+    show_default=True,
+    help="What a lag counts.",
+)
+@fill_option("The value before a series starts, or COLUMN=VALUE for each lagged column.")
 @date_order_option
 @with_file_options
 def command(
     data: str, output: str, by_column: dict[str, Any], averages: tuple[tuple[str, int, int], ...], **options: Any
 ) -> None:
-    """Add columns such as temp_lag1, by calendar day and site, for a distributed lag model.
+    """Add columns such as temp_lag1, by date and site, for a distributed lag model.
 
     \b
     Examples:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -38,6 +39,24 @@ lags_option = click.option(
 )
 
 
+def _fills(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+    def value(text: str) -> float | str:
+        for number in (int, float):
+            with suppress(ValueError):
+                return number(text)
+        return text
+
+    if all("=" in each for each in given):
+        return {name: value(text) for name, text in (each.split("=", 1) for each in given)} or None
+    if len(given) > 1 or isinstance(value(given[0]), str):
+        raise click.BadParameter("Give one number, or repeat it as NAME=VALUE for each name.")
+    return value(given[0])
+
+
+def fill_option(help: str) -> Callable[[Any], Any]:
+    return click.option("--fill", metavar="VALUE", multiple=True, callback=_fills, help=help)
+
+
 def columns_option(flag: str, help: str) -> Callable[[Any], Any]:
     """A repeatable flag that gives its columns, or None if it is not used."""
     return click.option(
@@ -48,12 +67,14 @@ def columns_option(flag: str, help: str) -> Callable[[Any], Any]:
 def build_and_write(builder: Callable[..., Any], inputs: list[str], output: str, **options: Any) -> None:
     """Run `builder` on the `inputs`, write its frame, and put its account and the next command on standard error."""
     from clogit.io.export import write_table
-    from clogit.studies.builder import to_complete
+    from clogit.studies.builder import options_to_state, to_complete
 
     check_outputs(inputs, tables={"--output": output})
     frame = builder(*inputs, quiet=True, **options)
     advice.echo(frame.attrs["report"], err=True)
     write_table(frame, output)
-    flags = [f"--no-{name}" for name, value in frame.attrs["fit_options"].items() if value is False]
-    fit = ["clogit", "fit", "FILE" if output == "-" else output, to_complete(frame.attrs["formula"]), *flags]
-    click.echo(f"Fit with: {shlex.join(fit)}", err=True)
+    if "formula" in frame.attrs:
+        stated = options_to_state(frame.attrs["fit_options"]).items()
+        flags = [f"--no-{name}" if value is False else f"--{name}={value}" for name, value in stated]
+        fit = ["clogit", "fit", "FILE" if output == "-" else output, to_complete(frame.attrs["formula"]), *flags]
+        click.echo(f"Fit with: {shlex.join(fit)}", err=True)

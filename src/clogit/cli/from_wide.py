@@ -4,28 +4,14 @@ from typing import Any
 
 import click
 
-from clogit.cli.builders import build_and_write, input_file
+from clogit.cli.builders import build_and_write, fill_option, input_file
 from clogit.cli.options import output_option, with_file_options
-
-
-def _fills(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
-    def value(text: str) -> float | str:
-        try:
-            return float(text)
-        except ValueError:
-            return text
-
-    if all("=" in each for each in given):
-        return {name: value(text) for name, text in (each.split("=", 1) for each in given)} or None
-    if len(given) > 1 or isinstance(value(given[0]), str):
-        raise click.BadParameter("Give one number, or repeat it as ATTRIBUTE=VALUE for each attribute.")
-    return value(given[0])
 
 
 @click.command("from-wide", short_help="Give each alternative of a choice a row.")
 @click.argument("data", type=input_file)
 @output_option
-@click.option("--choice", metavar="COLUMN", help="What names the chosen alternative. A scenario needs none.")
+@click.option("--choice", metavar="COLUMN", help="What names the chosen alternative. Scenarios and ranks need none.")
 @click.option(
     "--alternatives",
     metavar="NAME",
@@ -39,13 +25,7 @@ def _fills(_context: click.Context, _option: click.Parameter, given: tuple[str, 
     multiple=True,
     help="The common name of the 0/1 columns that say what was on offer, or one of them. Repeatable.",
 )
-@click.option(
-    "--fill",
-    metavar="VALUE",
-    multiple=True,
-    callback=_fills,
-    help="The attributes' value for an alternative that has no column for them, or ATTRIBUTE=VALUE for each.",
-)
+@fill_option("The attributes' value for an alternative that has no column for them, or ATTRIBUTE=VALUE for each.")
 @with_file_options
 def command(
     data: str,

@@ -24,6 +24,7 @@ COMMANDS = (
     "nested-case-control",
     "add-lags",
     "from-wide",
+    "from-pairs",
 )
 
 

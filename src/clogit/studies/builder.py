@@ -6,6 +6,7 @@ import json
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,10 +14,14 @@ import pandas as pd
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.errors import DataError, StudyWarning
+from clogit.io.columns import joined_categories
 from clogit.io.frames import Table, open_table
+from clogit.io.labels import STRATUM
 from clogit.messages import at_row, counted, in_formula, listed, shown
 
 Names: TypeAlias = str | Sequence[str]
+Fill: TypeAlias = float | Mapping[str, float | str]
+CASE = "case"
 
 
 def names_of(value: Names | None) -> list[str]:
@@ -62,6 +67,40 @@ def numbers(values: pd.Series, rule: str, *, counts: bool = False) -> Floats:
     if (wrong := np.flatnonzero(~usable & values.notna().to_numpy())).size:
         raise DataError(f"Column {values.name!r} has {shown(values.iloc[wrong[0]])} at {at_row(wrong[0])}. {rule}")
     return found
+
+
+def fills_by_name(fill: Fill | None, names: Sequence[str], what: str) -> Mapping[str, Any]:
+    """Return the argument `fill` for each of the `names` to which it applies. Errors call those names `what`."""
+    if fill is None:
+        return {}
+    for value in fill.values() if isinstance(fill, Mapping) else [fill]:
+        is_text = isinstance(value, str) and isinstance(fill, Mapping)
+        if not is_text and (not isinstance(value, Real) or abs(value) == np.inf):
+            raise DataError(f"fill= must be a number, such as 0, or a dict of numbers and text, not {fill!r}.")
+    if not isinstance(fill, Mapping):
+        return dict.fromkeys(names, fill)
+    if unknown := [name for name in fill if name not in names]:
+        raise DataError(f"fill= has {unknown[0]!r}, which is not among the {what}: {listed(names) or 'none'}.")
+    return fill
+
+
+def repeated_like(column: pd.Series, fill: float | str, rows: int) -> pd.Series:
+    """Return `fill` for so many `rows`, in a type that `stacked` joins to the column's."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = pd.Index([*column.cat.categories, fill]).unique()
+        return pd.Series([fill] * rows, dtype=pd.CategoricalDtype(levels, column.cat.ordered))
+    return pd.Series(np.full(rows, fill), dtype=column.dtype if column.dtype.kind == "b" and fill in (0, 1) else None)
+
+
+def stacked(parts: Sequence[pd.Series]) -> pd.Series:
+    """Return the parts end to end. Categoricals keep their order, and a part with no value takes the others' type."""
+    filled = [part for part in parts if part.notna().any()] or parts
+    if all(isinstance(part.dtype, pd.CategoricalDtype) for part in filled):
+        levels = joined_categories([part.cat.categories for part in filled])
+        is_ordered = all(part.cat.ordered for part in filled)
+        return pd.concat([pd.Series(pd.Categorical(part, levels, is_ordered)) for part in parts], ignore_index=True)
+    typed = [part if part.notna().any() else filled[0].iloc[:0].reindex(range(len(part))) for part in parts]
+    return pd.concat(typed, ignore_index=True)
 
 
 def refuse_repeated_names(sources: Mapping[str, Sequence[str]], remedy: str) -> None:
@@ -132,32 +171,26 @@ class BuildLog:
         if not self._cases[self.kept].any():
             raise DataError("\n".join([f"No {self._noun} is left to make a stratum from.", *self._warnings, remedy]))
 
-    def publish(
-        self, frame: pd.DataFrame, terms: Sequence[str], options: Mapping[str, str | bool], quiet: bool
-    ) -> None:
+    def publish(self, frame: pd.DataFrame, formula: str | None, options: Mapping[str, str | bool], quiet: bool) -> None:
         """Put the account in `frame.attrs`, print it unless `quiet`, and warn of any loss.
 
-        A fit finds its `options` in the frame's columns, so the suggested call states only one that is turned off.
+        A table with no outcome has no `formula`, and no call is suggested for it.
         """
-        formula = f"case ~ {' + '.join([*map(in_formula, terms), 'strata(stratum)'])}"
-        quoted = json.dumps(to_complete(formula), ensure_ascii=False)
-        arguments = [quoted, "data", *(f"{name}=False" for name, value in options.items() if value is False)]
-        call = f"clogit.fit({', '.join(arguments)})"
         headline = (
             f"Kept {self._cases[self.kept].sum():,} of {counted(int(self._cases.sum()), self._noun)}, "
             f"in {counted(len(frame), 'row')}."
         )
         report = "\n".join([headline, *self._warnings, *self._notes])
         # Plain values only, as pandas copies attrs at each step and stores them in Parquet files.
-        frame.attrs = {
-            "report": report,
-            "lost": self._lost,
-            "formula": formula,
-            "fit_options": dict(options),
-            "call": call,
-        }
+        frame.attrs = {"report": report, "lost": self._lost}
+        lines = [headline, *self._notes]
+        if formula is not None:
+            stated = (f"{name}={value!r}".replace("'", '"') for name, value in options_to_state(options).items())
+            call = f"clogit.fit({', '.join([json.dumps(to_complete(formula), ensure_ascii=False), 'data', *stated])})"
+            frame.attrs |= {"formula": formula, "fit_options": dict(options), "call": call}
+            lines.append(f"Fit with: {call}")
         if not quiet:
-            print("\n".join([headline, *self._notes, f"Fit with: {call}"]), file=sys.stderr)
+            print("\n".join(lines), file=sys.stderr)
         if self._warnings:
             warnings.warn("\n".join(self._warnings), StudyWarning, stacklevel=3)
 
@@ -166,6 +199,15 @@ def check_size(rows: int, remedy: str) -> None:
     """Refuse a result that would be too large, before it is allocated."""
     if rows > MOST_ROWS:
         raise DataError(f"The strata would have {rows:,} rows, and the limit is {MOST_ROWS:,}. {remedy}")
+
+
+def suggested_formula(columns: Iterable[str], outcome: str = CASE) -> str:
+    return f"{in_formula(outcome)} ~ {' + '.join([*map(in_formula, columns), f'strata({STRATUM})'])}"
+
+
+def options_to_state(options: Mapping[str, str | bool]) -> dict[str, str | bool]:
+    """A fit finds its clusters and counts in the frame's columns, so a call states those only to turn them off."""
+    return {name: value for name, value in options.items() if name == "family" or value is False}
 
 
 def to_complete(formula: str) -> str:

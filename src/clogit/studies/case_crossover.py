@@ -15,9 +15,27 @@ from clogit.errors import DataError
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, Table
 from clogit.io.labels import SITE_MONTH, STRATUM_COUNT
-from clogit.messages import listed
-from clogit.studies.builder import BuildLog, Names, names_of, numbers, read_table, refuse_repeated_names, taken
-from clogit.studies.daily_series import Averages, DailySeries, Lags, Window, named_columns, windows
+from clogit.messages import at_row, listed
+from clogit.studies.builder import (
+    BuildLog,
+    Names,
+    names_of,
+    numbers,
+    read_table,
+    refuse_repeated_names,
+    suggested_formula,
+    taken,
+)
+from clogit.studies.daily_series import (
+    OTHER_PLACES,
+    Averages,
+    DailySeries,
+    Lags,
+    Window,
+    first_repeat,
+    named_columns,
+    windows,
+)
 from clogit.studies.dates import DateOrder, calendar_days
 from clogit.studies.site_days import (
     Period,
@@ -159,7 +177,7 @@ def case_crossover(
     # A column that was taken only because it was there may be anything, even another count of the outcome.
     meant = inputs.lagged if len(inputs.lagged) == 1 else named
     terms = _suggested_terms([w for w in wanted if meant and w.column in (*meant, *daily_layout.others)])
-    account.publish(frame, terms, _fit_options(frame, count, account), quiet)
+    account.publish(frame, suggested_formula(terms), _fit_options(frame, count, account), quiet)
     return frame
 
 
@@ -288,13 +306,13 @@ def read_inputs(
     ]
     if not lagged:
         raise DataError("There is no exposure to take. Name a column of the exposures in exposure=.")
-    placed = place(table, layout.site, calendar_days(rows[layout.date], layout.order))
+    placed = place(table, "events", layout.site, calendar_days(rows[layout.date], layout.order))
     option = "date_order" if exposures is None else "exposure_date_order"
     return EventTables(rows, placed, kept, _series(daily, daily_table, daily_layout, option, placed.sites), lagged)
 
 
 def _series(daily: pd.DataFrame, table: Table, layout: TableLayout, option: str, sites: pd.Index | None) -> DailySeries:
-    placed = place(table, layout.site, calendar_days(daily[layout.date], layout.order, option), sites)
+    placed = place(table, "exposures", layout.site, calendar_days(daily[layout.date], layout.order, option), sites)
     if sites is not None and placed.unsited.all():
         raise DataError(
             f"The events' sites ({listed(sites)}) are not among the exposures' ({listed(daily[layout.site].unique())})."
@@ -303,4 +321,11 @@ def _series(daily: pd.DataFrame, table: Table, layout: TableLayout, option: str,
     rows = np.flatnonzero(~placed.undated & ~placed.unsited)
     if not rows.size:
         raise DataError(f"The exposures have no dates in column {layout.date!r} for the events' sites.")
-    return DailySeries(daily, rows, placed.keys[rows], has_sites=sites is not None)
+    if repeated := first_repeat(rows, placed.keys[rows]):
+        first, second = repeated
+        raise DataError(
+            f"The exposures have two rows for {day_of(placed.keys[[first]])[0]}"
+            f"{'' if sites is None else ' at one site'}: {at_row(first)} and {at_row(second)}. "
+            f"{f'{OTHER_PLACES} If not, keep' if sites is None else 'Keep'} one row a day, such as the daily mean."
+        )
+    return DailySeries(daily, rows, placed.keys[rows])

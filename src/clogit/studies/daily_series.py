@@ -11,11 +11,11 @@ from pandas.api.extensions import take
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.errors import DataError
-from clogit.messages import at_row
-from clogit.studies.builder import names_of, numbers
-from clogit.studies.site_days import day_of, find
+from clogit.studies.builder import names_of, numbers, repeated_like, stacked
+from clogit.studies.site_days import find, site_of
 
 LONGEST_LAG = 3660  # ten years
+OTHER_PLACES = "If they are different places, name that column in site=."
 
 Lags: TypeAlias = int | Iterable[int]
 Averages: TypeAlias = Iterable[Sequence[int]]
@@ -78,21 +78,29 @@ def _ranges(lags: list[object] | None, averages: list[object] | None) -> list[tu
     return list(dict.fromkeys(ranges or [(0, 0)]))
 
 
-class DailySeries:
-    """The rows of an exposure table in order of site and day."""
+def first_repeat(rows: Ints, keys: Ints) -> list[int]:
+    """Return two of the `rows` that have the same key, or none."""
+    if (index := pd.Index(keys)).is_unique:
+        return []
+    return list(rows[keys == keys[index.duplicated().argmax()]][:2])
 
-    def __init__(self, table: pd.DataFrame, rows: Ints, keys: Ints, has_sites: bool) -> None:
-        """Take the `rows` of `table`, of which there is at least one, and their site-day `keys`."""
+
+class DailySeries:
+    """The rows of an exposure table in order of site and day. For `add_lags`, a day may stand for any unit of time."""
+
+    def __init__(self, table: pd.DataFrame, rows: Ints, keys: Ints) -> None:
+        """Take the `rows` of `table`, of which there is at least one, and their distinct site-day `keys`."""
         order = np.argsort(keys, kind="stable")
         self._table, self._rows, self.keys = table, rows[order], keys[order]
         self._ordered: dict[str, Any] = {}
-        if (repeats := np.flatnonzero(np.diff(self.keys) == 0)).size:
-            first, second = self._rows[repeats[0] : repeats[0] + 2]
-            remedy = "Keep" if has_sites else "If they are different places, name that column in site=. If not, keep"
-            raise DataError(
-                f"The exposures have two rows for {day_of(self.keys[repeats[:1]])[0]}{' at one site' * has_sites}: "
-                f"{at_row(first)} and {at_row(second)}. {remedy} one row a day, such as the daily mean."
-            )
+
+    def with_run_in(self, column: str, fill: float | str, days: int) -> "DailySeries":
+        """Return the series of one column, with `fill` on so many `days` before each site's first."""
+        firsts = self.keys[np.unique(site_of(self.keys), return_index=True)[1]]
+        earlier = (firsts[:, None] - np.arange(1, days + 1)).ravel()
+        values = self._table[column]
+        table = stacked([values, repeated_like(values, fill, len(earlier))]).to_frame(column)
+        return DailySeries(table, np.r_[self._rows, len(values) : len(table)], np.r_[self.keys, earlier])
 
     def at(self, window: Window, keys: Ints) -> tuple[pd.Series, Bools]:
         """Return the window's value on each site-day, and whether it is known. A mean needs every one of its days."""
@@ -126,7 +134,7 @@ class DailySeries:
 
     def _trailing_means(self, column: str, reach: int) -> Floats:
         means = np.full(len(self.keys), np.nan)
-        rule = "Only finite numbers can be averaged. Correct it, or name the column in same_day= to take it as it is."
+        rule = "Only finite numbers can be averaged. Correct it, or give averages= as a dict of the other columns."
         values = numbers(self._table[column], rule)[self._rows]
         if reach < len(values):
             unbroken = self.keys[reach:] - self.keys[:-reach] == reach
@@ -142,5 +150,5 @@ def _as_list(value: object) -> list[object]:
 
 def _lag(value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or abs(int(value)) > LONGEST_LAG:
-        raise DataError(f"A lag must be a whole number of days, at most {LONGEST_LAG:,}, not {value!r}.")
+        raise DataError(f"A lag must be a whole number, at most {LONGEST_LAG:,}, not {value!r}.")
     return int(value)

@@ -9,11 +9,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from clogit.errors import DataError
+from clogit.io.labels import label_texts
 from clogit.messages import at_row, shown
 
 Dates: TypeAlias = NDArray[np.datetime64]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 
+Unit: TypeAlias = Literal["hour", "day", "week", "month", "quarter", "year"]
+
+UNITS: dict[Unit, str] = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "3M", "year": "Y"}  # NumPy's
 ORDERS = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -23,6 +27,13 @@ _DECORATION = re.compile(r"^\s*(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:\.0)?")
 _PARTS = re.compile(r"\d+|[^\W\d_]+")
 _FIRST_TWO_DIGIT_YEAR = 1969  # as in POSIX and R
+_MONDAY_TO_THURSDAY = np.timedelta64(3, "D")  # NumPy's weeks start on a Thursday, and ISO's on a Monday
+# How a date is written that names no day.
+_WHOLE_PERIODS: dict[Unit, str] = {
+    "month": r"(?P<year>\d{4})[-/m]?(?P<part>0[1-9]|1[0-2]|(?<=\D)[1-9])",
+    "quarter": r"(?P<year>\d{4})[- ]?q(?P<part>[1-4])",
+    "year": r"(?P<year>\d{4})(?P<part>)",
+}
 _HALF_A_CENTURY = np.timedelta64(50 * 365, "D")
 
 
@@ -59,6 +70,41 @@ def moments(values: pd.Series, order: DateOrder | None) -> pd.Series:
             f"({at_row(unread[0])}). Write them as 2020-01-31 14:30, or leave the time of day out."
         )
     return times.dt.tz_localize(None)
+
+
+def periods(values: pd.Series, unit: Unit, order: DateOrder | None) -> Dates:
+    """Return the hour, day, week, month, quarter or year in which each value lies, and NaT where it is missing."""
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.start_time
+    if values.dtype.kind != "M" and (whole := _whole_periods(values)):
+        written, starts = whole
+        if list(UNITS).index(unit) < list(UNITS).index(written):
+            raise DataError(
+                f"Column {values.name!r} has {written}s, such as {shown(values.dropna().iloc[0])}, but lags count "
+                f'{unit}s. Give unit="{written}".'
+            )
+        return in_unit(starts, unit)
+    if unit == "hour":  # in UTC where the zone is known, so that a change of the clocks is no gap
+        return in_unit(moments(values, order).to_numpy("datetime64[us]"), unit)
+    return in_unit(calendar_days(values, order), unit)
+
+
+def in_unit(times: Dates, unit: Unit) -> Dates:
+    """Return the period of each time, as a value whose integer rises by 1 from one period to the next."""
+    return (times + _MONDAY_TO_THURSDAY if unit == "week" else times).astype(f"datetime64[{UNITS[unit]}]")
+
+
+def _whole_periods(values: pd.Series) -> tuple[Unit, Dates] | None:
+    """If all are written as 2020-01, as 2020Q1 or as 2020, return that unit and each value's first day."""
+    codes, distinct = pd.factorize(values)
+    texts = label_texts(pd.Index(distinct)).str.lower()
+    for unit, pattern in _WHOLE_PERIODS.items():
+        if len(texts) and texts.str.fullmatch(pattern).all():
+            found = texts.str.extract(f"^{pattern}$")
+            earlier = (found["part"].replace("", "1").to_numpy(np.int64) - 1).astype(f"timedelta64[{UNITS[unit]}]")
+            starts = (found["year"].to_numpy(str).astype("datetime64[Y]") + earlier).astype("datetime64[D]")
+            return unit, np.append(starts, np.datetime64("NaT", "D"))[codes]
+    return None
 
 
 def _timestamps(values: pd.Series) -> pd.Series:

@@ -28,6 +28,7 @@ from clogit.studies.builder import (
     numbers,
     read_table,
     refuse_repeated_names,
+    suggested_formula,
     taken,
 )
 from clogit.studies.dates import DateOrder, moments
@@ -162,7 +163,7 @@ def nested_case_control(
     columns = dict(zip(_ADDED, added, strict=True))
     columns |= {name: taken(rows[name], cases[sets] if name in copied else members) for name in kept}
     frame = pd.DataFrame(columns, copy=False)
-    account.publish(frame, [], {}, quiet)
+    account.publish(frame, suggested_formula([]), {}, quiet)
     return frame
 
 
@@ -249,8 +250,9 @@ def _caliper(values: pd.Series, width: object, order: DateOrder | None) -> Calip
         unit = "a number of days, or a timedelta" if is_time else "a number"
         raise DataError(f"The caliper of {values.name!r} must be {unit}, 0 or more, not {shown(width)}.")
     scaled, reach = _on_scale(typed), float(amount) * (_DAY / _TICK if is_time else 1)
+    stored = np.asarray(values.dropna().iloc[:1]).dtype  # NumPy's own type, whichever library holds the column
     # 50.1 and 48.1 are 2 apart, though as floats they may be a rounding more.
-    rounding = np.finfo(np.float32 if str(values.dtype).lower() == "float32" else np.float64).eps
+    rounding = np.finfo(np.float32 if stored == np.float32 else np.float64).eps
     return Caliper(scaled, reach + 2 * float(rounding) * (np.abs(scaled) + reach), typed.dtype.kind == "M")
 
 

@@ -71,16 +71,22 @@ class Placed:
     sites: pd.Index | None
 
 
-def place(table: Table, site: str | None, days: Dates, known_sites: pd.Index | None = None) -> Placed:
-    """Code the `site` column, by `known_sites` if given and otherwise afresh, and pack it with the `days`."""
+def place(table: Table, what: str, site: str | None, days: Dates, known_sites: pd.Index | None = None) -> Placed:
+    """Code the `site` column, by `known_sites` if given and otherwise afresh, and pack it with the `days`.
+
+    The keys count in the unit of `days`, which may also be hours, weeks or months.
+    """
     codes, sites = np.zeros(len(days), dtype=np.int64), known_sites
     if site is not None:
         labels = code_labels((site,), [table.labels[site]])
+        if not labels.count:
+            raise DataError(f"In the {what}: column {site!r} is empty. Fill it in, or drop it and leave out site=.")
         texts = label_texts(labels.index())
         sites = texts.unique() if sites is None else sites
         codes = np.append(sites.get_indexer(texts), -1)[labels.codes]
     undated = np.isnat(days)
-    return Placed(site_days(codes, np.where(undated, np.datetime64(0, "D"), days)), undated, codes < 0, sites)
+    keys = site_days(codes, np.zeros(1, "datetime64[D]")) + np.where(undated, 0, days.astype(np.int64))
+    return Placed(keys, undated, codes < 0, sites)
 
 
 def site_months(keys: Ints, sites: pd.Index | None) -> pd.Categorical:
