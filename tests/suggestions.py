@@ -4,7 +4,7 @@ import pytest
 
 import clogit
 
-OPERATORS = {"~", "+", "-", "*", "==", "!="}
+OPERATORS = {"~", "+", "-", "*", "==", "!=", ">"}
 
 
 def refusal(function, *values, **options):
