@@ -89,3 +89,36 @@ def test_a_file_cut_short_is_refused():
     for length in range(10, len(content), 7):
         with pytest.raises(DataError, match="cut short"):
             read_file(io.BytesIO(content[:length]), columns=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("down", [4, 3, 2, 1]),
+        ("level", ["4", "3", "2", "4"]),
+        ("tenths", ["0.3", "0.3", "0.333333333333333", "-Inf"]),
+        ("long", ["9007199254740992", "9007199254740991", "1e+05", "0"]),
+        ("smoking", ["never", None, "former", "never"]),
+    ],
+)
+def test_columns_are_what_r_prints(name, expected):
+    assert listed(read("awkward.rds", [name]).values) == {name: expected}
+
+
+def test_times_that_name_no_zone():
+    days = ["2020-01-15 00", "2020-07-01 00", None, "2020-01-16 00"]
+    for columns in (["local"], None):
+        with pytest.raises(DataError, match=r"'local' holds times that name no time zone.*time_zone='Europe/Berlin'"):
+            read("awkward.rds", columns)
+    for name, options in (("local", {"time_zone": "Europe/Berlin"}), ("utc", {})):
+        times = read("awkward.rds", [name], **options).values[name]
+        assert listed({name: times.dt.strftime("%Y-%m-%d %H")}) == {name: days}
+    assert read("awkward.rds", [], ["local"]).labels.local.nunique() == 3
+    assert read("kinds.rds", ["time"], time_zone="Asia/Tokyo").values.time.dt.hour.tolist() == [23, 0, 1, 2]
+    with pytest.raises(DataError, match="unknown time zone 'Berlin'"):
+        read("awkward.rds", ["local"], time_zone="Berlin")
+
+
+def test_a_workspace_with_a_glm_is_refused_with_a_remedy():
+    with pytest.raises(DataError, match=r"such as a fitted model.*saveRDS"):
+        read("with_glm.rda", ["dose"])

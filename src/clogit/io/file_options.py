@@ -21,6 +21,7 @@ class FileOptions:
         sheet: The name of a workbook's sheet or of a data frame in an R file, or its position counted from 1.
         value_labels: Whether a Stata or SPSS column with value labels is read as its numeric `"codes"`, or as a
             factor of the labels' `"text"`. By default it is a factor as a term, and its codes in a calculation.
+        time_zone: The zone of those times in an R file that name none, such as `"Europe/Berlin"`.
     """
 
     decimal: Literal[".", ","] | None = None
@@ -31,6 +32,7 @@ class FileOptions:
     encoding: str | None = None
     sheet: str | int | None = None
     value_labels: Literal["codes", "text"] | None = None
+    time_zone: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("missing", "not_missing"):
@@ -47,6 +49,7 @@ class FileOptions:
             ("encoding", _is_encoding(self.encoding), "the name of a text encoding, such as 'cp1250'"),
             ("sheet", type(self.sheet) in (str, int), "a sheet's name or its position"),
             ("value_labels", self.value_labels in ("codes", "text"), "'codes' or 'text'"),
+            ("time_zone", isinstance(self.time_zone, str), "the name of a time zone, such as 'Europe/Berlin'"),
         ):
             if getattr(self, name) is not None and not is_valid:
                 raise DataError(f"{_named(name)} must be {expected}, not {getattr(self, name)!r}.")

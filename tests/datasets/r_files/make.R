@@ -42,3 +42,19 @@ rated <- data.frame(person = c(1L, 1L, 1L, 2L, 2L, 2L, 3L, 3L, 3L), x = c(0, 1, 
 rated$unordered <- factor(c("low", "high", "mid")[c(1, 2, 3, 2, 3, 1, 1, 3, 3)], c("low", "mid", "high"))
 rated$ordered <- as.ordered(rated$unordered)
 saveRDS(rated, "ordered.rds")
+
+# What rdata would misread: falling sequences, text made from doubles, and a label on NA.
+awkward <- data.frame(down = 4:1, level = gl(4, 1, labels = 4:1)[c(1, 2, 3, 1)], row.names = 8:5)
+awkward$tenths <- as.character(c(3 * 0.1, 3 / 10, 1 / 3, -Inf))
+awkward$long <- as.character(c(2^53, 2^53 - 1, 1e5, -0))
+awkward$smoking <- structure(
+  c(1L, NA, 2L, 1L), labels = c(never = 1L, former = 2L, refused = NA), class = c("haven_labelled", "vctrs_vctr", "integer")
+)
+Sys.setenv(TZ = "UTC")
+awkward$utc <- as.POSIXct(c("2020-01-15", "2020-07-01", NA, "2020-01-16"))
+Sys.setenv(TZ = "Europe/Berlin")
+awkward$local <- as.POSIXct(c("2020-01-15", "2020-07-01", NA, "2020-01-16"))
+saveRDS(awkward, "awkward.rds")
+
+logistic <- glm(case ~ 1, binomial, study)
+save(study, logistic, file = "with_glm.rda", compress = "xz")

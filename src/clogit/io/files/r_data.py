@@ -1,6 +1,7 @@
 """Reads a data frame from R's .rds and .rda files. rdata parses them, and runs none of the code that they may hold.
 
-Only the wanted columns are converted, so whatever else a workspace holds does no harm.
+Only the wanted columns are converted. But rdata must parse the whole file, and cannot skip an object that it does not
+know, such as the compiled functions of a fitted glm.
 """
 
 import warnings
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from clogit.errors import DataError, import_extra
-from clogit.io.file_options import FileOptions
+from clogit.io.file_options import FileOptions, setting
 from clogit.io.files import cells
 from clogit.io.files.request import FileColumn, FileTable, ReadRequest, tidy
 from clogit.io.files.source import OpenedFile, wrong_encoding
@@ -25,14 +26,15 @@ def read_r(source: OpenedFile, request: ReadRequest) -> FileTable:
     """Read the data frame that is named, or else the only one that holds the wanted columns."""
     rdata = import_extra("rdata", "files", "Reading R's files")
     lazy_vectors = dict(rdata.parser.DEFAULT_ALTREP_MAP)
-    lazy_vectors[b"deferred_string"] = partial(_deferred_text, lazy_vectors[b"deferred_string"])
+    for kind, corrected in ((b"deferred_string", _deferred_text), (b"compact_intseq", _integer_sequence)):
+        lazy_vectors[kind] = partial(corrected, lazy_vectors[kind])
     try:
         with warnings.catch_warnings(action="ignore"):  # about the file's name, which it is not told
             parsed = rdata.parser.parse_data(source.read(), altrep_constructor_dict=lazy_vectors)
     except Exception as error:  # it has no error of its own, and raises whatever a bad byte leads to
         raise DataError(
             f"{source.name} cannot be read as R data. It may be damaged or cut short, or hold a kind of object that "
-            "only R reads. Save the data frame alone, with saveRDS(data, file, version = 2)."
+            "only R reads, such as a fitted model. Save the data frame alone, with saveRDS(data, file, version = 2)."
         ) from error
     values = partial(_values, rdata, request.options.encoding or parsed.extra.encoding or "utf-8")
     try:
@@ -52,18 +54,34 @@ def read_r(source: OpenedFile, request: ReadRequest) -> FileTable:
                 raise DataError(f"Column {column.name!r} is a list or matrix, not one value a row. Flatten it first.")
             stored[column] = _series(column, vector, values, request.options)
             if labels := _attributes(vector).get("labels"):  # as haven keeps them
-                value_labels[column] = dict(zip(values(labels), values(_attributes(labels).get("names")), strict=False))
+                codes = np.ma.asarray(values(labels)).tolist()  # with None for NA, whose rows stay missing
+                pairs = zip(codes, values(_attributes(labels).get("names")), strict=False)
+                value_labels[column] = {code: name for code, name in pairs if code is not None}
     except UnicodeError as error:
         raise wrong_encoding(source, request.options.encoding) from error
     return typed_table(source, stored, value_labels, request, n_rows)
 
 
+def _integer_sequence(expand: Callable[[Any], Any], state: Any) -> Any:
+    """A sequence such as 4:1, which R saves as its length, start and step. rdata would cut a falling one short."""
+    length, start, step = map(int, state.value)
+    return expand(state)[0], start + step * np.arange(length, dtype=np.int32)
+
+
 def _deferred_text(expand: Callable[[Any], Any], state: Any) -> Any:
-    """as.character(numbers), which R saves as the numbers. rdata would make NA "nan", and 100000L "1e+05"."""
+    """as.character(numbers), which R saves as the numbers.
+
+    rdata would make NA "nan", 100000L "1e+05", and 3 * 0.1 "0.30000000000000004" where R keeps 15 digits.
+    """
+    numbers = state.value[0].value.tolist()
+    if state.value[0].value.dtype.kind == "f":  # longer whole numbers keep all their digits, and -0 loses its sign
+        state.value[0].value = [float(f"{number:.15g}") + 0.0 if abs(number) < 1e15 else number for number in numbers]
     info, texts = expand(state)
-    for text, number in zip(texts, state.value[0].value.tolist(), strict=True):
-        if pd.isna(number) or isinstance(number, int):
-            text.value = None if pd.isna(number) else b"%d" % number
+    for text, number in zip(texts, numbers, strict=True):
+        if pd.isna(number):
+            text.value = None
+        else:
+            text.value = b"%d" % number if isinstance(number, int) else text.value.replace(b"inf", b"Inf")
     return info, texts
 
 
@@ -130,10 +148,22 @@ def _series(column: FileColumn, vector: Any, values: Values, options: FileOption
         return series
     unit = DAY if "Date" in classes else 1
     series = as_times(column, cells.without_missing_codes(series, options), unit, "1970-01-01")
-    zone = next(iter(values(attributes.get("tzone"))), "")
-    if not zone or series.dtype.kind != "M":
+    if series.dtype.kind != "M" or "Date" in classes:
         return series
+    return _in_zone(column, series, next(iter(values(attributes.get("tzone"))), "") or options.time_zone)
+
+
+def _in_zone(column: FileColumn, times: pd.Series, zone: str | None) -> pd.Series:
+    """R stores times in UTC, and shows those that name no zone in the computer's zone, which is not saved."""
+    if not zone:
+        if column.is_value and (times.dropna() != times.dropna().dt.normalize()).any():  # midnights in UTC are dates
+            raise DataError(
+                f"Column {column.name!r} holds times that name no time zone, so their days and hours are unknown. "
+                f"Pass the zone that Sys.timezone() gives where the file was made, as in "
+                f"{setting('time_zone', 'Europe/Berlin')}."
+            )
+        return times
     try:
-        return pd.Series(pd.DatetimeIndex(series, tz="UTC").tz_convert(zone))
+        return pd.Series(pd.DatetimeIndex(times, tz="UTC").tz_convert(zone))
     except (KeyError, ValueError) as error:
         raise DataError(f"Column {column.name!r} has the unknown time zone {zone!r}. See OlsonNames().") from error

@@ -43,7 +43,7 @@ PARQUET = Format("Parquet", rb"PAR1[\x00-\x08\x15]", ("missing",), read_parquet)
 R_SIGNATURE = rb"RD[XAB][23]\r?\n[XAB]\r?\n|X\n\x00\x00|B\n[\x02\x03]\x00|A\r?\n[23]\r?\n\d{6}\r?\n\d{6}\r?\n"
 FORMATS = (
     PARQUET,
-    Format("R", R_SIGNATURE, ("missing", "encoding", "sheet", "value_labels"), read_r),
+    Format("R", R_SIGNATURE, ("missing", "encoding", "sheet", "value_labels", "time_zone"), read_r),
     Format("workbook", rb"PK\x03\x04|\xd0\xcf\x11\xe0", (*WRITTEN, "sheet"), read_workbook),
     _statistical("Stata", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "read_dta", "value_labels"),
     _statistical("SPSS", rb"\$FL[23]", "read_sav", "value_labels"),
