@@ -105,6 +105,18 @@ def test_sheet_with_a_title_notes_and_numbers_stored_as_text():
     assert read(workbook(data=[*rows, [None, "Source: the registry"]])) == {"a": [1.125, None], "b": [0.5, 1.125]}
 
 
+def test_qualtrics_three_header_rows_saved_as_a_workbook():
+    rows = [["a", "b"], ["Your age?", "Your town?"], ['{"ImportId":"QID1"}', '{"ImportId":"QID2"}'], [30, "Oslo"]]
+    assert read(workbook(data=rows), ["a", "b"]) == {"a": [30], "b": ["Oslo"]}
+
+
+def test_stata_floats_keep_their_precision(tmp_path):
+    """Calipers and codes for missing allow for the rounding of 32 bits only in a column of that type."""
+    pd.DataFrame({"x": np.float32([50.1, -99.9])}).to_stata(tmp_path / "study.dta")
+    column = read_file(tmp_path / "study.dta", columns=["x"], options=FileOptions(missing=["-99.9"])).values.x
+    assert (column.dtype, column.isna().tolist()) == (np.float32, [False, True])
+
+
 def test_cells_of_each_type():
     day = datetime.datetime(2020, 3, 14)
     rows = [["id", "day", "flag", "x"], ["007", day, True, 2.5], [7, "NA", False, "<5"]]
@@ -224,6 +236,12 @@ def test_times_are_durations(write, form, unit, tmp_path):
         (pyreadstat.write_sav, "EDATE10", 141_428 * 86_400, "1970-01-01"),
         (pyreadstat.write_sav, "DATETIME23.2", 141_428 * 86_400 + 3600.25, "1970-01-01 01:00:00.25"),
         (pyreadstat.write_xport, "YYMMDD10.", 366, "1961-01-01"),
+        (pyreadstat.write_sav, "MOYR8", 141_428 * 86_400, "1970-01-01"),
+        *(
+            (pyreadstat.write_xport, form, 366, "1961-01-01")
+            for form in ("MONYY7.", "WORDDATE18.", "YYQ6.", "YEAR4.", "JULIAN7.", "YYMMN6.", "NLDATE20.", "EURDFDD10.")
+        ),
+        *((pyreadstat.write_xport, form, 60, "1960-01-01 00:01") for form in ("NLDATM30.", "DTMONYY7.", "E8601DZ25.")),
         (pyreadstat.write_xport, "DATETIME20.", -60, "1959-12-31 23:59"),
         (pyreadstat.write_dta, "%tdDD/NN/CCYY", 2_936_549, "9999-12-31"),
         (pyreadstat.write_dta, "%tc", 86_401_000, "1960-01-02 00:00:01"),

@@ -479,3 +479,51 @@ def test_ids_rounded_by_pandas_r_or_stata(label):
 @pytest.mark.parametrize("label", ["1e+05", "1.2e+07", "1.000000e+03", "1007199254740996.0"])
 def test_ids_that_are_exact_as_written(label):
     assert listed(read(f"s,x\n1,2\n{label},3\n", ["x"], ["s"]).labels.s) == ["1", label]
+
+
+@pytest.mark.parametrize("codes", [["042", "410.9", "011"], ["410.9", "011.9", "250.0"], ["410.9"] * 1500 + ["042"]])
+def test_carried_codes_keep_their_zeros(codes):
+    assert listed(column_of(codes, columns=None)) == codes
+    assert listed(column_of(codes)) == list(map(float, codes))
+
+
+def test_the_short_cut_for_numbers_changes_no_column(monkeypatch):
+    def outcome(cells, delimiter, columns):
+        try:
+            column = column_of(cells, delimiter, columns)
+        except DataError as error:
+            return str(error)
+        return str(column.dtype), listed(column)
+
+    rng = np.random.default_rng(0)
+    pool = ["1", "0", "12", "-3", "+4", " 5", "042", "00", "-07", "0.5", "410.9", "01.5", "2.0", "1e3", "1,5", "1.234"]
+    pool += ["", "NA", ".", "NaN", "nAn", "inf", "NULL", "9007199254740993", "1e20", "x", "-"]
+    jobs = [
+        (rng.choice(pool, rng.integers(1, 4)).tolist(), rng.choice([",", ";"]), columns)
+        for columns in [None, ("n", "x")] * 300
+    ]
+    quick = [outcome(*job) for job in jobs]
+    monkeypatch.setattr(delimited, "plain_numbers", lambda *_: None)
+    assert [(job, each) for job, each in zip(jobs, quick, strict=True) if outcome(*job) != each] == []
+
+
+@pytest.mark.parametrize("columns", [("case", "dose", "région"), None], ids=["named", "all"])
+@pytest.mark.parametrize(("delimiter", "encoding"), [(",", "utf-8-sig"), ("\t", "utf-16")])
+def test_qualtrics_three_header_rows(columns, delimiter, encoding):
+    names, *rows = csv.reader(LINES)
+    wording = ["set", "Were you ill, or not,\nlast year?", "Dose; in mg, please, if known", "région"]
+    ids = [f'{{"ImportId":"QID{number}","timeZone":"America/Denver"}}' for number in range(4)]
+    csv.writer(output := io.StringIO(), delimiter=delimiter).writerows([names, wording, ids, *rows])
+    table = read(output.getvalue().encode(encoding), columns)
+    table.values.drop(columns="set", errors="ignore", inplace=True)
+    assert_clean(table)
+    with pytest.raises(DataError, match=r"Line 9 .* ragged"):
+        read(output.getvalue() + f"1{delimiter}2\n", columns)
+
+
+@pytest.mark.parametrize("row", [1, 2, 4])
+@pytest.mark.parametrize("cell", ["x" * 200_000, '"' + "a line\n" * 900_000 + '"', "x" * 6_000_000], ids=len)
+def test_a_very_long_cell_in_another_column(cell, row):
+    limit = csv.field_size_limit()
+    assert_clean(read("".join(f"{line},{cell if place == row else 'note'}\n" for place, line in enumerate(LINES))))
+    assert csv.field_size_limit() == limit

@@ -32,7 +32,7 @@ ANSWERS = ({"yes", "no"}, {"case", "control"})  # these mean the same in any let
 MOST_UNNAMED_LEVELS = 100  # with more, a column that nobody named is ids or free text
 MOST_LEVELS = 10  # more distinct amounts than this are a measurement, not a factor
 
-ZERO_PADDED = re.compile(r"0\d+")
+ZERO_PADDED = re.compile(r"0\d[\d.,]*")  # a code, such as 007 or the diagnosis 011.9
 INTEGER = re.compile(r"[-+]?\d{1,300}")
 AMOUNT = re.compile(r"[-(]?[$€£¥]\s?-?\d[\d., ]*\)?|-?\d[\d., ]*\s?[-%$€£¥]|\(\d[\d.,]*\)")
 SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?([eE])\+(\d\d)")
@@ -171,7 +171,10 @@ def as_values(column: FileColumn, cells: Cells, notation: Notation) -> Column | 
 def without_missing_codes(values: pd.Series, options: FileOptions, mark: str = ".") -> pd.Series:
     """Numbers without those that the user calls missing, however they are written: -99 covers -99.0."""
     codes = [float(numbers.plain(code, mark)) for code in options.missing if numbers.NUMBER[mark].fullmatch(code)]
-    if not codes or values.dtype.kind not in "iuf" or not (is_missing := values.isin(codes)).any():
+    if not codes or values.dtype.kind not in "iuf":
+        return values
+    is_missing = values.isin(np.array(codes, np.float32 if values.dtype == np.float32 else np.float64))
+    if not is_missing.any():
         return values
     is_large = values.dtype.kind != "f" and values.abs().max() > EXACT_INTEGERS
     return (values.convert_dtypes() if is_large else values).mask(is_missing)

@@ -30,7 +30,7 @@ from clogit.threads import map_in_order
 
 PIECE_BYTES = 1 << 22  # given to a thread at a time
 PIECE_BYTES_A_COLUMN = 1 << 12  # at least, since there is work to do for each column of each piece
-ROW_BYTES = 1 << 20  # by which a piece may run over, to the end of its last line
+MOST_BYTES = 1 << 30  # in a cell, and in a block that Arrow parses
 
 Parsed = list[cells.Cells | Column]  # each wanted column, as text or as numbers
 
@@ -39,6 +39,7 @@ def read_delimited(source: OpenedFile, request: ReadRequest) -> FileTable:
     """Read a text file."""
     options = request.options
     text = as_utf8(source, options.encoding, request.threads)
+    usual_limit = csv.field_size_limit(MOST_BYTES)  # which the whole process shares
     try:
         body = find_body(text, find_header(text, request, source.name), request, source.name)
         columns = request.locate(body.header.names)
@@ -51,6 +52,8 @@ def read_delimited(source: OpenedFile, request: ReadRequest) -> FileTable:
         parsed = parsed or _parse(cleaned(body), columns, notation, request.threads)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise damaged(source, "CSV", error) from error
+    finally:
+        csv.field_size_limit(usual_limit)
     return FileTable.of(columns, list(map(partial(_readings, notation), columns, parsed)), len(parsed[0]))
 
 
@@ -80,13 +83,17 @@ def _parse_if_regular(body: Body, columns: list[FileColumn], notation: cells.Not
 
 
 def _blanks(column: cells.Cells | Column) -> Any:
-    return column.codes < 0 if isinstance(column, cells.Cells) else np.isnan(column.values)
+    if isinstance(column, cells.Cells):
+        return column.codes < 0
+    return np.isnan(column.values) if column.gaps is None else column.gaps
 
 
 def _parse(body: Body, columns: list[FileColumn], notation: cells.Notation, threads: int) -> Parsed:
     """Raises `ArrowInvalid` at a ragged row, and at what only `cleaned` can judge."""
-    size = min(max(PIECE_BYTES, PIECE_BYTES_A_COLUMN * body.width), 1 << 30)
-    block = size + ROW_BYTES
+    size = min(max(PIECE_BYTES, PIECE_BYTES_A_COLUMN * body.width), MOST_BYTES)
+    whole = slice(body.header.end, body.end)
+    pieces = [whole] if body.is_rewritten else list(cut_at_lines(body.text, whole, size))
+    block = min(max(piece.stop - piece.start for piece in pieces) + 1, MOST_BYTES)  # no row may outgrow a block
     types = {str(column.position): pa.string() for column in columns}
     settings = (
         pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=list(map(str, range(body.width)))),
@@ -105,8 +112,6 @@ def _parse(body: Body, columns: list[FileColumn], notation: cells.Notation, thre
         numbers = None if column.is_label else plain_numbers(column, text, notation)
         return cells.Cells.of(text) if numbers is None else numbers
 
-    whole = slice(body.header.end, body.end)
-    pieces = [whole] if body.is_rewritten else list(cut_at_lines(body.text, whole, size))
     table = pa.concat_tables(map_in_order(split, pieces, threads))
     return map_in_order(convert, range(len(columns)), threads if len(table) > TRIAL_ROWS else 1)
 
@@ -248,8 +253,8 @@ def _numbered_rows(body: Body) -> Iterator[tuple[int, list[str]]]:
             taken.clear()
     except csv.Error as error:
         raise DataError(
-            f"Line {number} of {body.source_name} opens a quote that runs on into the rows below, or has a field of "
-            f"over {csv.field_size_limit():,} characters: {shown(taken[0].strip())}. Close or delete the quote."
+            f"Line {number} of {body.source_name} opens a quote that runs on into the rows below: "
+            f"{shown(taken[0].strip())}. Close or delete the quote."
         ) from error
 
 
@@ -262,8 +267,8 @@ def _end_of_rows(text: Text, header: Header, source_name: str) -> int:
     while lines and len(last_rows) < 2:
         line = lines.pop()
         row = next(split([line.decode().strip("\x1a")], header.delimiter), [])  # DOS ends a file with Ctrl-Z
-        is_note = layout.is_note(row, len(header.names)) and line.count(b'"') % 2 == 0
-        if not last_rows and (layout.is_blank(row) or is_note):
+        ends_a_cell = line.count(b'"') % 2 == 1  # one that spans several lines
+        if not last_rows and not ends_a_cell and (layout.is_blank(row) or layout.is_note(row, len(header.names))):
             end -= len(line)
         elif not layout.is_blank(row):
             last_rows.insert(0, row)

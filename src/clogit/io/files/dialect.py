@@ -4,7 +4,7 @@ import csv
 import io
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -109,6 +109,9 @@ def find_header(text: Text, request: ReadRequest, source_name: str) -> Header:
         if "\0" in line:
             raise not_text(source_name)
         header = _row_at(text, start, number, request.options.delimiter or _sniff(line))
+        wording = _row_at(text, header.end, header.lines, header.delimiter)
+        if layout.is_import_ids((last := _row_at(text, wording.end, wording.lines, header.delimiter)).names):
+            return replace(last, names=header.names)
         if header.delimiter != " " and layout.holds_all_names(header.names, request):
             return header
         candidates.append(header)
@@ -146,7 +149,7 @@ def _row_at(text: Text, start: int, lines_above: int, delimiter: str) -> Header:
             yield line
 
     try:
-        names = next(split(lines(), delimiter))
+        names = next(split(lines(), delimiter), [])
     except csv.Error:  # a title with an open quote ran on into the data
         names = []
     return Header(names, delimiter, lines_above + len(taken), start + len("".join(taken).encode()))

@@ -135,8 +135,9 @@ def _header_position(grid: Grid, request: ReadRequest) -> int:
 
 def _data_rows(grid: Grid, top: int, name: str) -> Grid:
     header = _texts(grid[top])
+    first = top + (3 if top + 2 < len(grid) and layout.is_import_ids(_texts(grid[top + 2])) else 1)
     rows = []
-    for number, row in enumerate(grid[top + 1 :], top + 2):
+    for number, row in enumerate(grid[first:], first + 1):
         if all(isinstance(cell, str) for cell in row) and (
             layout.is_blank(row) or layout.repeats_header(row, header, f"{name}, row {number},")
         ):

@@ -14,6 +14,7 @@ HEADER_ROWS = 100  # how far down the header may stand
 SAMPLE_ROWS = 50  # rows looked at for the table's shape
 SAMPLE_CELLS = 2000  # cells looked at for the file's decimal mark
 PROSE = re.compile(r"^#|[^\W\d][:.,]?\s+\S|\s\(?[^\W\d]")  # a comment, or a word beside a space
+IMPORT_ID = re.compile(r"""\s*\{["']ImportId["']:""")
 TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 # A first column with such a name may itself be what counts the rows.
 ID_NAME = re.compile(
@@ -33,6 +34,11 @@ def header_score(row: Row, request: ReadRequest) -> tuple[int, int]:
 def holds_all_names(row: Row, request: ReadRequest) -> bool:
     """Whether the row is surely the header. One name alone could be a title."""
     return len(request.required) > 1 and request.required <= set(map(tidy, row))
+
+
+def is_import_ids(row: Row) -> bool:
+    """Whether it is the last of Qualtrics' three header rows, which follows the names and the questions' wording."""
+    return not is_blank(row) and all(IMPORT_ID.match(cell) for cell in row if cell.strip())
 
 
 def is_blank(row: Row) -> bool:

@@ -26,11 +26,13 @@ def plain_numbers(column: FileColumn, text: Any, notation: cells.Notation) -> Co
     are_whole = _are_whole(text[:TRIAL_ROWS]) and _are_whole(text)
     if (mark is None and not are_whole) or text.null_count == len(text):
         return None
-    may_be_ids = are_whole or not (np.floor(values[:TRIAL_ROWS]) < values[:TRIAL_ROWS]).any()
-    is_padded = may_be_ids and column.may_be_id and _has_zero_padding(text)
-    if is_padded or (are_whole and np.nanmax(np.abs(values)) >= EXACT_INTEGERS):
+    if column.may_be_id and _has_zero_padding(text):
         return None
-    numbers = pd.Series(values.astype(np.int64) if are_whole and not text.null_count else values, copy=False)
+    if are_whole and np.nanmax(np.abs(values)) >= EXACT_INTEGERS:
+        return None
+    numbers = pd.Series(values, copy=False)
+    if are_whole and (column.may_be_id or not text.null_count):
+        numbers = numbers.astype("Int64" if text.null_count else np.int64)
     return as_column(cells.without_missing_codes(numbers, notation.options, mark or "."), column.name)
 
 

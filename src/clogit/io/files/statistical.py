@@ -27,11 +27,14 @@ TIME_FORMATS: dict[str, list[tuple[str, float, str | None]]] = {
         (r"%-?t[cC].*", 1e-3, "1960-01-01"),
         (r"%-?t?d.*", DAY, "1960-01-01"),
     ],
-    "SPSS": [(r"[DM]?TIME", 1, None), (r"[AEJS]?DATE|DATETIME|YMDHMS", 1, "1582-10-14")],
+    "SPSS": [(r"[DM]?TIME", 1, None), (r"[AEJS]?DATE|DATETIME|YMDHMS|(Q|MO|WK)YR", 1, "1582-10-14")],
     "SAS": [
-        (r"TIME|TIMEAMPM|TOD|HHMM|(IS|E|B)8601TM", 1, None),
-        (r"DATETIME|DTDATE|DATEAMPM|MDYAMPM|(IS|E|B)8601D[TN]", 1, "1960-01-01"),
-        (r"DATE|WEEKDAT[EX]|(DDMMYY|MMDDYY|YYMMDD)[BCDNPS]?|(IS|E|B)8601DA", DAY, "1960-01-01"),
+        (r"TIME|TIMEAMPM|TOD|HHMM|HOUR|MMSS|NLTIM(E|AP)|(IS|E|B)8601(T[MXZ]|LZ)", 1, None),
+        (r"DATETIME|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|(DATE|MDY)AMPM|NLDATM[A-Z]*|[A-Z]{3}DFDT", 1, "1960-01-01"),
+        (r"(IS|E|B)8601(D[NTXZ]|LX)", 1, "1960-01-01"),
+        (r"DATE|(WEEK|WORD)DAT[EX]|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|(IS|E|B)8601DA", DAY, "1960-01-01"),
+        (r"DAY|DOWNAME|JULDAY|(PD)?JUL(IAN|G|I)|MON(NAME|TH|YY)|QTRR?|WEEKDAY|(YY)?WEEK[UVW]", DAY, "1960-01-01"),
+        (r"YEAR|YYMON|NLDATE[A-Z]*|[A-Z]{3}DF(D[DEN]|DWN|M[NY]|W[DK]X)|H(EB)?DATE|MINGUO|NENGO", DAY, "1960-01-01"),
     ],
 }
 
@@ -63,7 +66,8 @@ def read_statistical(function: str, program: str, source: OpenedFile, request: R
             if kind == "string":
                 stored[column] = series.map(decoded) if encoding else series
                 continue
-            stored[column] = cells.without_missing_codes(pd.to_numeric(series), request.options)
+            numbers = pd.to_numeric(series).astype(np.float32) if kind == "float" else pd.to_numeric(series)
+            stored[column] = cells.without_missing_codes(numbers, request.options)
             for pattern, unit, origin in TIME_FORMATS[program]:
                 if re.fullmatch(rf"({pattern})[\d.]*", metadata.original_variable_types[name] or ""):
                     stored[column] = as_times(column, stored[column], unit, origin)
