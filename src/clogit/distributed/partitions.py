@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from clogit.distributed.keys import NUMBERS, OBJECTS, content_of, without_categories
 from clogit.distributed.regroup import Outline, changing_frame, outline_of
 from clogit.distributed.tasks import Runner, Task, task
 from clogit.errors import DataError
 from clogit.formula.parser import Model, variables_of
-from clogit.io.columns import EXACT_INTEGERS, as_column, joined_categories
+from clogit.io.columns import EXACT_INTEGERS, as_column, has_chosen_order, joined_categories
 from clogit.io.frames import Table, open_table
 from clogit.io.labels import STRATUM_COUNT
 from clogit.messages import empty_column
@@ -120,10 +121,21 @@ def inspect_partitions(
 def _plain(roles: ColumnRoles, frame: pd.DataFrame) -> pd.DataFrame:
     """Labels lose their categories, of which every part would otherwise carry millions."""
     frame = frame.rename(columns=str).reset_index(drop=True)
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype):
+            frame[name] = _as_pandas_type(frame[name], dtype.pyarrow_dtype)
     for name in set(roles.labels) - set(roles.values):
         if isinstance(frame[name].dtype, pd.CategoricalDtype):
             frame[name] = without_categories(frame[name])
     return frame
+
+
+def _as_pandas_type(series: pd.Series, kind: Any) -> Any:
+    """Arrow's dictionaries and extension types, which pandas can neither compare nor join."""
+    if pa.types.is_dictionary(kind) and not has_chosen_order(kind):
+        return series.astype(pd.ArrowDtype(kind.value_type))
+    is_special = pa.types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType)
+    return pa.array(series).to_pandas() if is_special else series
 
 
 def _inspect(roles: ColumnRoles, frame: pd.DataFrame) -> tuple[dict[str, ColumnType], Outline]:

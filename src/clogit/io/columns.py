@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -276,8 +277,10 @@ def _from_extension(values: Any, name: str, labels: bool, threads: int) -> Colum
 
 
 def from_arrow(values: Any, name: str, labels: bool, threads: int = 1, *, keep_order: bool = False) -> Column:
-    """An Arrow array. A dictionary's order is mere first appearance, unless it is ordered or `keep_order` is set."""
+    """An Arrow array. `keep_order` says that someone chose a dictionary's order, whatever its type suggests."""
     kind = values.type
+    if isinstance(kind, pa.BaseExtensionType):  # such as a UUID, or pandas' Period
+        return as_column(values.to_pandas(), name, labels=labels, threads=threads)
     if is_text(kind):
         codes, texts = distinct_texts(values, threads)
         return Column(codes, if_any(codes < 0), texts, compact=True)
@@ -285,7 +288,7 @@ def from_arrow(values: Any, name: str, labels: bool, threads: int = 1, *, keep_o
     if pa.types.is_dictionary(kind):
         codes = values.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         levels = from_arrow(values.dictionary, name, labels=True)
-        if levels.missing() is not None or not (kind.ordered or keep_order):
+        if levels.missing() is not None or not (keep_order or has_chosen_order(kind)):
             return _gathered(levels, codes)
         if is_text(kind.value_type) and len(levels.levels) == len(levels):  # none is repeated
             return Column(codes.copy(), if_any(codes < 0), levels.levels, ordered=True, is_ordinal=kind.ordered)
@@ -299,6 +302,20 @@ def from_arrow(values: Any, name: str, labels: bool, threads: int = 1, *, keep_o
     if pa.types.is_floating(kind) or (pa.types.is_temporal(kind) and getattr(kind, "tz", None) is None):
         return _from_numpy(values.to_numpy(zero_copy_only=False), name, labels, threads)
     return _factorized(pd.arrays.ArrowExtensionArray(values), name)
+
+
+def has_chosen_order(dictionary_type: Any) -> bool:
+    """pandas and R give codes just enough bits for the levels. Polars and Arrow give 32 to text in the order met."""
+    return bool(dictionary_type.ordered or dictionary_type.index_type.bit_width < 32)
+
+
+def arrow_column(table: Any, name: str) -> Any:
+    """A table's column. Arrow reads pandas' Periods as bare integers until pandas has once given it such a type."""
+    values, metadata = table.column(name), table.schema.field(name).metadata or {}
+    if metadata.get(b"ARROW:extension:name") != b"pandas.period" or not pa.types.is_integer(values.type):
+        return values
+    periods = pd.PeriodIndex([], freq=json.loads(metadata[b"ARROW:extension:metadata"])["freq"])
+    return pa.array(periods).type.wrap_array(values)
 
 
 def _gathered(dictionary: Column, codes: NDArray[Any]) -> Column:
@@ -321,6 +338,10 @@ def _from_polars(values: Any, name: str, labels: bool, threads: int) -> Column:
     if kind == pl.Categorical:
         codes, distinct = pd.factorize(values.cast(pl.Categorical).to_physical().to_numpy())
         return _coded(codes, values.gather(row_of_each(codes, len(distinct))).cast(pl.String), compact=True)
+    if str(kind) in ("Int128", "UInt128"):  # which NumPy lacks. Such long labels stay exact as Python's integers
+        return _from_numpy(np.array(values.to_list(), dtype=object), name, labels, threads)
+    if isinstance(kind, getattr(pl, "BaseExtension", ())):
+        return from_arrow(arrow_column(values.to_frame().to_arrow(), values.name), name, labels, threads)
     if kind == pl.Null or (kind.is_decimal() and not labels):
         values = values.cast(pl.Float64)
     elif (kind.is_integer() or kind == pl.Boolean) and values.null_count():

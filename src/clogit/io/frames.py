@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from clogit.errors import DataError
-from clogit.io.columns import Column, as_array, as_column, from_arrow, library_of, refuse_dask
+from clogit.io.columns import Column, arrow_column, as_array, as_column, from_arrow, library_of, refuse_dask
 from clogit.messages import unknown_column
 from clogit.threads import THREADED_ROWS, map_in_order
 
@@ -159,7 +159,7 @@ def _reader(data: Any, wanted: set[str] | None) -> tuple[list[Any], Callable[[An
 
 
 def _arrow_column(table: Any, key: str) -> Any:
-    column = table.column(key)
+    column = arrow_column(table, key)
     if hasattr(column.type, "ordered") and table.schema.pandas_metadata is not None:
         return from_arrow(column, key, labels=False, keep_order=True)  # the order that it had in pandas
     return column

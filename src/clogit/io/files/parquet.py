@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from clogit.errors import DataError
-from clogit.io.columns import Column, joined_categories
+from clogit.io.columns import Column, arrow_column, has_chosen_order, joined_categories
 from clogit.io.distinct import is_text
 from clogit.io.file_options import FileOptions
 from clogit.io.files import cells
@@ -61,7 +61,9 @@ class ParquetFile:
             else:  # which pyarrow 18 cannot read
                 table = file.schema_arrow.empty_table().select(stored)
             n_rows = sum(file.metadata.row_group(group).num_rows for group in groups)
-        columns = [table[name] if name in self.names else pa.repeat(self.partition[name], n_rows) for name in names]
+        columns = [
+            arrow_column(table, name) if name in stored else pa.repeat(self.partition[name], n_rows) for name in names
+        ]
         return pa.table([*columns, pa.nulls(n_rows)], [*names, ""])  # a table of no columns would have no rows
 
 
@@ -136,6 +138,8 @@ def to_series(column: FileColumn, name: str, files: Sequence[ParquetFile], table
         return pd.Series(factor.cat.set_categories(levels, ordered=is_ordinal))
     plain = [each.cast(each.type.value_type) if coded else each for each, coded in zip(arrays, is_coded, strict=True)]
     array = _joined(column, plain)
+    if isinstance(array.type, pa.BaseExtensionType):
+        return pd.Series(array.to_pandas())
     if pa.types.is_nested(array.type):
         raise DataError(f"Column {column.name!r} holds {array.type}, not one value a row. Flatten it or leave it out.")
     if pa.types.is_decimal(array.type):  # through text, which keeps a long id whole and rounds correctly
@@ -174,6 +178,11 @@ def _opened(source: OpenedFile) -> Iterator[Any]:
     with pa.OSFile(str(content)) if isinstance(content, Path) else pa.BufferReader(content) as stream:
         try:
             yield pyarrow.parquet.ParquetFile(stream)
+        except pa.ArrowNotImplementedError as error:
+            raise DataError(
+                f"{source.name} uses a feature of Parquet that pyarrow lacks ({error}). Save it with plainer types, "
+                "such as Int64 or text for Polars' Int128, or read it with the library that wrote it."
+            ) from error
         except (pa.ArrowException, OSError) as error:
             raise damaged(source, "Parquet", error) from error
 
@@ -183,20 +192,16 @@ def _inspect(source: OpenedFile) -> ParquetFile:
         schema, footer = file.schema_arrow, file.metadata
         saved = (footer.metadata or {}).get(b"ARROW:schema")
         fields = schema if saved is None else pa.ipc.read_schema(pa.py_buffer(b64decode(saved)))
-    factors = {field.name: _has_chosen_order(field) for field in fields if pa.types.is_dictionary(field.type)}
+    coded = [field for field in fields if pa.types.is_dictionary(field.type)]
+    factors = {field.name: _is_ordinal(field) or has_chosen_order(field.type) for field in coded}
     factors |= dict.fromkeys(_pandas_columns(schema, "categorical"), True)
     sizes = [footer.row_group(group).total_byte_size for group in range(footer.num_row_groups)]
-    ordinal = frozenset(field.name for field in fields if pa.types.is_dictionary(field.type) and _is_ordinal(field))
+    ordinal = frozenset(field.name for field in coded if _is_ordinal(field))
     return ParquetFile(source, schema.names, factors, ordinal, sizes, {})
 
 
 def _is_ordinal(field: Any) -> bool:
     return bool(field.type.ordered or any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()))
-
-
-def _has_chosen_order(field: Any) -> bool:
-    """R's factors have codes just wide enough for their levels. Polars and Arrow give 32 bits to text as it comes."""
-    return bool(_is_ordinal(field) or field.type.index_type.bit_width < 32)
 
 
 def _pandas_columns(schema: Any, *kinds: str) -> set[str]:
