@@ -150,7 +150,6 @@ REFUSED = {
     "reordered header": (with_line(3, "set,dose,case,région"), "Line 4 .* another order"),
     "units": (with_line(1, "id,yes/no,mg,"), "'mg'.* units"),
     "totals": (CLEAN + "Total,2,8.25,\n", "marked 'Total'"),
-    "letter case": (CLEAN.replace("Oslo", "oslo", 1), "only in letter case: 'oslo', 'Oslo'.*--letter-case"),
     "nul": (CLEAN.replace("10", "1\x000"), "NUL byte|not text"),
     "unmarked utf-16": (CLEAN.encode("utf-16-le"), "--encoding"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-12], "gzip.* cut short"),

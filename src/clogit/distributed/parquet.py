@@ -8,15 +8,17 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from clogit.errors import DataError
 from clogit.formula.parser import parse_formula
 from clogit.io.file_options import FileOptions
 from clogit.io.files.parquet import SIGNATURE, ParquetFile, header_of, parquet_files, to_series
-from clogit.io.files.request import FileColumn, ReadRequest, tidy
+from clogit.io.files.request import FileColumn, ReadRequest
 from clogit.io.files.source import OpenedFile
 from clogit.io.files.typed import present
 from clogit.io.paths import local_path
+from clogit.io.spellings import tidy
 from clogit.sample.options import Options
 from clogit.sample.source import open_model
 
@@ -65,5 +67,7 @@ def _read_partition(wanted: Mapping[FileColumn, str], partition: tuple[ParquetFi
     frame = {}
     for column, name in wanted.items():
         series = to_series(column, name, [file], [table])
-        frame[column.name] = present(series, FileOptions()).astype(series.dtype)
+        # The dtype "string" is what Dask makes of Python objects, and would be suspected of having been numbers.
+        dtype = pd.ArrowDtype(pa.large_string()) if series.dtype == "string" else series.dtype
+        frame[column.name] = present(series, FileOptions()).astype(dtype)
     return pd.DataFrame(frame, copy=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,17 +13,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from clogit.distributed.keys import NUMBERS, OBJECTS, content_of, without_categories
+from clogit.distributed.keys import NUMBERS, OBJECTS, TEXT, content_of, without_categories
 from clogit.distributed.regroup import Outline, changing_frame, outline_of
 from clogit.distributed.tasks import Runner, Task, task
+from clogit.engine.columns import MAX_COLUMNS
 from clogit.errors import DataError
 from clogit.formula.parser import Model, variables_of
-from clogit.io.columns import EXACT_INTEGERS, as_column, has_chosen_order, joined_categories
+from clogit.formula.text_levels import TextUse, text_uses
+from clogit.io.columns import EXACT_INTEGERS, as_column, has_chosen_order, joined_categories, looks_like_number
 from clogit.io.frames import Table, open_table
 from clogit.io.labels import STRATUM_COUNT
-from clogit.messages import empty_column
+from clogit.io.spellings import respelled
+from clogit.messages import empty_column, in_formula, shown
 from clogit.sample.options import Options
 from clogit.sample.source import OpenedModel, Source
+
+_MOST_SPELLINGS = 10 * MAX_COLUMNS  # a factor with more is refused for its size in any case
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,10 @@ class ColumnRoles:
     def labels(self) -> tuple[str, ...]:
         return (*self.model.label_columns, *self.options.named_columns()[1])
 
+    @cached_property
+    def text_uses(self) -> dict[str, TextUse]:
+        return {use.name: use for use in text_uses(self.model)}
+
     def table(self, frame: pd.DataFrame) -> Table:
         return open_table(frame, self.values, self.labels)
 
@@ -57,6 +67,7 @@ class ColumnType(NamedTuple):
         kind: For plain numbers, NumPy's letter for them.
         has_gaps: Whether some of its whole numbers are missing.
         is_huge: Whether some of its whole numbers are too large for a float.
+        texts: The number of rows with each text whose spelling matters to the model.
     """
 
     content: str | None
@@ -64,6 +75,7 @@ class ColumnType(NamedTuple):
     kind: str | None = None
     has_gaps: bool = False
     is_huge: bool = False
+    texts: Mapping[str, int] | None = None
 
 
 class Partitions(NamedTuple):
@@ -96,9 +108,10 @@ def read_partitions(runner: Runner, data: Any, roles: ColumnRoles) -> Partitions
     in_code = variables_of(*(each for each in (*model.covariates.values(), *model.strata) if each.code is not None))
     casts = {name: _common_dtype(types[name], name in in_code) for name in roles.values}
     casts = {name: dtype for name, dtype in casts.items() if dtype is not None}
+    respellings = {name: _respellings(use, types[name], roles) for name, use in roles.text_uses.items()}
     starts = accumulate((outline.rows for outline in outlines), initial=0)
     frames = [
-        task("number", partial(_numbered, casts, start, outline.rows), frame)
+        task("number", partial(_numbered, casts, respellings, start, outline.rows), frame)
         for frame, outline, start in zip(frames, outlines, starts, strict=False)
     ]
     numeric = (name for name, found in types.items() if all(each.kind or not each.content for each in found))
@@ -144,7 +157,10 @@ def _inspect(roles: ColumnRoles, frame: pd.DataFrame) -> tuple[dict[str, ColumnT
         series = frame[name]
         content = content_of(series)
         column = as_column(series, name) if content == NUMBERS else None
-        if column is None or not column.is_numeric:
+        if content == TEXT and name in roles.text_uses:
+            texts = Counter(roles.text_uses[name].counts(as_column(series, name)))
+            types[name] = ColumnType(content, series.dtype, texts=dict(texts.most_common(_MOST_SPELLINGS)))
+        elif column is None or not column.is_numeric:
             types[name] = ColumnType(content, series.dtype)
         elif column.values.dtype.kind in "iu":
             is_huge = max(int(column.values.max()), -int(column.values.min())) >= EXACT_INTEGERS
@@ -162,6 +178,24 @@ def _require_one_content(name: str, types: Sequence[ColumnType]) -> None:
             f"{name!r} holds {one} in partition {here} of the Dask frame but {other} in partition {there}, so its "
             "values cannot be matched. Give it one type, with astype() or with dtype= where it is read."
         )
+
+
+def _respellings(use: TextUse, types: Sequence[ColumnType], roles: ColumnRoles) -> dict[str, str]:
+    """The new names that a local fit would give to a column's texts."""
+    counts: Counter[str] = Counter()
+    for each in types:
+        counts.update(each.texts)
+    variable, may_be_converted = in_formula(use.name), any(each.dtype == "string" for each in types)
+    if use.is_term and counts and may_be_converted and looks_like_number(np.array(list(counts), object)).all():
+        raise DataError(
+            f"{use.name!r} holds numbers stored as text, such as {shown(next(iter(counts)))}. Dask turns Decimal and "
+            f"other Python objects into text. Convert it with astype(float), or write C({variable}) for a factor."
+        )
+    names = use.respellings(counts)
+    if names and use.name in roles.labels:  # whose rows have been placed by their present spelling
+        old, new = next(iter(names.items()))
+        raise DataError(f"{use.name!r} labels groups, and has {old!r} for {new!r}. Give each group one spelling.")
+    return names
 
 
 def _common_dtype(types: Sequence[ColumnType], is_in_code: bool) -> Any:
@@ -189,7 +223,9 @@ def _common_numbers(filled: Sequence[ColumnType], types: Sequence[ColumnType], i
     return np.float64 if has_blank or (is_in_code and any(each.has_gaps for each in filled)) else None
 
 
-def _numbered(casts: Mapping[str, Any], start: int, rows: int, frame: pd.DataFrame) -> pd.DataFrame:
+def _numbered(
+    casts: Mapping[str, Any], respellings: Mapping[str, Mapping[str, str]], start: int, rows: int, frame: pd.DataFrame
+) -> pd.DataFrame:
     if len(frame) != rows:
         raise changing_frame()
     frame = frame.set_axis(pd.RangeIndex(start, start + rows))
@@ -200,4 +236,8 @@ def _numbered(casts: Mapping[str, Any], start: int, rows: int, frame: pd.DataFra
             frame[name] = frame[name].astype("category").cat.set_categories(dtype.categories, ordered=dtype.ordered)
         else:
             frame[name] = frame[name].astype(dtype)
+    for name, names in respellings.items():
+        if names:
+            values = respelled(column := as_column(frame[name], name, labels=True), names).to_pandas()
+            frame[name] = values.as_unordered() if column.ordered and not column.is_ordinal else values
     return frame

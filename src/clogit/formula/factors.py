@@ -17,6 +17,7 @@ from clogit.errors import DataError
 from clogit.formula.formulaic_compat import has_base
 from clogit.io.columns import Column, as_column, looks_like_number
 from clogit.io.labels import code_values
+from clogit.io.spellings import meaning
 from clogit.messages import IN_STRATA, TermError, as_typed, at_row, in_formula, listed, shown, too_many_columns
 
 MEASUREMENT_LEVELS = 10  # text with more distinct values than this ...
@@ -160,13 +161,24 @@ def _plain(values: list[Any]) -> list[Any]:
 
 
 def _places(values: Sequence[Any], levels: Sequence[Any]) -> list[int | None]:
-    """Where each value stands among the levels. The number 2 matches the text "2", as a file may give either."""
+    """Where each value stands among the levels.
+
+    The number 2 matches the text "2", as a file may give either, and "yes " matches "Yes" if no other level does.
+    """
     exact = {level: place for place, level in enumerate(levels)}
     places = [exact.get(value) for value in values]
-    if None not in places:
-        return places
-    spelt = {_spelt(level): place for place, level in enumerate(levels)}
-    return [spelt.get(_spelt(value)) if place is None else place for value, place in zip(values, places, strict=True)]
+    for key in (_spelt, _meaning):
+        if None in places:
+            alike: dict[str, int | None] = {}
+            for place, spelling in enumerate(map(key, levels)):
+                alike[spelling] = None if spelling in alike else place
+            pairs = zip(values, places, strict=True)
+            places = [alike.get(key(value)) if place is None else place for value, place in pairs]
+    return places
+
+
+def _meaning(value: Any) -> str:
+    return meaning(_spelt(value))
 
 
 def _spelt(value: Any) -> str:

@@ -6,16 +6,26 @@ from clogit.errors import DataError
 from clogit.formula.expressions import Expression
 from clogit.formula.functions import FACTOR_MAKERS
 from clogit.formula.parser import Model
+from clogit.formula.text_levels import text_uses
 from clogit.io.columns import Column
 from clogit.io.frames import Table
 
 
 def as_the_model_uses(table: Table, model: Model) -> Table:
-    """The table with each labelled column as a factor where it is a term, and as its codes in a calculation."""
-    if not table.other_readings:
+    """The table with one spelling for each level of its text, and with one reading of each labelled column.
+
+    A labelled column is a factor where it is a term, and its codes in a calculation.
+    """
+    columns, others = dict(table.columns), dict(table.other_readings)
+    columns |= {name: _reading(name, columns[name], other, model) for name, other in others.items()}
+    if not others and all(column.levels is None for column in columns.values()):
         return table
-    chosen = {name: _reading(name, table.columns[name], other, model) for name, other in table.other_readings.items()}
-    return replace(table, columns=table.columns | chosen, other_readings={})
+    for use in text_uses(model):
+        if (given := columns.get(use.name)) is not None and given.levels is not None:
+            columns[use.name] = use.tidied(given, keeps_case=table.keeps_case)
+            if columns[use.name] is not given:
+                others[use.name] = given
+    return replace(table, columns=columns, other_readings=others)
 
 
 def _reading(name: str, usual: Column, other: Column, model: Model) -> Column:

@@ -41,8 +41,10 @@ class Table:
         labels: Columns read as labels. A file gives these as text.
         rows: Their length.
         index: The input's pandas index, if it had one.
-        other_readings: For a file's column with value labels, its codes if it is a factor, and the reverse.
+        other_readings: For a file's column with value labels, its codes if it is a factor, and the reverse. For text
+            whose spellings a model has merged, the text as it was given.
         origin: The data as it was given, in which a fit can later find another column.
+        keeps_case: Whether the user said that levels which differ in letter case are meant.
     """
 
     columns: dict[str, Column]
@@ -51,6 +53,7 @@ class Table:
     index: pd.Index[Any] | None = None
     other_readings: dict[str, Column] = field(default_factory=dict)
     origin: Any = None
+    keeps_case: bool = False
 
 
 def open_table(
@@ -133,7 +136,8 @@ def _from_file(
 
     file = read_file(source, columns=columns, labels=labels, optional=optional, options=options, threads=threads)
     common_length({"data": range(file.rows)})
-    return Table(file.values, file.labels, file.rows, None, file.other_readings)
+    keeps_case = options is not None and options.letter_case == "keep"
+    return Table(file.values, file.labels, file.rows, None, file.other_readings, keeps_case=keeps_case)
 
 
 def _reader(data: Any, wanted: set[str] | None) -> tuple[list[Any], Callable[[Any], Any]]:

@@ -18,8 +18,9 @@ from clogit.io.columns import EXACT_INTEGERS, Column, if_any
 from clogit.io.distinct import bytes_of, distinct_texts
 from clogit.io.file_options import FileOptions, setting
 from clogit.io.files import numbers
-from clogit.io.files.request import FileColumn, tidy
-from clogit.messages import at_row, listed, shown
+from clogit.io.files.request import FileColumn
+from clogit.io.spellings import commonest_spellings, folded, meaning, respelled, text_counts, tidy
+from clogit.messages import at_row, shown
 
 MISSING = frozenset({"", "NA", ".", "#N/A"})
 # Among numbers these cannot be a factor's level, as they can among words. "None" can: none, 1, 2.
@@ -28,8 +29,6 @@ MISSING_NUMBER |= {f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"}  # a
 SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!"})
 SPECIAL = MISSING_NUMBER | SPREADSHEET_ERRORS
 BOOLEANS = {"true": True, "false": False}
-ANSWERS = ({"yes", "no"}, {"case", "control"})  # these mean the same in any letter case
-MOST_UNNAMED_LEVELS = 100  # with more, a column that nobody named is ids or free text
 MOST_LEVELS = 10  # more distinct amounts than this are a measurement, not a factor
 
 ZERO_PADDED = re.compile(r"0\d[\d.,]*")  # a code, such as 007 or the diagnosis 011.9
@@ -158,14 +157,14 @@ def as_values(column: FileColumn, cells: Cells, notation: Notation) -> Column | 
     numeric = list(filter(numbers.reads_as_number, filled.levels))
     _refuse_amounts(column, filled)
     if 2 * len(numeric) < len(filled.levels):
-        return _factor(column, cells, notation.options)
+        return _factor(cells, notation.options)
     mark = _decimal_mark(column, numeric, notation)
     reads_as_number = numbers.NUMBER[mark].fullmatch
     if all(map(reads_as_number, filled.levels)):
         return _numbers(column, filled.renamed([numbers.plain(level, mark) for level in filled.levels]), notation, mark)
     # Numbers beside a stray "<5" get a decimal point, so that the formula's check sees them as numbers.
     pointed = cells.renamed([numbers.plain(cell, mark) if reads_as_number(cell) else cell for cell in cells.levels])
-    return _factor(column, pointed, notation.options)
+    return _factor(pointed, notation.options)
 
 
 def without_missing_codes(values: pd.Series, options: FileOptions, mark: str = ".") -> pd.Series:
@@ -190,25 +189,12 @@ def _present(column: FileColumn, cells: Cells, usual: frozenset[str], options: F
     return cells
 
 
-def _factor(column: FileColumn, cells: Cells, options: FileOptions) -> Column:
-    """Levels that differ only in letter case may be a slip (Male, male), or meant (AA, Aa, aa)."""
-    codes, levels = cells.codes, cells.levels
-    folded = list(map(str.casefold, levels))
-    distinct = set(folded)
-    if len(distinct) == len(levels) or options.letter_case == "keep":
-        return cells.text()
-    rarest_first = np.argsort(np.bincount(codes[codes >= 0], minlength=len(levels)), kind="stable")
-    commonest = {folded[level]: levels[level] for level in rarest_first}
-    if options.letter_case == "merge" or any(distinct <= answers for answers in ANSWERS):
-        return cells.renamed([commonest[key] for key in folded]).text()
-    if column.may_be_id and len(levels) > MOST_UNNAMED_LEVELS:
-        return cells.text()
-    clash = next(key for key, level in zip(folded, levels, strict=True) if level != commonest[key])
-    raise DataError(
-        f"Column {column.name!r} has levels that differ only in letter case: "
-        f"{listed(level for level in levels if level.casefold() == clash)}. If they are the same, pass "
-        f"{setting('letter_case', 'merge')}. If they differ, pass {setting('letter_case', 'keep')}."
-    )
+def _factor(cells: Cells, options: FileOptions) -> Column:
+    """Text with yes and Yes merged. Whether Male and male are one level is for the option or the formula to say."""
+    text = cells.text()
+    if options.letter_case == "keep" or len(set(map(str.casefold, cells.levels))) == len(cells.levels):
+        return text
+    return respelled(text, commonest_spellings(text_counts(text), folded if options.letter_case else meaning))
 
 
 def _decimal_mark(column: FileColumn, numeric: list[str], notation: Notation) -> str:

@@ -23,8 +23,9 @@ from clogit.io.files import cells, layout
 from clogit.io.files.dialect import Header, as_utf8, cut_at_lines, find_header, lines_of, not_text, split
 from clogit.io.files.numbers import reads_as_number
 from clogit.io.files.plain import TRIAL_ROWS, plain_numbers
-from clogit.io.files.request import FileColumn, FileTable, Readings, ReadRequest, tidy
+from clogit.io.files.request import FileColumn, FileTable, Readings, ReadRequest
 from clogit.io.files.source import OpenedFile, Text, damaged
+from clogit.io.spellings import tidy
 from clogit.messages import shown
 from clogit.threads import map_in_order
 
@@ -270,7 +271,7 @@ def _end_of_rows(text: Text, header: Header, source_name: str) -> int:
         ends_a_cell = line.count(b'"') % 2 == 1  # one that spans several lines
         if not last_rows and not ends_a_cell and (layout.is_blank(row) or layout.is_note(row, len(header.names))):
             end -= len(line)
-        elif not layout.is_blank(row):
+        elif ends_a_cell or not layout.is_blank(row):
             last_rows.insert(0, row)
     layout.refuse_totals(last_rows, source_name)
     return end

@@ -7,7 +7,8 @@ from clogit.errors import DataError
 from clogit.io.file_options import setting
 from clogit.io.files.cells import MISSING_NUMBER
 from clogit.io.files.numbers import proven_marks, reads_as_number
-from clogit.io.files.request import ReadRequest, tidy
+from clogit.io.files.request import ReadRequest
+from clogit.io.spellings import tidy
 from clogit.messages import listed, shown
 
 HEADER_ROWS = 100  # how far down the header may stand

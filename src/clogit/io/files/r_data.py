@@ -15,9 +15,10 @@ import pandas as pd
 from clogit.errors import DataError, import_extra
 from clogit.io.file_options import FileOptions, setting
 from clogit.io.files import cells
-from clogit.io.files.request import FileColumn, FileTable, ReadRequest, tidy
+from clogit.io.files.request import FileColumn, FileTable, ReadRequest
 from clogit.io.files.source import OpenedFile, wrong_encoding
 from clogit.io.files.typed import DAY, as_times, typed_table
+from clogit.io.spellings import tidy
 
 Values = Callable[[Any], Any]  # an R vector's values; none for an absent one
 

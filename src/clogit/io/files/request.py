@@ -1,6 +1,5 @@
 """Which columns are wanted, and where a file keeps them."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,13 +12,8 @@ from clogit.errors import DataError
 from clogit.io.columns import Column, as_column
 from clogit.io.file_options import FileOptions, setting
 from clogit.io.files.numbers import reads_as_number
+from clogit.io.spellings import tidy
 from clogit.messages import listed, unknown_column
-
-LOOKALIKES = str.maketrans(
-    dict.fromkeys("\u00a0\u2009\u202f", " ")  # unbreakable and thin spaces
-    | dict.fromkeys("\ufeff\u200b\u200e\u200f")  # marks of no width
-    | {chr(ord(character) + 0xFEE0): character for character in "0123456789.+-"}  # as East Asian keyboards type them
-)
 
 
 @dataclass(frozen=True)
@@ -133,8 +127,3 @@ class ReadRequest:
                 f"Choose one, as in {setting('sheet', best[0])}."
             )
         return best[0]
-
-
-def tidy(text: str) -> str:
-    """Text as a keyboard types it, without surrounding space or invisible characters."""
-    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text.translate(LOOKALIKES).strip())

@@ -11,10 +11,11 @@ from clogit.errors import DataError
 from clogit.io.columns import Column, as_column
 from clogit.io.file_options import FileOptions, setting
 from clogit.io.files import cells, layout, numbers
-from clogit.io.files.request import FileColumn, FileTable, Readings, ReadRequest, tidy
+from clogit.io.files.request import FileColumn, FileTable, Readings, ReadRequest
 from clogit.io.files.source import OpenedFile
 from clogit.io.labels import code_labels
 from clogit.io.outcome import CODINGS
+from clogit.io.spellings import tidy
 from clogit.messages import as_typed, at_row, listed, shown
 
 DAY = 86_400  # seconds
