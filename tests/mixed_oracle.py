@@ -49,3 +49,21 @@ def maximum(function, start):
         for b in steps
     ]
     return point, function(point), np.linalg.inv(-np.array(second))
+
+
+def loglik_of_two(sets, means, factor, transform=lambda b: b):
+    """Both columns are random. `transform` takes them (2, nodes) from the normal scale."""
+    u, weights = special.roots_hermitenorm(24)
+    b = transform(np.asarray(means)[:, None] + factor @ np.reshape(np.meshgrid(u, u), (2, -1)))
+    own = -np.log(np.exp(np.minimum(sets @ b, 500)).sum(axis=2)).sum(axis=1)
+    return special.logsumexp(own, b=np.outer(weights, weights).ravel() / (2 * np.pi), axis=1).sum()
+
+
+def highest(function, start):
+    return -optimize.minimize(lambda t: -function(t), start, method="BFGS", options={"gtol": 1e-2}).fun
+
+
+def likelihood_roots(function, estimate, start, values):
+    """At each value of `function`'s first argument, the root of twice the fall of its maximum over the others."""
+    top = highest(lambda t: function(*t), [estimate, *start])
+    return [np.sqrt(max(0, 2 * (top - highest(lambda t, v=v: function(v, *t), start)))) for v in values]

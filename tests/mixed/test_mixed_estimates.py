@@ -149,7 +149,7 @@ def test_a_variance_of_zero_gives_the_pooled_fit():
     fit, pooled = clogit.fit("y ~ (a + b | g) + strata(s)", frame), clogit.fit("y ~ a + b + strata(s)", frame)
     assert fit.random.sd.tolist() == [0, 0]
     assert fit.random.tidy().status.tolist() == ["boundary", "boundary", "undetermined"]
-    assert fit.random.tidy().conf_high.isna().all()
+    assert fit.random.tidy().conf_low.tolist() == [0, 0, -1] and (fit.random.tidy().conf_high > 0.1).all()
     assert [*fit.params, *fit.bse, fit.llf] == pytest.approx([*pooled.params, *pooled.bse, pooled.llf], abs=1e-3)
     assert "estimated as 0" in fit.notes[0]
 

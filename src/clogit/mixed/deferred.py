@@ -1,10 +1,13 @@
-"""A value that takes passes over the rows."""
+"""Values that take passes over the rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
 from typing import Generic, TypeVar
+
+from clogit.arrays import Floats
+from clogit.errors import DataError
 
 Value = TypeVar("Value")
 
@@ -21,3 +24,24 @@ class Deferred(Generic[Value]):
 
     def __getstate__(self) -> dict[str, Value]:
         return {"value": self.value}
+
+
+class DeferredLimits:
+    """Confidence limits, computed once for each alpha. A pickle keeps those `known`, and always those for 0.05."""
+
+    def __init__(self, compute: Callable[[float], Floats] | None, known: dict[float, Floats] | None = None) -> None:
+        self._compute, self.known = compute, known or {}
+
+    def at(self, alpha: float) -> Floats:
+        if alpha not in self.known:
+            if self._compute is None:
+                raise DataError(
+                    f"Profiling the SDs at alpha={alpha} needs the study's rows, which a pickled fit leaves out. Use "
+                    f"alpha=0.05, or call random.tidy({alpha}) before pickling, or fit again."
+                )
+            self.known[alpha] = self._compute(alpha)
+        return self.known[alpha]
+
+    def __getstate__(self) -> dict[str, object]:
+        self.at(0.05)
+        return {"_compute": None, "known": self.known}

@@ -16,11 +16,13 @@ from clogit.formula.names import columns_by_name
 from clogit.inference.estimates import Estimates, estimate
 from clogit.inference.fitted import FitState
 from clogit.messages import counted, listed, shown
-from clogit.mixed.deferred import Deferred
-from clogit.mixed.groups import FEWEST_GROUPS, fitted_groups
-from clogit.mixed.likelihoods import INFORMATION, GroupLikelihoods, triangle
+from clogit.mixed.deferred import Deferred, DeferredLimits
+from clogit.mixed.groups import fitted_groups
+from clogit.mixed.identification import EXPLAINED, group_information, require_groups_to_compare, require_identified
+from clogit.mixed.likelihoods import GroupLikelihoods
 from clogit.mixed.maximum import Maximum, Structure, maximise
 from clogit.mixed.population import Population, posteriors_at
+from clogit.mixed.profile import profile_limits
 from clogit.mixed.quadrature import Quadrature
 from clogit.mixed.random import Estimation, LogLikelihood, RandomCoefficients
 from clogit.mixed.result import MixedResult
@@ -34,7 +36,6 @@ MOST_RANDOM = 24
 _FEW_GROUPS = 50  # with fewer, maximum likelihood underestimates the variances enough to spoil the tests
 _NO_RESTRICTED_MAXIMUM = "The restricted likelihood (REML) has no maximum here, so the fit is by maximum likelihood."
 _SIGNS = {"positive": 1.0, "negative": -1.0}
-_EXPLAINED = 1e-8  # the share of a column's information that rounding leaves, when others explain all of it
 
 
 def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | None) -> MixedResult:
@@ -58,11 +59,14 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
                 pooled = replace(pooled, data_notes=[*pooled.data_notes, note])
         likelihoods = GroupLikelihoods(problem.only(columns), by_copy(of_stratum), len(groups), threads)
         quadrature = Quadrature(likelihoods, len(columns), signs, threads)
-        names, reach = tuple(design.names[j] for j in random), solution.packed.max_abs_centred[random]
+        names, reach = tuple(design.names[j] for j in random), solution.packed.max_abs_centred[columns]
         beta = solution.coefficients.beta[columns]
-        within = _information_within(likelihoods, beta, names) / sample.account.cases
+        information, q = group_information(likelihoods, beta), len(random)
+        require_groups_to_compare(information, names)
+        within = information.sum(axis=0) / sample.account.cases
+        require_identified(likelihoods, beta, np.sqrt(within.diagonal()), reach, names, blocks)
         is_restricted = len(groups) < _FEW_GROUPS if reml is None else bool(reml)
-        structure = Structure(names, blocks, signs, within, reach, is_restricted)
+        structure = Structure(names, blocks, signs, within[:q, :q], reach[:q], is_restricted)
         try:
             maximum = maximise(quadrature, structure, beta, progress.advance)
         except ConvergenceError:
@@ -82,7 +86,8 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
     parameters = maximum.loadings[maximum.free[:, 0], maximum.free[:, 1]]
     population = Population(columns, signs, maximum.free, parameters, maximum.covariance)
     estimation = Estimation(structure.reml, maximum.nodes, maximum.error, Deferred(unrestricted))
-    varying = RandomCoefficients(design.names, groups, blocks, population, posteriors, estimation)
+    limits = DeferredLimits(partial(profile_limits, quadrature, structure, maximum))
+    varying = RandomCoefficients(design.names, groups, blocks, population, posteriors, limits, estimation)
     estimates = _of_means(pooled, varying, maximum, maximum.loglik + constant)
     return MixedResult(estimates, design, FitState(sample, solution), varying)
 
@@ -141,20 +146,6 @@ def _estimable_columns(pooled: Solution, design: Design, random: list[int], sign
     return np.array([*random, *(j for j in pooled.finite.kept.tolist() if j not in random)], np.int64)
 
 
-def _information_within(likelihoods: GroupLikelihoods, beta: Floats, names: tuple[str, ...]) -> Floats:
-    """Of the random columns, at the pooled fit, where an outlying row has no weight. Enough groups must have some."""
-    p, q = len(beta), len(names)
-    totals = likelihoods(0, np.tile(beta[:, None], (len(likelihoods.rows), 1, 1)), INFORMATION)
-    information = totals[:, 1 + p + triangle(p)[2][:q, :q], 0]
-    for name, groups in zip(names, np.count_nonzero(information.diagonal(axis1=1, axis2=2), axis=0), strict=True):
-        if groups < FEWEST_GROUPS:
-            raise DataError(
-                f"The random term {name} varies within the strata of only {counted(groups, 'group')}, and its "
-                f"variance needs at least {FEWEST_GROUPS}. Make it a fixed term."
-            )
-    return np.asarray(information.sum(axis=0))
-
-
 def _of_means(pooled: Estimates, random: RandomCoefficients, maximum: Maximum, loglik: float) -> Estimates:
     """The pooled fit's account of the columns, with the population's means in place of its coefficients."""
     means, covariance = random.population.delta(random.population.means)
@@ -171,4 +162,4 @@ def _is_between_groups(information: Floats, q: int) -> Bools:
     scaled = information / np.sqrt(np.outer(total, total))
     with_random = scaled[:, :q, q:]
     explained = with_random * (np.linalg.pinv(scaled[:, :q, :q], hermitian=True) @ with_random)
-    return np.append(np.ones(q, np.bool_), explained.sum(axis=(0, 1)) > 1 - _EXPLAINED)
+    return np.append(np.ones(q, np.bool_), explained.sum(axis=(0, 1)) > 1 - EXPLAINED)

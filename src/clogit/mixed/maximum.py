@@ -22,7 +22,7 @@ _FREE_ROWS, _FREE_NODES = 4096, 64  # rows times nodes that cost no more than a 
 _CHEAP_ROWS, _CHEAP_NODES = 2**17, 256  # the same for a millisecond in all. Few groups estimate the error poorly
 _MOST_COSTLY_STEPS = 12  # with `_NODES_FOR_LIMITS` or more, by when the maximum should be close
 _MOST_STEPS, _MOST_HALVINGS, _EM_STEPS = 100, 12, 6
-_FLAT = 1e-3  # curvature, as a share of what the means have, below which a direction counts as flat
+FLAT = 1e-3  # curvature, as a share of what the means have, below which a direction counts as flat
 _SMALL_PIVOT = 0.3  # of the best that remains. Smaller ones give the Cholesky factor false maxima
 # The score is not quite the computed value's slope, so a step that should gain under `_NEAR` may lose the value's
 # error and `_LEAST_SLACK`. One that should gain under `_SLACK` has as good as stopped.
@@ -93,7 +93,7 @@ class Maximum(NamedTuple):
     posterior: Moments
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     """A pass, with the restricted likelihood's adjustment applied to its sums."""
 
     loadings: Floats
@@ -139,8 +139,17 @@ def _moved(loadings: Floats, free: Ints, change: Floats) -> Floats:
     return moved
 
 
-class _Search:
-    def __init__(self, quadrature: Quadrature, structure: Structure, on_pass: Callable[[], None]) -> None:
+class Search:
+    """REML takes the groups' information from the modes `restricted_at`, or by default from those of each pass."""
+
+    def __init__(
+        self,
+        quadrature: Quadrature,
+        structure: Structure,
+        on_pass: Callable[[], None],
+        restricted_at: Modes | None = None,
+    ) -> None:
+        self.restricted_at = restricted_at
         self.quadrature, self.structure, self.on_pass, self.q = quadrature, structure, on_pass, quadrature.q
         rows = quadrature.likelihoods.rows
         affordable = max(min(_FREE_ROWS / rows.mean(), _FREE_NODES), min(_CHEAP_ROWS / rows.sum(), _CHEAP_NODES))
@@ -177,7 +186,7 @@ class _Search:
         assert modes is not None
         return loadings, modes
 
-    def evaluate(self, loadings: Floats, near: Modes, information: Floats | None = None) -> _Point:
+    def evaluate(self, loadings: Floats, near: Modes, information: Floats | None = None) -> Point:
         """With the `information` of a point nearby, if that will do."""
         modes, free = self.quadrature.modes(loadings, near), self.free
         order = INFORMATION if information is None else SCORE
@@ -186,14 +195,15 @@ class _Search:
         loglik, score = float(integral.loglik.sum()), integral.score.sum(axis=0)
         of_means, curvature = modes.mean_information(loadings[:, 1:]).sum(axis=0), integral.information
         if self.structure.reml:
-            slope = _restriction_score(modes, loadings, free)
-            loglik, score = loglik + _restriction(of_means), score + slope
+            held = modes if self.restricted_at is None else self.restricted_at
+            slope = _restriction_score(held, loadings, free)
+            loglik, score = loglik + _restriction(held.mean_information(loadings[:, 1:]).sum(axis=0)), score + slope
             for j in np.flatnonzero(free[:, 1]) if information is None else ():
                 nudge = 1e-5 / math.sqrt(of_means[free[j, 0], free[j, 0]])  # of a standard error, near enough
                 nudged = _moved(loadings, free[[j]], np.array([nudge]))
-                curvature[j] -= (_restriction_score(modes, nudged, free) - slope) / nudge
+                curvature[j] -= (_restriction_score(held, nudged, free) - slope) / nudge
         information = (curvature + curvature.T) / 2 if information is None else information
-        return _Point(loadings, modes, integral, loglik, score, information, of_means)
+        return Point(loadings, modes, integral, loglik, score, information, of_means)
 
     def repivoted(self, loadings: Floats) -> Floats | None:
         """The same covariance with its small pivots last, unless they are so already."""
@@ -213,21 +223,23 @@ class _Search:
         self.arrange(pivots)
         return loadings
 
-    def newton(self, point: _Point) -> _Step:
+    def metric(self, point: Point) -> Floats:
         """Curvature is measured against that of the means, which makes it free of the columns' units and overlap."""
         rows, columns = self.free.T
-        metric = point.mean_information[np.ix_(rows, rows)] * (columns[:, None] == columns)
-        values, vectors = eigh(point.information, metric)
-        covariance = (vectors / np.maximum(np.abs(values), _FLAT)) @ vectors.T
+        return np.asarray(point.mean_information[np.ix_(rows, rows)] * (columns[:, None] == columns))
+
+    def newton(self, point: Point) -> _Step:
+        values, vectors = eigh(point.information, self.metric(point))
+        covariance = (vectors / np.maximum(np.abs(values), FLAT)) @ vectors.T
         change, errors = covariance @ point.score, np.sqrt(covariance.diagonal())
         gain, length = float(change @ point.score) / 2, float(np.abs(change / errors).max())
         error = float((_claimed_error(point.integral.score_change @ covariance) / errors).max())
-        is_saddle = bool(values[0] < -_FLAT)
+        is_saddle = bool(values[0] < -FLAT)
         if is_saddle and gain < _SLACK:  # such as a variance of 0 that is not the maximum
             change += vectors[:, 0] * math.copysign(1, vectors[:, 0] @ point.score)
         return _Step(change, covariance, gain, length, error, is_saddle)
 
-    def advance(self, point: _Point, change: Floats, lowest: float, information: Floats | None) -> _Point:
+    def advance(self, point: Point, change: Floats, lowest: float, information: Floats | None) -> Point:
         """Halve the step until the log-likelihood is above `lowest`."""
         for _ in range(_MOST_HALVINGS):
             try:
@@ -244,7 +256,7 @@ class _Search:
         self.nodes = min(2 * self.nodes, MOST_NODES)  # the value and the score disagree, so the rule is too coarse
         return self.evaluate(point.loadings, point.modes)
 
-    def climb(self, pooled: Floats) -> tuple[_Point, _Step]:
+    def climb(self, pooled: Floats) -> tuple[Point, _Step]:
         point = self.evaluate(*self.start(pooled))
         informed_by, drift, costly = self.nodes, 0.0, 0
         for _ in range(_MOST_STEPS):
@@ -372,7 +384,7 @@ def maximise(
     quadrature: Quadrature, structure: Structure, pooled: Floats, on_pass: Callable[[], None] = lambda: None
 ) -> Maximum:
     """From the coefficients of the `pooled` fit."""
-    search = _Search(quadrature, structure, on_pass)
+    search = Search(quadrature, structure, on_pass)
     try:
         point, step = search.climb(pooled)
     except np.linalg.LinAlgError as failure:

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from clogit.arguments import check_alpha
 from clogit.arrays import Floats
 from clogit.errors import DataError
-from clogit.inference.variance import critical_values
-from clogit.mixed.deferred import Deferred
+from clogit.mixed.deferred import Deferred, DeferredLimits
 from clogit.mixed.population import Population, Posteriors
 from clogit.mixed.quadrature import MOST_NODES
 
@@ -74,10 +74,11 @@ class RandomCoefficients:
         blocks: Sequence[Sequence[int]],
         population: Population,
         posteriors: Deferred[Posteriors],
+        limits: DeferredLimits,
         estimation: Estimation,
     ) -> None:
         self.groups, self.population, self.estimation, self.reml = groups, population, estimation, estimation.reml
-        self._posteriors = posteriors
+        self._posteriors, self.limits = posteriors, limits
         self._names = [names[j] for j in population.columns]
         self.terms = tuple(self._names[: len(population.signs)])
         self.pairs = [pair for block in blocks for pair in combinations(block, 2)]
@@ -114,32 +115,31 @@ class RandomCoefficients:
         return pd.DataFrame(matrix, list(self.terms), list(self.terms))
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The SDs and correlations, with Wald intervals for log SD and Fisher's z, by t with groups - 1 df.
+        """The SDs and correlations, with profile-likelihood intervals. After REML, those profile its likelihood.
 
         Args:
             alpha: One minus the confidence level.
 
         Returns:
             A row for each: kind ("sd" or "correlation"), term, estimate, std_error, conf_low, conf_high and status. An
-            SD of 0 or a correlation of 1 or -1 has the status "boundary", and no standard error or interval.
+            SD of 0 or a correlation of 1 or -1 has the status "boundary", and no standard error.
 
         Examples:
             >>> random.tidy()[["kind", "term"]].to_numpy().tolist()
             [['sd', 'forest']]
 
         References:
-            Pinheiro and Bates (2000). Mixed-Effects Models in S and S-PLUS, section 2.4. Springer.
+            Bates, Maechler, Bolker and Walker (2015). Fitting linear mixed-effects models using lme4. Journal of
+            Statistical Software 67(1).
         """
-        critical = critical_values(alpha, np.array(len(self.groups) - 1.0))
+        check_alpha(alpha)
+        low, high = self.limits.at(float(alpha)).T
         values, covariance = self.population.delta(self._sds_and_correlations)
         is_sd = np.arange(len(values)) < len(self.terms)
         values = np.where(~is_sd & (np.abs(values) > _PERFECT), np.sign(values), values)
         is_inside = np.where(is_sd, values > 0, np.abs(values) < 1)
         with np.errstate(all="ignore"):
             errors = np.where(is_inside, np.sqrt(covariance.diagonal()), np.nan)
-            margins = np.outer([-1, 1], critical * errors)
-            of_correlation = np.tanh(np.arctanh(values) + margins / (1 - values**2))
-            low, high = np.where(is_sd, values * np.exp(margins / values), of_correlation)
         return pd.DataFrame(
             {
                 "kind": np.where(is_sd, "sd", "correlation"),

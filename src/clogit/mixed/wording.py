@@ -59,16 +59,12 @@ def spreads(random: RandomCoefficients, alpha: float) -> pd.DataFrame:
 def _random_tables(random: RandomCoefficients, alpha: float, shown: set[str]) -> tuple[TextTable, ...]:
     rows, logs = spreads(random, alpha), random.lognormal()
     rows, logs = rows[rows["terms"].map(shown.issuperset)], logs[logs.index.isin(shown)]
-    remarks = {"boundary": "at the boundary", "undetermined": "undetermined"}
-    intervals = [
-        remarks.get(status) or interval_text(low, high, 3)
-        for status, low, high in rows[["status", "conf_low", "conf_high"]].to_numpy()
-    ]
+    intervals = [interval_text(low, high, 3) for low, high in rows[["conf_low", "conf_high"]].to_numpy()]
     spread = {
         "Between groups": rows["kind"].replace("sd", "SD") + " of " + rows["term"],
         "estimate": map(number, rows["estimate"]),
         "std. error": map(number, rows["std_error"]),
-        f"{confidence(alpha)} Wald CI": intervals,
+        f"{confidence(alpha)} profile CI": intervals,
     }
     titles = {"mean": "mean", "median": "median", "log_mean": "mean of log", "log_sd": "SD of log"}
     lognormal = {"Lognormal": logs.index, **{title: map(number, logs[name]) for name, title in titles.items()}}
@@ -120,5 +116,6 @@ def mixed_report_parts(fit: FittedModel, random: RandomCoefficients, options: Su
             means_note(fit),
             f"They are given with {confidence(alpha)} Wald confidence intervals and two-sided p-values, from the t "
             f"distribution with {fit.df_inference:,.0f} degrees of freedom for the means of random terms.",
+            "The SDs and correlations of random coefficients have profile-likelihood intervals.",
         ],
     )
