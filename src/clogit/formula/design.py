@@ -28,7 +28,7 @@ from clogit.formula.algebra import coded_terms, unspanned_margins
 from clogit.formula.covariates import Covariate, Rows, Values, learn_covariate
 from clogit.formula.evaluation import State
 from clogit.formula.expressions import Expression, bare_column, spelt
-from clogit.formula.formulaic_compat import Product
+from clogit.formula.formulaic_compat import Product, Term
 from clogit.formula.functions import FACTOR_MAKERS
 from clogit.formula.lags import lag_columns
 from clogit.formula.parser import Model
@@ -312,10 +312,7 @@ def lay_out(
     blocks_of = coded_terms(model.terms, [each.terms for each in model.random], factors, logical, spanning, constant)
     if len(blocks_of) < len(model.terms):
         model = replace(model, terms=tuple(blocks_of))
-    by_term = {":".join(term): blocks_of[term] for term in model.terms}
-    products = tuple(block for blocks in by_term.values() for block in blocks)
-    part_names = {part: covariates[part[0]].names(reduced=part[1]) for block in products for part in block}
-    extents = {term: [_extent(block, covariates) for block in blocks] for term, blocks in by_term.items()}
+    extents = {":".join(term): [_extent(block, covariates) for block in blocks] for term, blocks in blocks_of.items()}
     widths = whole = {term: sum(width for width, _ in each) for term, each in extents.items()}
     with_factor = {":".join(term) for term in model.terms if not factors.isdisjoint(term)}
     if takes_sparse:
@@ -326,12 +323,27 @@ def lay_out(
         }
     spares = any(is_worth_sparing(rows, width, rows * in_row) for each in extents.values() for width, in_row in each)
     _check_size(whole, with_factor, max_columns, rows, f" {_MORE_IF_PLAIN}" if spares and not takes_sparse else "")
+    return assemble(model, covariates, offsets, blocks_of, constant)
+
+
+def assemble(
+    model: Model,
+    covariates: dict[str, Covariate],
+    offsets: tuple[Covariate, ...],
+    blocks_of: Mapping[Term, tuple[Product, ...]],
+    constant: frozenset[str],
+) -> Design:
+    """The design in which each term has these blocks of columns."""
+    by_term = {":".join(term): blocks_of[term] for term in model.terms}
+    products = tuple(block for blocks in by_term.values() for block in blocks)
+    part_names = {part: covariates[part[0]].names(reduced=part[1]) for block in products for part in block}
     names = tuple(":".join(parts) for block in products for parts in _crossed([part_names[part] for part in block]))
     if len(set(names)) < len(names) or len(by_term) < len(model.terms):
         name = Counter([*names, *(":".join(term) for term in model.terms if len(term) > 1)]).most_common(1)[0][0]
         raise DataError(f"Two of the model's columns would both be called {name!r}. Rename a column or a level.")
     terms, start = {}, 0
-    for term, width in widths.items():
+    for term, blocks in by_term.items():
+        width = sum(math.prod(len(part_names[part]) for part in block) for block in blocks)
         terms[term], start = tuple(range(start, start + width)), start + width
     return Design(
         formula=model.text,

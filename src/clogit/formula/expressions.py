@@ -16,10 +16,11 @@ from clogit.messages import ACROSS_STRATA, in_formula
 MAX_NESTING = 100
 MAX_LAG = 1000
 LETTER = r"[^\s!-\-/:-@\[-^`{-~]"  # anything but spaces and ASCII punctuation, save "." and "_"
-STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+# An escaped quote opens no text, which also keeps the search for an unclosed text linear.
+STRING = r"""(?<!\\)(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 PIECE = re.compile(
     rf"(?P<string>{STRING})|`(?P<backticked>[^`]+)`|Q\(\s*(?P<quoted>{STRING})\s*\)"
-    rf"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)L?(?!{LETTER})|(?P<attributes>(?<=[)\]`])\.{LETTER}+)"
+    rf"|(?P<number>(?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?)L?(?!{LETTER})|(?P<attributes>(?<=[)\]`])\.{LETTER}+)"
     rf"|(?P<name>{LETTER}+)(?=\s*(?P<next>[(\[]|=(?!=))?)|(?P<sign>%(?:in|[/*ox]?)%|\*\*|//|&&|\|\||[<>=!]=|<-|\S)"
 )
 # These are pandas', and R's age.cat.2 is not.

@@ -42,7 +42,7 @@ def cubic_spline_settings(name: str, *arguments: Any, **options: Any) -> dict[st
     """The knots that one of its cubic splines chooses, with both bounds, and the matrix of its constraints or None."""
     state: dict[str, Any] = {}
     spline_basis(name, *arguments, **options, _state=state)
-    constraints = None if state["constraints"] is None else state["constraints"].tolist()
+    constraints = None if state["constraints"] is None else state["constraints"].astype(float).tolist()
     return {"knots": state["knots"], "constraints": constraints}
 
 

@@ -30,7 +30,7 @@ EXAMPLE = '"case ~ dose + strata(set)"'
 TOKEN = re.compile(rf"\s*(?:(?P<name>{LETTER}+)(?P<call>\s*[(\[])?|`(?P<quoted>[^`]+)`|(?P<sign>\*\*|%in%|\S))")
 BRACKET = re.compile(rf"{STRING}|`[^`]*`|(?P<open>[(\[{{])|(?P<close>[)\]}}])")
 TRAILER = re.compile(rf"(?:\.{LETTER}+)?[(\[]|\.{LETTER}+")
-NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:e\d+)?")
+NUMBER = re.compile(r"(?:\d++\.?\d*+|\.\d+)(?:e\d+)?")
 OPERATORS = {"~", "+", "-", "*", ":", "/", "^", "**", "(", ")", ".", "|"}
 AS_FACTOR = ("C", "factor", "as.factor")
 ROLES = re.compile(r"(strata|offset|cluster)\s*\(")
@@ -62,7 +62,6 @@ class Model:
         cluster: The column in `cluster()`, if there is one.
         random: The terms of each bracket such as `(a + b | animal)`.
         group_columns: The columns after those brackets' bars, whose combinations are the groups.
-        dot: The columns that `.` stands for.
     """
 
     text: str | None
@@ -74,7 +73,6 @@ class Model:
     cluster: str | None = None
     random: tuple[RandomTerms, ...] = ()
     group_columns: tuple[str, ...] = ()
-    dot: tuple[str, ...] = ()
 
     @property
     def group(self) -> str | None:
@@ -166,9 +164,10 @@ class ParsedFormula:
     @cached_property
     def named(self) -> tuple[str, ...]:
         """The columns that the terms mention, even to remove them."""
-        return variables_of(*self._expressions())
+        return variables_of(*self.expressions())
 
-    def _expressions(self) -> Iterator[Expression]:
+    def expressions(self) -> Iterator[Expression]:
+        """The columns and calculations that the terms mention, even to remove them."""
         return (token for summand in self._all_summands for token in summand.tokens if isinstance(token, Expression))
 
 
@@ -388,7 +387,7 @@ def resolve(formula: ParsedFormula, others: tuple[str, ...] = (), *, needs_strat
             f"The formula has no strata() term. Name the column that labels the matched sets: {EXAMPLE}. {WIDE_DATA}"
         )
     dot = [bare_column(name) for name in others]
-    expressions = _by_name([*dot, *formula._expressions()])
+    expressions = _by_name([*dot, *formula.expressions()])
     terms, random = _terms(formula, formula.summands, dot), []
     for bar in formula.bars:  # a random term is a fixed one too, under the name that it has there
         varying = [terms.setdefault(key, term) for key, term in _terms(formula, bar.summands, dot).items()]
@@ -399,9 +398,7 @@ def resolve(formula: ParsedFormula, others: tuple[str, ...] = (), *, needs_strat
     if formula.outcome.name in covariates:
         raise DataError(f"The outcome {formula.outcome.name!r} is also among the terms. Remove it from the right of ~.")
     roles = formula.outcome, formula.strata, formula.offsets
-    return Model(
-        formula.text, *roles, ordered, covariates, formula.cluster, tuple(random), formula.group_columns, others
-    )
+    return Model(formula.text, *roles, ordered, covariates, formula.cluster, tuple(random), formula.group_columns)
 
 
 def _terms(formula: ParsedFormula, summands: Sequence[Summand], dot: list[Expression]) -> dict[frozenset[str], Term]:
