@@ -37,7 +37,7 @@ DATES = {
 
 def smog_effect(terms, data=DAILY):
     """Per 100 units. The values that it is held against are those of R's glm."""
-    return 100 * clogit.fit(f"visits ~ smog + {terms}", data, family="quasipoisson").params["smog"]
+    return 100 * clogit.fit(f"visits ~ smog + {terms}", data, family="quasipoisson", cluster=False).params["smog"]
 
 
 def sample(terms, data=DAILY):
