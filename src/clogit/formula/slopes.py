@@ -13,16 +13,15 @@ from clogit.errors import DataError
 from clogit.formula.covariates import Covariate, Rows, calculate
 from clogit.formula.design import Design
 from clogit.formula.evaluation import calls
-from clogit.formula.expressions import Level, Node, spelt
+from clogit.formula.expressions import Level, Node, lagged, last_lag, spelt
 from clogit.io.columns import Column
 from clogit.messages import not_in_model
 
-_STEP = 2.0**-17  # relative: near the cube root of the rounding error, which suits a central difference
+_STEP = 2.0**-17  # relative: near the cube root of the rounding error, which suits a second-order difference
 _NEAR_ZERO = 1e-3  # of a variable's spread: a smaller value takes the step of one this large
-_SMOOTH = 1e-3  # doubling the step moves a smooth slope by about the step at most, and halves what a jump contributes
-_KEEP_LINES = ("I", "center", "scale", "standardize", "as.numeric")
-_BOUNDED = ("bs",)  # it has no value past the fitted range, so a difference stays within the data's
-_STEPS = ("round", "floor", "ceiling", "sign", "as.integer", "np.round", "np.floor", "np.ceil", "np.sign")
+_SMOOTH = 2e-3  # a smooth slope differs between two steps by about the step, and a jump is in only one of them
+_KEEP_LINES = ("I", "center", "scale", "standardize", "as.numeric", "crossbasis")
+_STEPS = "round floor ceiling sign as.integer cut quantiles np.round np.floor np.ceil np.sign".split()  # noqa: SIM905
 _IS_MISSING = ("is.na", "np.isnan", "pd.isna")
 
 
@@ -104,51 +103,38 @@ class Variable:
     def of_line(self, rows: Rows) -> Slopes:
         """The slopes of a straight line, whatever its own values are."""
         count = len(rows.columns[self.name])
-        return self._change(self._moved(rows, np.zeros(count)), self._moved(rows, np.ones(count)), None)
+        return self._change(self._moved(rows, np.zeros(count)), (self._moved(rows, np.ones(count)), np.ones(count)))
 
     def slopes(self, rows: Rows, *, in_logs: bool = False) -> Slopes:
-        """The derivatives in it, or in its logarithm: by central differences, unless it is a straight line.
-
-        They are 0 where it is missing.
-        """
+        """The derivatives as it rises, or as it is multiplied by a factor above 1. They are 0 where it is missing."""
         column = rows.columns[self.name]
         if not column.is_numeric:  # it is only compared, or looked up
             raise self._has_no_slope(self.uses[0])
         x = column.values.astype(np.float64, copy=False)
         x = x if column.gaps is None else np.where(column.gaps, np.nan, x)
+        rate = np.where(np.isfinite(x), x if in_logs else 1.0, 0.0)  # rows left out may hold anything
         if self.curved() is None:
-            end = x if in_logs else np.where(np.isnan(x), np.nan, 1.0)
-            with np.errstate(invalid="ignore"):  # rows left out may hold anything
-                start = end * 0
-            return self._change(self._moved(rows, start), self._moved(rows, end), None)
+            zero = np.where(np.isnan(x), np.nan, 0.0)
+            return self._change(self._moved(rows, zero), (self._moved(rows, zero + rate), np.ones(len(x))))
         kept = slice(None) if rows.kept is None else rows.kept
-        size, known = np.abs(x), x[kept][~np.isnan(x[kept])]
-        spread, least, most = (known.std(), known.min(), known.max()) if len(known) else (0.0, 0.0, 0.0)
-        # A step that is a share of the value keeps its sign. Any other stays within the range, as near log's 0.
-        is_near_zero = np.zeros(len(x), np.bool_) if in_logs else size < _NEAR_ZERO * spread
-        scale = np.where(is_near_zero, _NEAR_ZERO * spread, np.clip(spread, _STEP * size, size) if spread else size)
-        is_held = is_near_zero | (least < most and any(calls(each.expression, _BOUNDED) for each in self.uses))
-
-        def ends(step: float) -> tuple[Rows, Rows, Floats]:
-            with np.errstate(invalid="ignore", divide="ignore"):  # rows left out may hold anything
-                low, high = (
-                    np.where(is_held, end.clip(least, most), end) for end in (x - step * scale, x + step * scale)
-                )
-                per_step = np.where(high > low, (x if in_logs else 1.0) / (high - low), 0.0)
-            return self._moved(rows, low), self._moved(rows, high), per_step
-
-        def quotients(covariate: Covariate, low: Rows, high: Rows, per_step: Floats) -> Floats:
-            before, after = (
-                np.array([each[kept] for each in covariate.values(end)], np.float64) for end in (low, high)
-            )
-            return (after - before) * per_step[kept]
-
-        fine, coarse = ends(_STEP), ends(2 * _STEP)
+        size, known = np.abs(x), x[kept][np.isfinite(x[kept])]
+        least, most = (known.min(), known.max()) if len(known) else (0.0, 0.0)
+        spread = known.std() if least < most else abs(most) or 1.0
+        step = _STEP * np.sign(rate) * np.clip(spread, _STEP * size, size.clip(0 if in_logs else _NEAR_ZERO * spread))
+        with np.errstate(invalid="ignore"):
+            step = np.nan_to_num((x + step) - x)  # so that adding it is exact
+        try:
+            start, near, far = (self._moved(rows, x + times * step) for times in range(3))
+        except DataError:  # bs() has no value past its range, so the outermost rows look inwards
+            step[(x + 2 * step < least) | (x + 2 * step > most)] *= -1
+            start, near, far = (self._moved(rows, x + times * step) for times in range(3))
+        per_step = rate / np.where(step, step, np.inf)
         for each in self.uses:
-            slope = quotients(each, *fine)
-            if np.abs(slope - quotients(each, *coarse)).sum() > _SMOOTH * np.abs(slope).sum():
+            values = np.array([[column[kept] for column in each.values(at)] for at in (start, near, far)], np.float64)
+            first, second = np.diff(values, axis=0) * per_step[kept]
+            if np.abs(second - first).sum() > _SMOOTH * np.abs(first).sum():
                 raise self._has_no_slope(each, "in steps or too steeply")
-        return self._change(*fine)
+        return self._change(start, (near, 2 * per_step), (far, -per_step / 2))  # Richardson's extrapolation
 
     def _moved(self, rows: Rows, x: Floats) -> Rows:
         """With these values of it. Terms that do not use it stay as they were calculated."""
@@ -157,20 +143,23 @@ class Variable:
         calculations = {each.expression: calculate(each.expression, moved, each.state_for_new_data()) for each in coded}
         return replace(moved, calculations={**rows.calculations, **calculations})
 
-    def _change(self, start: Rows, end: Rows, scale: Floats | None) -> Slopes:
-        before, after = (
-            extended(columns, [] if offset is None else [offset])
-            for columns, offset in map(self.part.apply, (start, end))
-        )
-        old, new = stored_whole(before), stored_whole(after)
-        with np.errstate(invalid="ignore"):  # rows left out may hold anything
-            whole = {j: np.subtract(new[j], old[j], dtype=np.float64) for j in new}
-            whole = whole if scale is None else {j: change * scale for j, change in whole.items()}
-            if not (isinstance(before, SparseColumns) and isinstance(after, SparseColumns)):
-                return Slopes(self._with_offset, list(whole.values()))
-            matrix = after.matrix - before.matrix
-            matrix.data *= 1 if scale is None else scale.repeat(np.diff(matrix.indptr))
-        return Slopes(self._with_offset, SparseColumns(whole, matrix))
+    def _change(self, start: Rows, *ends: tuple[Rows, Floats]) -> Slopes:
+        """The sum of the columns' changes from `start` to each of the `ends`, times its weights by row."""
+
+        def columns_at(rows: Rows) -> Columns:
+            columns, offset = self.part.apply(rows)
+            return extended(columns, [] if offset is None else [offset])
+
+        before, matrices = columns_at(start), []
+        whole: dict[int, Any] = dict.fromkeys(old := stored_whole(before), 0.0)
+        for end, weights in ends:
+            after = columns_at(end)
+            with np.errstate(invalid="ignore"):  # rows left out may hold anything
+                for j, new in stored_whole(after).items():
+                    whole[j] += np.subtract(new, old[j], dtype=np.float64) * weights
+                if isinstance(before, SparseColumns) and isinstance(after, SparseColumns):
+                    matrices.append((after.matrix - before.matrix).multiply(weights[:, None]).tocsr())
+        return Slopes(self._with_offset, SparseColumns(whole, sum(matrices)) if matrices else list(whole.values()))
 
 
 def _variables(node: Node, covariate: Covariate) -> list[str]:
@@ -179,16 +168,20 @@ def _variables(node: Node, covariate: Covariate) -> list[str]:
         return []
     if node.kind == "call" and covariate.state is not None and spelt(node) in covariate.state.summaries:
         return []
-    return [node.value] if node.kind == "column" else [name for p in node.parts for name in _variables(p, covariate)]
+    if node.kind != "column":
+        return [name for part in node.parts for name in _variables(part, covariate)]
+    code = covariate.expression.code  # in a crossbasis, a column stands for its lags too
+    return [
+        lagged(node.value, lag) for lag in range(1 + (last_lag(code) if code and code.function == "crossbasis" else 0))
+    ]
 
 
 def _has_steps(covariate: Covariate, name: str) -> bool:
     """Whether its form shows that: it is a factor of the column, or rounds it, or only ever compares it."""
 
     def follows(node: Node) -> bool:
-        if node.kind == "column" or name not in _variables(node, covariate):
-            return node.kind == "column" and node.value == name
-        return node.level > Level.COMPARISON and any(map(follows, node.parts))
+        is_passed_on = node.kind == "column" or (node.level > Level.COMPARISON and any(map(follows, node.parts)))
+        return is_passed_on and name in _variables(node, covariate)
 
     if (code := covariate.expression.code) is None or name not in _variables(code, covariate):
         return code is None and covariate.coding is not None
