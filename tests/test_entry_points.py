@@ -60,6 +60,7 @@ class Input:
     is_factor: bool = False
     offset: str | None = None
     counts: str | int | None = None
+    subset: str | None = None
     refusal: str | None = None
     data: object = None
     folder: Path | None = None
@@ -86,6 +87,12 @@ class Input:
         counts = self.table[self.counts] if isinstance(self.counts, str) else self.counts
         return self.table[case], X, self.table[strata], {"offset": self.offset and self.table["z"], "counts": counts}
 
+    def mask(self):
+        return self.subset and self.table["wave"] != "pilot"
+
+    def options(self):
+        return {"counts": self.counts, "subset": self.subset}
+
 
 def with_gaps():
     table = STUDY.astype(float)
@@ -104,6 +111,14 @@ def shuffled_text():
 def smoking_as_categories():
     smoke = pd.Categorical(SMOKING[STUDY.smoke], ["unused", *SMOKING])
     return Input(STUDY.assign(smoke=smoke, set=pd.Categorical(STUDY["set"], range(40, -1, -1))), is_factor=True)
+
+
+def with_a_pilot():
+    """The rows that the subset leaves out hold what would be refused."""
+    is_pilot = (STUDY.index % 9 == 0) | (STUDY["set"] == 4)
+    table = STUDY.assign(wave=np.where(is_pilot, "pilot", "main"))
+    table.loc[is_pilot, ["case", "n"]] = 2, -9
+    return Input(table, STUDY[~is_pilot].reindex(STUDY.index), counts="n", subset="wave != 'pilot'")
 
 
 GAPS = Input(with_gaps(), with_gaps(), offset="z", counts="n")
@@ -128,6 +143,8 @@ GOOD = {
     "Parquet": replace(GAPS, suffix=".parquet"),
     "counts": Input(counts="n"),
     "one count for all": Input(counts=2),
+    "subset": with_a_pilot(),
+    "subset in CSV": replace(with_a_pilot(), suffix=".csv"),
     "offset": Input(offset="z"),
     "names in quotes": Input(RENAMED, names=QUOTED),
     "names in quotes in CSV": Input(RENAMED, names=QUOTED, suffix=".csv"),
@@ -146,6 +163,7 @@ BAD = {
     "negative count": Input(spoilt("n", -1), counts="n", refusal="-1 in row 51.*not negative"),
     "fractional count": Input(spoilt("n", 0.5), counts="n", refusal="whole numbers, but it is 0.5 in row 51"),
     "rounded labels": Input(STUDY.assign(set=STUDY["set"] + 2.0**53), refusal="too large to be exact"),
+    "empty subset": Input(subset="x > 5", refusal="false in all"),
     "misspelt column": Input(confounder="smoek", refusal="no column 'smoek'.*'smoke'"),
 }
 INPUTS = GOOD | BAD
@@ -198,6 +216,11 @@ def first(fit):
     return {"estimate": fit.params.iloc[0], "std_error": fit.bse.iloc[0]}
 
 
+def again(predict, given, *arguments, **options):
+    """Predictions for the input as new data, to which a subset does not apply."""
+    return [] if given.subset else [aligned(predict(*arguments, **options), given)]
+
+
 def aligned(chances, given):
     if isinstance(given.data, pd.DataFrame):
         assert chances.index.equals(given.data.index)
@@ -212,23 +235,23 @@ def cases_by_row(given):
 
 
 def by_fit(given):
-    fit = clogit.fit(given.formula(), given.data, counts=given.counts)
-    return first(fit) | {"chances": [aligned(each, given) for each in (fit.predict(), fit.predict(given.data))]}
+    fit = clogit.fit(given.formula(), given.data, **given.options())
+    return first(fit) | {"chances": [aligned(fit.predict(), given), *again(fit.predict, given, given.data)]}
 
 
 def by_dask(given):
     dask, dd = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
     with dask.config.set(scheduler="threads"):
         data = dd.read_parquet(given.data) if given.suffix else dd.from_pandas(given.data, 3, sort=False)
-        fit = clogit.fit(given.formula(), data, counts=given.counts)
-    return first(fit) | {"chances": [aligned(fit.predict(given.data), given)]}
+        fit = clogit.fit(given.formula(), data, **given.options())
+    return first(fit) | {"chances": again(fit.predict, given, given.data)}
 
 
 def by_arrays(given):
     y, X, strata, options = given.arrays()
-    fit = clogit.fit_arrays(y, X, strata, **options)
-    chances = fit.predict(), fit.predict(X, strata=strata, cases=cases_by_row(given), **options)
-    return first(fit) | {"chances": [aligned(each, given) for each in chances]}
+    fit = clogit.fit_arrays(y, X, strata, subset=given.mask(), **options)
+    new = again(fit.predict, given, X, strata=strata, cases=cases_by_row(given), **options)
+    return first(fit) | {"chances": [aligned(fit.predict(), given), *new]}
 
 
 def by_estimator(given, alpha=0.0):
@@ -243,27 +266,28 @@ def by_penalised_estimator(given):
 
 
 def by_path(given):
-    path = clogit.penalized_path(given.formula(), given.data, alphas=VANISHING, l1_ratio=0, counts=given.counts)
-    return {"estimate": path.coefs.iloc[0, 0], "chances": [aligned(path.predict(given.data, VANISHING), given)]}
+    path = clogit.penalized_path(given.formula(), given.data, alphas=VANISHING, l1_ratio=0, **given.options())
+    return {"estimate": path.coefs.iloc[0, 0], "chances": again(path.predict, given, given.data, VANISHING)}
 
 
 def by_exact(given):
-    return {"exact": clogit.exact(given.formula(), given.data, given.names[1], counts=given.counts).estimate}
+    return {"exact": clogit.exact(given.formula(), given.data, given.names[1], **given.options()).estimate}
 
 
 def by_scan(given):
-    row = clogit.scan(given.formula(with_exposure=False), given.data, [given.names[1]], counts=given.counts).iloc[0]
+    row = clogit.scan(given.formula(with_exposure=False), given.data, [given.names[1]], **given.options()).iloc[0]
     return {"estimate": row.estimate, "std_error": row.std_error}
 
 
 def by_replication(given):
-    path = clogit.replication_path(given.formula(), given.data, 1, counts=given.counts)
+    path = clogit.replication_path(given.formula(), given.data, 1, **given.options())
     return {"estimate": path.params.iloc[0, 0], "std_error": path.bse.iloc[0, 0]}
 
 
 def run(command, given, *arguments):
     path = given.data if given.suffix else given.saved(".parquet")
     flags = ["--json", *(["--counts", str(given.counts)] if given.counts else [])]
+    flags += ["--subset", given.subset] if given.subset else []
     outcome = CliRunner().invoke(main, [command, str(path), *arguments, *flags], catch_exceptions=False)
     if outcome.exit_code:
         assert (outcome.exit_code, outcome.stdout) == (1, "")
@@ -302,6 +326,8 @@ COMMANDS = (by_fit_command, by_exact_command, by_path_command, by_scan_command, 
 
 
 def takes(entry, given):
+    if given.subset and entry in OF_ARRAYS and (entry is not by_arrays or given.refusal):
+        return False
     if entry in OF_ARRAYS:
         return not (given.suffix or given.is_factor or given.confounder)
     if entry is by_dask and given.suffix not in (None, ".parquet"):

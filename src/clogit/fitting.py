@@ -21,7 +21,7 @@ from clogit.io.frames import Data
 from clogit.report.result import FitResult, fit_sample
 from clogit.sample.default_clusters import warn_of_lone_clusters
 from clogit.sample.family import Method
-from clogit.sample.options import Options, RowValues, Survey, refuse_weights
+from clogit.sample.options import Options, RowFilter, RowValues, Survey, refuse_weights
 from clogit.sample.sample import prepare
 from clogit.sample.source import from_arrays, from_formula
 
@@ -32,6 +32,7 @@ def fit(
     *,
     family: FamilyName = "logit",
     method: Method = "conditional",
+    subset: RowFilter | None = None,
     counts: RowValues | None = None,
     stratum_counts: RowValues | None = None,
     cluster: RowValues | None = None,
@@ -47,11 +48,14 @@ def fit(
     Args:
         formula: Such as "case ~ dose + C(smoking) + offset(z) + strata(centre, set)". A bracket such as
             "(dose + age | centre)" lets coefficients vary between groups, and with "||" they vary independently.
+            Counts without strata() are one stratum.
         data: A pandas, Polars, Arrow or Dask table, a dict of columns, or a file's path. It is not modified.
             A Dask frame is fitted where it lies, on the current client if there is one.
-        family: "logit" for cases and controls. "poisson" for counts of events, or "quasipoisson" to allow for their
-            dispersion. "ranked" for ranks, of which 1 is the best. "ordered" for a number or an ordered categorical.
+        family: "logit" for cases and controls. "poisson" for counts of events, or "quasipoisson" for counts or other
+            amounts. "ranked" for ranks, of which 1 is the best. "ordered" for a number or an ordered categorical.
         method: "conditional", "firth" for the penalised likelihood, or "unconditional" for stratum intercepts.
+        subset: The rows to analyse: a condition such as "age >= 18 & site != 'pilot'", or true or false for each row.
+            Under `survey` it is a domain, which keeps all PSUs.
         counts: The individuals that each row stands for: a column's name, an array or one whole number.
         stratum_counts: The times that each whole stratum occurred, given by row in the same ways.
         cluster: A column's name or an array, for sandwich standard errors. Clusters must hold whole strata, except for
@@ -77,7 +81,7 @@ def fit(
     Warns:
         SeparationWarning: Some coefficients have no finite estimate.
         StudyWarning: A covariate is a lagged outcome, which biases the estimates. Or one of the default clusters of
-            counts alone informs a term, which then has no interval.
+            counts alone informs a term, which then has no interval. Or an offset of counts seems to lack its log.
 
     Examples:
         >>> fit = clogit.fit("case ~ spontaneous + induced + strata(stratum)", "examples/data/infert.csv")
@@ -94,7 +98,9 @@ def fit(
         Survey Methodology 28, 169.
     """
     refuse_weights(weights)
-    options = Options(family_named(family), method, counts, stratum_counts, cluster, survey, file_options, threads)
+    options = Options(
+        family_named(family), method, counts, stratum_counts, cluster, survey, file_options, threads, subset=subset
+    )
     if not isinstance(reml, bool | np.bool_ | None):
         raise DataError(f"reml= is True, False or None, not {reml!r}.")
     if (reml or lognormal is not None) and parse_formula(formula).group is None:
@@ -104,6 +110,8 @@ def fit(
         )
     if library_of(data) == "dask":
         import_extra("distributed", "dask", "Fitting a Dask frame")
+        if not isinstance(subset, str | None):
+            raise DataError('With a Dask frame, subset= takes a condition such as "age >= 18", not an array.')
         from clogit.distributed.fit import fit_dask
 
         return _warned(fit_dask(formula, data, options))
@@ -118,12 +126,13 @@ def fit(
 def fit_arrays(
     y: ArrayLike,
     X: ArrayLike,
-    strata: ArrayLike,
+    strata: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     names: Iterable[str] | None = None,
     *,
     family: FamilyName = "logit",
     method: Method = "conditional",
+    subset: RowFilter | None = None,
     counts: RowValues | None = None,
     stratum_counts: RowValues | None = None,
     cluster: RowValues | None = None,
@@ -136,11 +145,12 @@ def fit_arrays(
     Args:
         y: The outcome.
         X: The covariates, without an intercept. The zeros of a large SciPy sparse matrix are never stored.
-        strata: Labels of any type, in one or several columns.
+        strata: Labels of any type, in one or several columns. Counts without them are one stratum.
         offset: A known part of the predictor.
         names: The columns' names. The default is a frame's own, or x1, x2, ...
         family: As in `fit`.
         method: As in `fit`.
+        subset: True or false for each row.
         counts: As in `fit`.
         stratum_counts: As in `fit`.
         cluster: As in `fit`.
@@ -160,7 +170,9 @@ def fit_arrays(
         Breslow and Day (1980). Statistical Methods in Cancer Research, volume I, chapter 7. IARC.
     """
     refuse_weights(weights)
-    options = Options(family_named(family), method, counts, stratum_counts, cluster, survey, threads=threads)
+    options = Options(
+        family_named(family), method, counts, stratum_counts, cluster, survey, threads=threads, subset=subset
+    )
     return _warned(fit_sample(prepare(from_arrays(y, X, strata, offset, names, options), takes_sparse=True)))
 
 
@@ -184,6 +196,7 @@ class Likelihood:
         strata: Each row's stratum label.
         offset: A known part of each row's predictor.
         counts: The individuals that each row stands for, or one number for all rows.
+        subset: True for each row to use.
         threads: Threads to use. The default is all cores.
 
     Attributes:
@@ -204,9 +217,10 @@ class Likelihood:
         offset: ArrayLike | None = None,
         counts: RowValues | None = None,
         *,
+        subset: ArrayLike | None = None,
         threads: int | None = None,
     ) -> None:
-        options = Options(family_named("logit"), counts=counts, threads=threads)
+        options = Options(family_named("logit"), counts=counts, threads=threads, subset=subset)
         sample = prepare(from_arrays(y, X, strata, offset, None, options), takes_sparse=True)
         self.sample = sample.account
         self._columns = len(sample.design.names)

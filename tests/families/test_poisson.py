@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from oracles import Sandwich, by_cluster
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import clogit
 from clogit.cli.main import main
@@ -304,3 +304,42 @@ def test_a_built_table_s_events_are_not_counted_twice_or_lost():
 def test_few_strata_get_no_bootstrap_interval():
     with pytest.raises(clogit.DataError, match="fewer than 30"):
         clogit.fit(FORMULA, counts_study([20] * 5), family="poisson").bootstrap(20).conf_int()
+
+
+@pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
+def test_without_strata_all_rows_are_one_stratum(study, family):
+    beta, _, mean = with_dummies(study.assign(s=0))
+    fit = clogit.fit("y ~ a + b + offset(o)", study, family=family)
+    arrays = clogit.fit_arrays(study.y, study[["a", "b"]], offset=study.o, family=family)
+    assert_allclose([fit.params, arrays.params], [beta, beta], rtol=1e-8)
+    new = arrays.predict(study[["a", "b"]], offset=study.o, cases=study.y.sum())
+    assert_allclose([fit.predict(), fit.predict(study), new], [mean] * 3, rtol=1e-7)
+    assert clogit.scan("y ~ a + offset(o)", study, "b", family=family).estimate.item() == pytest.approx(beta[1])
+
+
+def test_who_still_needs_strata(study):
+    with pytest.raises(clogit.DataError, match=r"no strata\(\)"):
+        clogit.fit("I(y > 0) ~ a", study)
+    with pytest.raises(clogit.DataError, match="Give strata"):
+        clogit.fit_arrays(study.y > 0, study.a)
+    with pytest.raises(clogit.DataError, match="compute"):
+        clogit.fit("y ~ a", dd.from_pandas(study, npartitions=3), family="poisson")
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-4, 0.37, 1e9])
+@pytest.mark.parametrize("cluster", [None, False])
+def test_fractional_outcomes_in_any_unit(study, unit, cluster):
+    study["y"] = study.y * np.random.default_rng(0).gamma(2, size=len(study))
+    used = informative(study)
+    beta, covariance, mean = with_dummies(used)
+    dispersion = ((used.y - mean) ** 2 / mean).sum() / (len(used) - used.s.nunique() - 2)
+    covariance = dispersion * covariance if cluster is False else Sandwich(*stratum_parts(used, mean)).covariance
+    fit = clogit.fit(FORMULA, study.assign(y=study.y * unit), family="quasipoisson", cluster=cluster)
+    assert_allclose([*fit.params, *fit.bse], [*beta, *np.sqrt(covariance.diagonal())], rtol=1e-6)
+    assert_allclose(fit.predict()[used.index], mean * unit, rtol=1e-6)
+
+
+def test_the_likelihood_of_fractions_has_the_gamma_function():
+    fit = clogit.fit_arrays([0.5, 1.5, 2.5], [0, 1, 1], family="quasipoisson")
+    constant = special.gammaln(5.5) - special.gammaln([1.5, 2.5, 3.5]).sum()
+    assert fit.llf == pytest.approx(constant + 0.5 * np.log(1 / 9) + 4 * np.log(4 / 9))

@@ -1,4 +1,4 @@
-"""A lagged outcome among the covariates."""
+"""A lagged outcome, an opt-out with blank attributes, and an offset without its log."""
 
 import numpy as np
 import pandas as pd
@@ -104,3 +104,55 @@ def test_totals_that_the_design_fixes_are_no_evidence(size, cases):
 def test_a_close_predictor_is_no_lag(panel):
     close = panel.y.mask(panel.index % 13 == 0, 1 - panel.y)
     assert clogit.fit(FORMULA, panel.assign(before=close), method="firth").notes == []
+
+
+def choices(sets=60, size=4):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"s": np.arange(sets).repeat(size), "place": np.tile(np.arange(size), sets)})
+    return frame.assign(y=frame.place == rng.integers(0, size, sets).repeat(size), x=rng.normal(size=len(frame)))
+
+
+@pytest.mark.parametrize("term", ["x", "log(abs(x))", "brand"])
+def test_a_blank_opt_out_is_refused_with_a_remedy_that_works(term):
+    sets = choices().assign(brand=lambda d: np.where(d.x > 0, "a", "b"))
+    sets.loc[sets.place == 3, ["x", "brand"]] = np.nan
+    with pytest.raises(clogit.DataError, match=r"60 of 60 strata.*opt-out") as refused:
+        clogit.fit(f"y ~ {term} + strata(s)", sets)
+    condition = str(refused.value).split('"')[-2]
+    fit = clogit.fit(f"y ~ {term} + strata(s)", sets, subset=condition)
+    assert fit.llf == pytest.approx(clogit.fit(f"y ~ {term} + strata(s)", sets.dropna()).llf)
+
+
+def test_other_losses_of_rows_are_no_opt_out():
+    never_chosen, large = choices(), choices(200, 50)
+    never_chosen.loc[never_chosen[~never_chosen.y].groupby("s").head(1).index, "x"] = np.nan
+    large.loc[np.random.default_rng(1).random(len(large)) < 0.1, "x"] = np.nan
+    for sets in (never_chosen, large):
+        assert clogit.fit("y ~ x + strata(s)", sets).account.rows_missing == sets.x.isna().sum()
+
+
+@pytest.fixture
+def regions():
+    rng = np.random.RandomState(8)
+    frame = pd.DataFrame({"region": np.arange(40).repeat(5), "x": rng.normal(size=200).round(3)})
+    frame["people"] = rng.randint(200, 900, 200)
+    return frame.assign(events=rng.poisson(frame.people / 100 * np.exp(0.3 * frame.x)))
+
+
+@pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
+@pytest.mark.parametrize("offset", ["people", "people / 10", "people / 100"])
+def test_an_offset_without_its_log_is_named(regions, family, offset):
+    with pytest.warns(clogit.StudyWarning, match=rf"write offset\(log\({offset}\)\)"):
+        clogit.fit(f"events ~ x + offset({offset}) + strata(region)", regions, family=family)
+
+
+def test_an_offset_that_is_a_log_passes_in_silence(regions):
+    """The value is R's glm with a dummy for each region."""
+    fit = clogit.fit_arrays(regions.events, regions.x, regions.region, np.log(regions.people), family="poisson")
+    assert fit.params.item() == pytest.approx(0.339445, abs=1e-6) and not fit.notes
+
+
+def test_a_short_window_of_high_risk_is_no_fault_of_the_offset():
+    days, risk = np.tile([350, 14], 200), np.tile([0, 1], 200)
+    y = np.random.default_rng(0).poisson(days / 100 * 30.0**risk)
+    assert not clogit.fit_arrays(y, risk, np.arange(400) // 2, np.log(days), family="poisson").notes

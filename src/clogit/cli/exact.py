@@ -10,6 +10,7 @@ from clogit.cli.options import (
     counts_option,
     json_option,
     stratum_counts_option,
+    subset_option,
     threads_option,
     with_clusters,
     with_file_options,
@@ -22,6 +23,7 @@ from clogit.cli.options import (
 @click.argument("term", required=False)
 @click.option("--term", "flagged_term", metavar="TERM", help="The same as the TERM argument.")
 @alpha_option
+@subset_option
 @counts_option
 @stratum_counts_option
 @with_clusters(None)

@@ -21,6 +21,7 @@ from clogit.cli.options import (
     lognormal_option,
     method_option,
     stratum_counts_option,
+    subset_option,
     threads_option,
     with_file_options,
 )
@@ -74,7 +75,7 @@ def _fit_on_workers(
     from clogit.sample.options import Options
 
     try:
-        weighting = {name: options[name] for name in ("counts", "stratum_counts", "cluster")}
+        weighting = {name: options[name] for name in ("subset", "counts", "stratum_counts", "cluster")}
         data = open_parquet(file, formula, Options(family_named(options["family"]), **weighting))
         cluster = (
             connect(scheduler or "") if workers is None else local_cluster(workers, memory, options.pop("threads"))
@@ -100,6 +101,7 @@ _WEIGHTS_ARE_AMBIGUOUS = (
 @click.argument("formula")
 @family_option
 @method_option
+@subset_option
 @counts_option
 @stratum_counts_option
 @cluster_option

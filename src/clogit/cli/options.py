@@ -95,6 +95,9 @@ alpha_option = click.option(
     show_default=True,
     help="One minus the confidence level.",
 )
+subset_option = click.option(
+    "--subset", metavar="CONDITION", help="Use only the rows where this holds, as 'age >= 18'."
+)
 counts_option = click.option(
     "--counts", metavar="COLUMN|N", callback=column_or_number, help="Individuals that each row stands for."
 )

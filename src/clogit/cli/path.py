@@ -10,6 +10,7 @@ from clogit.cli.options import (
     counts_option,
     json_option,
     stratum_counts_option,
+    subset_option,
     threads_option,
     with_clusters,
     with_file_options,
@@ -28,6 +29,7 @@ from clogit.cli.options import (
 @click.option("--cv", type=click.IntRange(min=2), metavar="FOLDS", help="Choose a penalty by cross-validation.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Decides the folds.")
 @with_clusters("Clusters, whose strata share a fold.")
+@subset_option
 @counts_option
 @stratum_counts_option
 @click.option("--output", "-o", metavar="FILE", help="Also write every non-zero coefficient: alpha, term, estimate.")

@@ -11,6 +11,7 @@ from clogit.cli.options import (
     counts_option,
     json_option,
     stratum_counts_option,
+    subset_option,
     threads_option,
     with_file_options,
 )
@@ -34,6 +35,7 @@ def _numbers(_context: click.Context, _parameter: click.Parameter, values: tuple
     callback=_numbers,
     help="Times that each row is repeated.  [default: nine values from 1 to 1000]",
 )
+@subset_option
 @counts_option
 @stratum_counts_option
 @cluster_option

@@ -19,6 +19,7 @@ from clogit.cli.options import (
     method_option,
     output_option,
     stratum_counts_option,
+    subset_option,
     threads_option,
     with_file_options,
 )
@@ -43,6 +44,7 @@ _FDR = 0.05
 )
 @family_option
 @method_option
+@subset_option
 @counts_option
 @stratum_counts_option
 @cluster_option

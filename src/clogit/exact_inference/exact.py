@@ -22,7 +22,7 @@ from clogit.messages import listed
 from clogit.report.summary import LaidOutSummary, Summary
 from clogit.report.tables import confidence
 from clogit.sample.account import Account
-from clogit.sample.options import Options, RowValues
+from clogit.sample.options import Options, RowFilter, RowValues
 from clogit.sample.sample import Sample, prepare
 from clogit.sample.source import from_formula
 
@@ -32,6 +32,7 @@ def exact(
     data: Data,
     term: str | None = None,
     *,
+    subset: RowFilter | None = None,
     counts: RowValues | None = None,
     stratum_counts: RowValues | None = None,
     cluster: Literal[False] | None = None,
@@ -47,6 +48,7 @@ def exact(
         formula: As for `fit`, such as `"case ~ exposed + smoker + strata(set)"`. It may have offsets.
         data: A data frame, a dict of columns, or the path of a file.
         term: A column of the design, or a formula term that has one column. Optional if the model has one column.
+        subset: As for `fit`.
         counts: Individuals that each row stands for: a column's name, an array or one number.
         stratum_counts: Times that each whole stratum occurred, given in the same ways.
         cluster: False, to take the strata of a `case_crossover` table as independent. Exact inference cannot cluster.
@@ -68,7 +70,9 @@ def exact(
     References:
         Mehta and Patel (1995). Exact logistic regression: theory and examples. Statistics in Medicine 14, 2143.
     """
-    options = Options(LOGIT, "conditional", counts, stratum_counts, cluster, None, file_options, threads, ("exact",))
+    options = Options(
+        LOGIT, "conditional", counts, stratum_counts, cluster, None, file_options, threads, ("exact",), subset=subset
+    )
     sample = prepare(from_formula(formula, data, options), keeps_integers=True)
     return exact_result(condition(sample.problem, _column(sample.design, term), options.thread_count), sample)
 
@@ -226,6 +230,7 @@ class ExactResult:
     def _study_lines(self) -> list[str]:
         account = self.account
         left_out = {
+            "rows outside the subset": account.rows_outside_subset,
             "rows with a missing value": account.rows_missing,
             "rows with a zero count": account.rows_zero_weight,
             "strata with no case": account.strata_no_case,

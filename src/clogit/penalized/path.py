@@ -23,7 +23,7 @@ from clogit.penalized.result import SATURATED, PenalizedPath
 from clogit.penalized.scaling import MAX_CANDIDATES, elastic_net
 from clogit.penalized.solver import PathSolver, Step
 from clogit.progress import Progress
-from clogit.sample.options import Options, RowValues
+from clogit.sample.options import Options, RowFilter, RowValues
 from clogit.sample.sample import Sample, prepare
 from clogit.sample.source import from_formula
 
@@ -45,6 +45,7 @@ def penalized_path(
     min_alpha_ratio: float | None = None,
     cv: int | None = None,
     seed: Seed = 0,
+    subset: RowFilter | None = None,
     counts: RowValues | None = None,
     stratum_counts: RowValues | None = None,
     cluster: RowValues | None = None,
@@ -68,6 +69,7 @@ def penalized_path(
             lasso's largest penalty, or at 0.05 of it if columns outnumber the cases or the controls.
         cv: The number of folds, such as 10, to choose a penalty by cross-validation. The default is not to.
         seed: Decides the folds: an integer, a NumPy generator, or None for fresh randomness.
+        subset: As in `fit`.
         counts: As in `fit`.
         stratum_counts: As in `fit`.
         cluster: A column's name or an array. The strata of a cluster share a fold. False opts out of a builder's
@@ -102,7 +104,7 @@ def penalized_path(
     elif cluster is not None and cluster is not False:
         raise DataError("cluster= only keeps strata together in cross-validation. Add cv=10, or leave it out.")
     folded = cluster if cv is not None else False  # a builder's clusters have no part in the path itself
-    options = Options(LOGIT, "conditional", counts, stratum_counts, folded, None, file_options, threads)
+    options = Options(LOGIT, "conditional", counts, stratum_counts, folded, None, file_options, threads, subset=subset)
     sample, threads = prepare(from_formula(formula, data, options), max_columns=MAX_CANDIDATES), options.thread_count
     folds = None if cv is None else deal_folds(sample, cv, rng, "cv")
     free = unpenalised_columns(sample.design, unpenalized)

@@ -30,7 +30,7 @@ from clogit.report.summary import LaidOutSummary, Summary
 from clogit.report.tables import TextTable, number
 from clogit.report.wording import DisplayNames
 from clogit.sample.account import Account
-from clogit.sample.options import Options, RowValues
+from clogit.sample.options import Options, RowFilter, RowValues
 from clogit.sample.sample import Sample, prepare
 from clogit.sample.source import from_formula
 from clogit.sample.weights import MAX_STRATUM_COUNT
@@ -45,6 +45,7 @@ def replication_path(
     data: Data,
     replications: int | Iterable[int] = REPLICATIONS,
     *,
+    subset: RowFilter | None = None,
     counts: RowValues | None = None,
     stratum_counts: RowValues | None = None,
     cluster: RowValues | None = None,
@@ -60,6 +61,7 @@ def replication_path(
         formula: As for `fit`.
         data: A data frame, a dict of columns, or the path of a file.
         replications: The values of R: whole numbers from 1, in any order.
+        subset: As for `fit`.
         counts: As for `fit`. R multiplies them.
         stratum_counts: As for `fit`.
         cluster: As for `fit`.
@@ -84,7 +86,9 @@ def replication_path(
     References:
         He and Ouyang. An asymptotic result of conditional logistic regression estimator.
     """
-    options = Options(LOGIT, "unconditional", counts, stratum_counts, cluster, None, file_options, threads)
+    options = Options(
+        LOGIT, "unconditional", counts, stratum_counts, cluster, None, file_options, threads, subset=subset
+    )
     replications, sample = _checked(replications), prepare(from_formula(formula, data, options))
     _check_size(sample.problem.strata, replications[-1])
     limit = fit_sample(sample)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ class Account:
     """What became of the data. Strata and individuals are counted as if `counts` and `stratum_counts` were written out.
 
     In a model of counts, the cases are events, the controls are rows, and a stratum with one row has no control.
+    Totals of fractional outcomes are rounded.
 
     Attributes:
         rows: Rows given.
@@ -37,6 +37,7 @@ class Account:
         stratum_size: The least and greatest numbers of rows in a stratum that keeps any, with `counts` applied. A
             range that is wider than the design allows is the sign of labels reused between animals or sites.
         stratum_cases: The least and greatest numbers of cases in those strata.
+        rows_outside_subset: Rows left out by `subset=`. No other figure but `rows` counts them, or their strata.
     """
 
     rows: int
@@ -52,13 +53,16 @@ class Account:
     individuals: int
     stratum_size: tuple[int, int]
     stratum_cases: tuple[int, int]
+    rows_outside_subset: int = field(default=0, kw_only=True)
 
     def __add__(self, other: Account) -> Account:
         """The account of two parts of a study that share no stratum."""
         ranged = [each for each in (self, other) if each.stratum_size[1]] or [self]
-        ranges = [np.array([getattr(each, name) for each in ranged]) for name in ("stratum_size", "stratum_cases")]
-        sums: list[Any] = list(map(operator.add, astuple(self)[:-2], astuple(other)[:-2]))
-        return Account(*sums, *((int(each.min()), int(each.max())) for each in ranges))
+        joint: dict[str, Any] = {name: value + getattr(other, name) for name, value in asdict(self).items()}
+        for name in ("stratum_size", "stratum_cases"):
+            ends = [end for each in ranged for end in getattr(each, name)]
+            joint[name] = min(ends), max(ends)
+        return Account(**joint)
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,9 @@ class LevelCounts:
     controls: tuple[int, ...]
 
 
-def take_account(strata: Strata, copies: Floats | None, lost: Bools | None, missing: int, zero_weight: int) -> Account:
+def take_account(
+    strata: Strata, copies: Floats | None, lost: Bools | None, missing: int, zero_weight: int, outside: int = 0
+) -> Account:
     """Sum up a sample in which each stratum occurs `copies` times, and missing values spoilt the `lost` strata."""
     informative = strata.informative
 
@@ -83,14 +89,14 @@ def take_account(strata: Strata, copies: Floats | None, lost: Bools | None, miss
     def individuals(by_stratum: Floats) -> int:
         if copies is not None:
             by_stratum = by_stratum * copies
-        return int(np.add.reduce(by_stratum if n_informative == total else by_stratum * informative))
+        return round(float(np.add.reduce(by_stratum if n_informative == total else by_stratum * informative)))
 
     sizes, cases = strata.members, strata.cases
     if n_informative < total or copies is not None:
         sizes, cases = sizes[sizes > 0], cases[sizes > 0]
 
     def extremes(values: Floats) -> tuple[int, int]:
-        return (int(values.item(values.argmin())), int(values.item(values.argmax()))) if len(values) else (0, 0)
+        return (round(values.item(values.argmin())), round(values.item(values.argmax()))) if len(values) else (0, 0)
 
     return Account(
         rows=len(strata.of_row),
@@ -106,6 +112,7 @@ def take_account(strata: Strata, copies: Floats | None, lost: Bools | None, miss
         individuals=individuals(strata.members),
         stratum_size=extremes(sizes),
         stratum_cases=extremes(cases),
+        rows_outside_subset=outside,
     )
 
 
@@ -115,14 +122,21 @@ def require_informative(account: Account, design: Design, words: Vocabulary) -> 
         return
     if not account.rows:
         raise DataError("The data has no rows, so there is no informative stratum.")
-    dropped = [(account.rows_missing, "a missing value"), (account.rows_zero_weight, "a zero count or weight")]
-    notes = "".join(f" {rows:,} of {account.rows:,} rows were left out for {why}." for rows, why in dropped if rows)
+    if account.rows_outside_subset == account.rows:
+        raise DataError(f"subset= is false in all {account.rows:,} rows. Check the condition's values and spelling.")
+    dropped = {
+        "by subset=": account.rows_outside_subset,
+        "for a missing value": account.rows_missing,
+        "for a zero count or weight": account.rows_zero_weight,
+    }
+    notes = "".join(f" {rows:,} of {account.rows:,} rows were left out {why}." for why, rows in dropped.items() if rows)
+    labels = f" and that {', '.join(map(repr, design.strata))} labels the matched sets" if design.strata else ""
     no_control = f" and {account.strata_no_control:,} have {words.no_control}" * bool(words.no_control)
     crossed = f" {CROSSED}. For additive effects, keep one there and make the others terms, as in C(year)."
     crossed *= len(design.strata) > 1
     raise DataError(
         f"No stratum has {words.informs}, so there is nothing to estimate from: of {account.strata:,} strata, "
         f"{account.strata_no_case:,} have no {words.case}{no_control}."
-        f"{notes} Check that {design.outcome!r} is the outcome and that {', '.join(map(repr, design.strata))} labels "
-        f"the matched sets.{crossed or f' {WIDE_DATA}' * (account.strata == account.rows)}"
+        f"{notes} Check that {design.outcome!r} is the outcome{labels}."
+        f"{crossed or f' {WIDE_DATA}' * (account.strata == account.rows)}"
     )

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 
 from clogit.arrays import Floats
 from clogit.errors import DataError
+from clogit.formula.conditions import parse_condition
+from clogit.formula.expressions import Expression
 from clogit.io.columns import Column
 from clogit.io.file_options import FileOptions
 from clogit.io.labels import SITE_MONTH, STRATUM_COUNT
@@ -23,6 +25,8 @@ from clogit.threads import thread_count
 
 # What an option may be given as: a column's name, a value for each row, or one number for all rows.
 RowValues: TypeAlias = str | int | float | ArrayLike
+# A condition in the formula's language, or true or false for each row.
+RowFilter: TypeAlias = str | ArrayLike
 # What counts get without `cluster=`: clusters of either kind, Pearson's dispersion, or the family's own variance.
 DefaultVariance: TypeAlias = Literal["strata", "months", "dispersion", "model"]
 DATE = "date"  # the column that makes a table of counts a daily series
@@ -75,6 +79,7 @@ class Options:
     """How a model is to be fitted. The fields up to `threads` are the arguments of `clogit.fit`.
 
     Attributes:
+        subset: As in `clogit.fit`.
         purpose: Further keys of `support.OPTIONS` that the entry point adds, such as "dask" or "exact".
         built: The columns of `case_crossover` that the table has, if the model uses its strata.
         group: The column whose groups have random coefficients, from the formula.
@@ -96,6 +101,7 @@ class Options:
     built: tuple[str, ...] = ()
     group: str | None = None
     default_variance: DefaultVariance | None = None
+    subset: RowFilter | None = None
     weighting: Mapping[str, Any] = field(init=False, repr=False)
     features: frozenset[str] = field(init=False, repr=False)
 
@@ -169,8 +175,18 @@ class Options:
         if refusal := support.refusal(self.family, self.features, result):
             raise DataError(f"A fit with {refusal[0]} has no {support.RESULTS[result]}. {refusal[1]}")
 
+    @property
+    def condition(self) -> Expression | None:
+        """`subset`, if it is a condition."""
+        return parse_condition(self.subset) if isinstance(self.subset, str) else None
+
     def named_columns(self) -> tuple[list[str], list[str]]:
-        """The columns that the options name: those of numbers, and those of labels."""
+        """The columns that the options need: those of values, and those of labels."""
+        numbers, labels = self.weighting_columns()
+        return [*numbers, *(() if (condition := self.condition) is None else condition.variables)], labels
+
+    def weighting_columns(self) -> tuple[list[str], list[str]]:
+        """Those of `named_columns` that hold weights, clusters or groups, and so are no covariates."""
         named = [(name in LABEL_OPTIONS, value) for name, value in self.weighting.items() if isinstance(value, str)]
         return [name for is_label, name in named if not is_label], [name for is_label, name in named if is_label]
 
@@ -192,14 +208,14 @@ class Options:
     @cached_property
     def without_arrays(self) -> Options:
         """For a result to keep, as it holds none of the rows."""
-        if all(isinstance(value, str | Real) for value in self.weighting.values()):
+        if all(isinstance(value, str | Real | None) for value in (*self.weighting.values(), self.subset)):
             return self
 
         def plain(value: Any) -> Any:
             return value if value is None or isinstance(value, str | Real) else _AN_ARRAY
 
         survey = self.survey and Survey(*(plain(getattr(self.survey, each.name)) for each in fields(Survey)))
-        weighting = {name: plain(getattr(self, name)) for name in ("counts", "stratum_counts", "cluster")}
+        weighting = {name: plain(getattr(self, name)) for name in ("counts", "stratum_counts", "cluster", "subset")}
         return replace(self, survey=survey, **weighting)
 
 

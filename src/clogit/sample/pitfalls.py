@@ -1,20 +1,30 @@
-"""Columns that would give a wrong answer in silence: whole numbers too large for a float, and a lagged outcome."""
+"""Columns that would give a wrong answer in silence.
+
+They are whole numbers too large for a float, a lagged outcome, an alternative whose attributes are blank, and an
+offset without its logarithm.
+"""
 
 import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import bdtr, xlogy
 
 from clogit.arrays import Codes
-from clogit.engine.columns import stored_whole
+from clogit.engine.columns import chosen_rows, stored_whole
 from clogit.engine.problem import Problem, Strata
-from clogit.errors import DataError, StudyWarning
+from clogit.errors import ConvergenceError, DataError, StudyWarning
+from clogit.formula.design import Design
+from clogit.formula.evaluation import calls
 from clogit.io.columns import EXACT_INTEGERS
-from clogit.messages import in_formula, some
+from clogit.io.labels import code_values
+from clogit.messages import counted, in_formula, some
 from clogit.sample.screening import Screened
+from clogit.solve.solution import solve_problem
 
 RESOLVED_STEPS = 1e7  # a spread of this many roundings leaves an estimate right to about seven digits
 
@@ -172,6 +182,88 @@ def warn_of_lagged_outcomes(names: Sequence[str]) -> str:
         f"{some(list(names))} equals the outcome of the stratum's previous row, in some order of the rows. A lagged "
         "outcome biases every estimate, its own far below the truth, as it is part of the total that the model "
         "conditions on. Take it out of the model."
+    )
+    warnings.warn(note, StudyWarning, stacklevel=4)
+    return note
+
+
+_NEARLY_ALL = 0.9
+_BY_CHANCE = 1e-3
+
+
+def refuse_blank_alternative(screened: Screened) -> None:
+    """Refuse choice sets that each lose a row to missing covariates, if that row was ever chosen, as an opt-out is."""
+    if screened.missing is None or screened.y.dtype.kind != "b":
+        return
+    codes, y, count = screened.labels.codes, screened.y, screened.labels.count
+    given = (codes >= 0) if screened.weights.zero is None else (codes >= 0) & ~screened.weights.zero
+    if screened.unknown_outcome is not None:
+        given &= ~np.isin(codes, codes[screened.unknown_outcome & given])
+    blank = given & screened.missing
+    if not (blank & y).any():
+        return
+    sizes, cases, losses = (np.bincount(codes[rows], minlength=count) for rows in (given, given & y, blank))
+    sizes, cases, losses = sizes[sizes > 0], cases[sizes > 0], losses[sizes > 0]
+    intact = np.count_nonzero(losses == 0)
+    if (cases != 1).any() or intact > (1 - _NEARLY_ALL) * len(sizes):
+        return
+    # Large sets nearly all lose a row to values that are missing at random, too.
+    if bdtr(intact, len(sizes), np.mean((1 - losses.sum() / sizes.sum()) ** sizes)) > _BY_CHANCE:
+        return
+    gaps = {name: column.missing() for name, column in screened.source.variables.items()}
+    names = [name for name, rows in gaps.items() if rows is not None and 2 * rows[blank].sum() > blank.sum()]
+    if names:
+        raise DataError(
+            f"{len(sizes) - intact:,} of {len(sizes):,} strata have a row that lacks {some(names)}, and that row is "
+            f"the case in {counted(int((blank & y).sum()), 'stratum', 'strata')}. Leaving it out would lose those "
+            "choices. If it is an opt-out, fill in its attributes: 0 for a number, and a level such as 'none' for "
+            "text. Give it a constant too, unless such a level does that. To model only the choices among the others, "
+            f'pass subset="!is.na({in_formula(names[0])})".'
+        )
+
+
+_GROSS_MISFIT = 2.0  # the ratio of two deviances
+_OFFSET_ROWS = 20_000  # plenty to show such a misfit
+_LEAST_DF = 10  # with fewer, one of two deviances may be half the other by chance
+
+
+def unlogged_offset(problem: Problem, design: Design, screened: Screened) -> str | None:
+    """An offset of counts that fits far worse than its logarithm would, as a population or a length of time does."""
+    suspects = [each for each in design.offsets if not calls(each.expression, ("log", "np.log"))]
+    if problem.offset is None or not suspects:
+        return None
+    strata, options = problem.strata, screened.source.options
+    is_probed = strata.informative & ((strata.sizes * strata.informative).cumsum() - strata.sizes < _OFFSET_ROWS)
+    probed = np.flatnonzero(np.append(is_probed, False)[strata.of_row])[:_OFFSET_ROWS]
+    for offset in suspects:
+        values = offset.values(screened.rows())[0]
+        rows = probed[values[probed] > 0]
+        stratum, count = code_values(strata.of_row[rows])
+        if values[probed].min() < 0 or len(rows) - count - len(problem.names) < _LEAST_DF:
+            continue
+        response = options.family.response(screened.y[rows], 1, stratum, count, None, "conditional")
+        given = Problem(response, chosen_rows(problem.columns, rows), problem.names, problem.offset[rows])
+        logged = replace(given, offset=problem.offset[rows] - values[rows] + np.log(values[rows], dtype=np.float64))
+        # The first comparison costs little. The second lets the covariates explain what they can.
+        is_worse = response.strata.informative.any() and _deviance(given.only([])) > _deviance(logged.only([]))
+        if is_worse and _deviance(given) > _GROSS_MISFIT * _deviance(logged):
+            return offset.expression.name
+    return None
+
+
+def _deviance(problem: Problem) -> float:
+    y, totals = problem.response.y, problem.strata.cases
+    try:
+        return 2 * (float(xlogy(y, y).sum() - xlogy(totals, totals).sum()) - solve_problem(problem, 1).loglik)
+    except (ConvergenceError, DataError):
+        return math.inf
+
+
+def warn_of_unlogged_offset(name: str) -> str:
+    """Returns the warning's text, for a note."""
+    note = (
+        f"The offset {name} fits the counts far worse than its logarithm would. An offset is added to the log of the "
+        f"rate, so if it is a population or a length of time, these estimates are wrong: write offset(log({name}))."
     )
     warnings.warn(note, StudyWarning, stacklevel=4)
     return note

@@ -23,7 +23,15 @@ from clogit.sample.account import Account, LevelCounts, require_informative, tak
 from clogit.sample.default_clusters import Outline, default_notes, default_variance, months_of, outline_of
 from clogit.sample.family import Method
 from clogit.sample.options import Options
-from clogit.sample.pitfalls import lagged_outcomes, refuse_rounded, roundings, warn_of_lagged_outcomes
+from clogit.sample.pitfalls import (
+    lagged_outcomes,
+    refuse_blank_alternative,
+    refuse_rounded,
+    roundings,
+    unlogged_offset,
+    warn_of_lagged_outcomes,
+    warn_of_unlogged_offset,
+)
 from clogit.sample.screening import Screened, screen
 from clogit.sample.source import Source
 from clogit.sample.weights import MAX_STRATUM_COUNT, Clusters
@@ -145,6 +153,7 @@ def prepare(
     if sample.account.rows_missing == sample.account.rows > 0:
         screened.refuse_empty_column()
     require_informative(sample.account, sample.design, options.family.words)
+    refuse_blank_alternative(screened)
     if not keeps_integers:
         refuse_rounded(roundings(sample.problem), source.variables)
     screened.weights.require_two_units(sample.clusters)
@@ -153,6 +162,8 @@ def prepare(
         sample = replace(sample, notes=[*sample.notes, *of_variance])
     if lagged := lagged_outcomes(sample.problem, screened):
         sample = replace(sample, notes=[*sample.notes, warn_of_lagged_outcomes(lagged)])
+    if options.family.is_count and (unlogged := unlogged_offset(sample.problem, sample.design, screened)):
+        sample = replace(sample, notes=[*sample.notes, warn_of_unlogged_offset(unlogged)])
     return sample
 
 
@@ -198,7 +209,9 @@ def _assemble(
     missing, dropped = (
         0 if rows is None else int(np.count_nonzero(rows)) for rows in (screened.missing, screened.dropped())
     )
-    account = take_account(strata, weights.copies, screened.lost_to_missing(), missing, dropped - missing)
+    outside = 0 if screened.source.subset is None else screened.source.subset.outside
+    lost = screened.lost_to_missing()
+    account = take_account(strata, weights.copies, lost, missing - outside, dropped - missing, outside)
     stratum_weights, pair_weights = weights.by_stratum(strata, labels)
     if pair_weights is not None:
         response = options.family.with_pair_weights(response, pair_weights)

@@ -39,7 +39,8 @@ class Screened:
         unknown_outcome: (rows,) where the outcome is missing, if it is anywhere.
         labels: The strata.
         weights: The weighting options.
-        missing: (rows,) where any value that the model needs is missing, if one is anywhere.
+        missing: (rows,) where any value that the model needs is missing, if one is anywhere. Rows outside the subset
+            count as missing their outcome and stratum.
         checksums: Of the input's arrays of numbers.
         calculations: The terms that the formula calculates.
         notes: What a reader must know of the outcome.
@@ -83,9 +84,12 @@ class Screened:
         return Rows(variables, self.dropped(), strata=strata, calculations=self.calculations, sparse=sparse)
 
     def written_out(self) -> Rows:
-        """The rows that terms learn from: all that stand for somebody, complete or not."""
-        individuals = self.weights.individuals(self.labels.codes)
-        nobody = either(self.weights.zero, None if individuals is None else if_any(individuals == 0))
+        """The rows that terms learn from: all that stand for somebody, complete or not, and in the subset or not."""
+        weights, subset = self.weights, self.source.subset
+        individuals = weights.individuals(self.labels.codes)
+        if subset is not None and weights.copies_by_row is not None and individuals is not None:
+            individuals = np.where(subset.excluded, weights.copies_by_row * weights.counts, individuals)
+        nobody = either(weights.zero, None if individuals is None else if_any(individuals == 0))
         return Rows(self.source.variables, nobody, individuals, groups=self.cases_and_controls)
 
     def cases_and_controls(self) -> Floats:
@@ -129,13 +133,20 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
     model, options, variables = source.model, source.options, source.variables
     rows = source.rows
     outcome = Column(np.zeros(rows, dtype=np.int8)) if source.outcome is None else source.outcome
+    strata, subset = source.strata, source.subset
+    if subset is not None:
+        outcome, strata = subset.hidden(outcome), [subset.hidden(column) for column in strata]
     jobs: list[Callable[[], Any]] = [
-        partial(code_labels, tuple(each.name for each in model.strata), source.strata),
+        partial(code_labels, source.strata_names, strata),
         partial(options.family.read_outcome, outcome, model.outcome.name, formula=source.table is not None),
         *(partial(checksum_of, name, values) for name, values in source.arrays.items()),
     ]
     labels, (y, unknown), *checksums = map_in_order(call, jobs, options.thread_count if rows >= THREADED_ROWS else 1)
-    weights = read_weights(options, source.table, labels)
+    if subset is None:
+        weights = read_weights(options, source.table, labels)
+    else:  # a survey's strata are its PSUs by default, and a domain keeps them all
+        sampled = labels if options.survey is None else code_labels(source.strata_names, source.strata)
+        weights = read_weights(options, source.table, labels, subset.excluded, sampled)
     gaps = _missing_rows(variables, checksums, model.only_in_code if states else ())
     incomplete = either(labels.gaps, weights.missing, gaps)
     missing = either(unknown, incomplete)

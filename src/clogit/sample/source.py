@@ -34,9 +34,11 @@ from clogit.io.matrix import Matrix, check_width, column_names_of, read_matrix
 from clogit.messages import in_formula, unknown_column
 from clogit.sample.default_clusters import unread_dates
 from clogit.sample.options import DATE, Options, with_built_columns
+from clogit.sample.subset import Subset, read_subset, with_labelled_condition
 from clogit.sample.support import ONLY_FIT_TAKES_RANDOM
 
 _MOSTLY_FILLED = 0.25  # a column of a sparse matrix with more values than this share is quicker to use whole
+_ONE_STRATUM = "(all rows)"  # no column's name
 
 
 @dataclass(slots=True)
@@ -47,13 +49,14 @@ class Source:
         model: The formula, read. Arrays get one that is the sum of their columns.
         options: With what the formula's `cluster()` and a builder's columns add to them.
         outcome: None for new data that does not have it.
-        strata: The stratum columns.
+        strata: The stratum columns. A model without any has one constant column.
         variables: The columns that the covariates and the offset use.
         arrays: The arrays that hold the numbers among `variables`: each column, or a matrix of several.
         index: The input's pandas index, if it had one.
         table: Where options find the columns that they name. None when the input is arrays.
         notes: What a reader must know of how it was read.
         sparse: All the columns of a sparse `X`, of which `variables` has only those that are stored whole.
+        subset: The rows that `subset=` leaves out, if there are any.
     """
 
     model: Model
@@ -66,6 +69,11 @@ class Source:
     table: Table | None = None
     notes: Sequence[str] = ()
     sparse: SparseColumns | None = None
+    subset: Subset | None = None
+
+    @property
+    def strata_names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.model.strata) or (_ONE_STRATUM,)
 
     @property
     def rows(self) -> int:
@@ -86,7 +94,13 @@ class OpenedModel(NamedTuple):
         strata = [table.labels[each.name] if each.code is None else value_of(each, table) for each in model.strata]
         variables = {name: table.columns[name] for name in model.predictor_variables}
         index = common_index(options.weighting, table.index) if options.weighting else table.index
-        return Source(model, options, outcome, strata, variables, arrays_of(variables), index, table, notes)
+        strata, subset = strata or _one_stratum(table.rows), read_subset(options, table, table.rows)
+        arrays = arrays_of(variables)
+        return Source(model, options, outcome, strata, variables, arrays, index, table, notes, subset=subset)
+
+
+def _one_stratum(rows: int) -> list[Column]:
+    return [Column(np.ones(rows, np.int8))]
 
 
 def from_formula(formula: str, data: Any, options: Options, *, takes_random: bool = False) -> Source:
@@ -115,6 +129,9 @@ def open_model(
         if not takes_random:
             raise DataError(f"The formula has random terms for {parsed.group}, but {ONLY_FIT_TAKES_RANDOM}")
         options = replace(options, group=parsed.group)
+    needs_strata = not options.family.is_count
+    if not (needs_strata or parsed.strata) and "dask" in options.features:
+        raise DataError("Without strata() all rows are one stratum, which must be in memory. Call .compute() first.")
     numbers, labels = options.named_columns()
     bare_strata = [each.name for each in parsed.strata if each.code is None]
     builders = (SITE_MONTH, STRATUM_COUNT) if STRATUM in bare_strata else ()
@@ -137,12 +154,15 @@ def open_model(
 
     table = read(None) if also is None or (parsed.has_dot and is_file_source(data)) else None
     if table is None and not parsed.has_dot:
-        model = resolve(parsed)
+        model = resolve(parsed, needs_strata=needs_strata)
     else:
         available = column_names(data) if table is None else list(table.columns)
         built = [name for name in builders if name in available and SITE_MONTH in available]
-        model = _resolve_dot(parsed, available, [*numbers, *labels, *built])
-    table = as_the_model_uses(read((*model.value_columns, *numbers, *(also or ()))) if table is None else table, model)
+        model = _resolve_dot(parsed, available, [*options.weighting_columns()[0], *labels, *built], needs_strata)
+    table = read((*model.value_columns, *numbers, *(also or ()))) if table is None else table
+    if absent := [name for name in numbers if name not in table.columns]:
+        raise unknown_column(absent[0], table.columns)
+    table = as_the_model_uses(with_labelled_condition(table, model, options.condition), model)
     table.origin = data
     options, of_builder = with_built_columns(options, table.columns) if builders else (options, [])
     if options.built:
@@ -176,14 +196,15 @@ def _reads_as_formula(argument: object) -> bool:
     return isinstance(argument, str) and "~" in argument[1:]  # a path may start with one
 
 
-def _resolve_dot(formula: ParsedFormula, available: list[str], in_options: list[str]) -> Model:
+def _resolve_dot(formula: ParsedFormula, available: list[str], in_options: list[str], needs_strata: bool) -> Model:
     """Let `.` stand for the columns that have no other role."""
     taken = [*variables_of(formula.outcome, *formula.strata, *formula.offsets), *in_options]
     known = set(available)
     for name in (*taken, *formula.named):
         if name not in known:
             raise unknown_column(name, available)
-    return resolve(formula, tuple(name for name in available if name not in taken) if formula.has_dot else ())
+    others = tuple(name for name in available if name not in taken) if formula.has_dot else ()
+    return resolve(formula, others, needs_strata=needs_strata)
 
 
 def value_of(expression: Expression, table: Table) -> Column:
@@ -228,7 +249,11 @@ def from_arrays(
     """From arrays, once their lengths and indexes agree. The columns are views of `X`. New data has `...` for `y`."""
     outcome = None if y is ... else as_column(y, "y")
     matrix, names, sparse = read_covariates(X, names, max_columns)
-    strata_names, strata_columns = label_columns(strata, "strata")
+    if strata is None and not options.family.is_count:
+        raise DataError(f'Give strata, a label for each row. With family="{options.family.name}" they are needed.')
+    strata_names, strata_columns = (
+        ((), _one_stratum(len(matrix))) if strata is None else label_columns(strata, "strata")
+    )
     model = array_model(own_name(y, "y"), strata_names, names, offset is not None)
     sized = {"X": matrix, "y": matrix if outcome is None else outcome, "strata": strata_columns[0]}
     if offset is not None:
@@ -237,4 +262,6 @@ def from_arrays(
         matrix.arrays[OFFSET] = column.values
     common_length(sized)
     index = common_index({"y": y, "X": X, "strata": strata, "offset": offset, **options.weighting})
-    return Source(model, options, outcome, strata_columns, matrix.columns, matrix.arrays, index, sparse=sparse)
+    index, subset = common_index({"subset": options.subset}, index), read_subset(options, None, len(matrix))
+    columns, arrays = matrix.columns, matrix.arrays
+    return Source(model, options, outcome, strata_columns, columns, arrays, index, sparse=sparse, subset=subset)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -56,6 +56,7 @@ class Weights:
         options: What the user passed.
         counts: (rows,) with 0 where it is missing, or one number.
         copies: (strata,) `stratum_counts`, with 1 where it is missing in every row.
+        copies_by_row: (rows,) the same as it was given, with 0 where it is missing.
         sampling: (rows,) survey weights, with 0 where one is missing.
         stratum_sampling: (rows,) the survey's stratum weights, likewise.
         units: Clusters, or PSUs within design strata.
@@ -67,6 +68,7 @@ class Weights:
     options: Options
     counts: Floats | int = 1
     copies: Floats | None = None
+    copies_by_row: Floats | None = None
     sampling: Floats | None = None
     stratum_sampling: Floats | None = None
     units: Labels | None = None
@@ -162,7 +164,7 @@ class Weights:
         raise DataError(
             f"The design stratum with {self.design_strata.describe(row)} has only one PSU, and a design-based variance "
             "needs at least 2 in each. Merge it with a similar design stratum. To analyse a subgroup, keep all rows "
-            "and give the others a weight of zero."
+            "and pass subset=."
         )
 
 
@@ -243,8 +245,14 @@ def _refuse_too_many_pairs(strata: Strata) -> None:
         )
 
 
-def read_weights(options: Options, table: Table | None, strata: Labels) -> Weights:
-    """Check the options against the rows. Without a table, they cannot name columns."""
+def read_weights(
+    options: Options, table: Table | None, strata: Labels, excluded: Bools | None = None, sampled: Labels | None = None
+) -> Weights:
+    """Check the options against the rows. Without a table, they cannot name columns.
+
+    Under a subset, `strata` has no label for the `excluded` rows, and `sampled` has a survey's strata with all rows.
+    """
+    sampled = strata if sampled is None else sampled
     clusters = strata if options.clusters_on_strata else None
     if not options.weighting:
         return Weights(options, units=clusters)
@@ -256,7 +264,7 @@ def read_weights(options: Options, table: Table | None, strata: Labels) -> Weigh
         what = options.title(option)
         if option in LABEL_OPTIONS:
             is_strata = isinstance(value, str) and table is not None and (value,) == strata.names
-            groups[option] = strata if is_strata else code_labels(*_label_columns(value, option, table, rows))
+            groups[option] = sampled if is_strata else code_labels(*_label_columns(value, option, table, rows))
             missing = either(missing, groups[option].gaps)
         elif isinstance(value, Real):
             _check_single(value, option)
@@ -264,7 +272,9 @@ def read_weights(options: Options, table: Table | None, strata: Labels) -> Weigh
                 numbers[option] = np.full(rows, float(value))
         else:
             column = option_column(value, SPELLINGS[option], table, rows)
-            numbers[option], gaps = read_amounts(column, what, if_fraction=_NOT_COUNTS * ("counts" in option))
+            if excluded is not None and column.is_numeric:  # such as a code of -9, which is why the row is excluded
+                column = replace(column, gaps=either(column.gaps, if_any(excluded & (column.values < 0))))
+            numbers[option], gaps = read_amounts(column, what, if_fraction=_NOT_COUNTS if "counts" in option else "")
             missing = either(missing, gaps)
             if option != "survey_stratum_weights":
                 zero = either(zero, if_any(numbers[option] == 0 if gaps is None else (numbers[option] == 0) & ~gaps))
@@ -272,6 +282,8 @@ def read_weights(options: Options, table: Table | None, strata: Labels) -> Weigh
                 numbers[option][gaps] = np.nan
     if "counts" in numbers and table is not None and STRATUM_COUNT in options.built:
         refuse_events_as_counts(numbers["counts"], table.columns[STRATUM_COUNT], options.title("counts"))
+    if excluded is not None and options.survey is not None:  # as in R, terms learn from the domain alone
+        zero = either(zero, excluded)
     if "survey_stratum_weights" in numbers:
         what = options.title("survey_weights")
         refuse_rescaled(numbers["survey_weights"], numbers["survey_stratum_weights"], strata, what)
@@ -279,9 +291,10 @@ def read_weights(options: Options, table: Table | None, strata: Labels) -> Weigh
         options=options,
         counts=numbers["counts"] if "counts" in numbers else int(options.weighting.get("counts", 1)),
         copies=_copies(numbers["stratum_counts"], strata, options) if "stratum_counts" in numbers else None,
+        copies_by_row=np.nan_to_num(numbers["stratum_counts"]) if "stratum_counts" in numbers else None,
         sampling=numbers.get("survey_weights"),
         stratum_sampling=numbers.get("survey_stratum_weights"),
-        units=_survey_units(groups, strata) if "survey_weights" in numbers else groups.get("cluster", clusters),
+        units=_survey_units(groups, sampled) if "survey_weights" in numbers else groups.get("cluster", clusters),
         design_strata=groups.get("design_strata"),
         missing=missing,
         zero=zero,

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clogit.arrays import Ints
+from clogit.arrays import Bools, Ints
 from clogit.engine.kernels.memory import COLUMN_DTYPES
 from clogit.errors import DataError
 from clogit.formula.parser import parse_formula
@@ -179,10 +179,11 @@ def _of_columns(names: Sequence[str], columns: Iterable[Any], rows: int) -> Batc
     return batch
 
 
-def matching_rows(key: str, in_data: Column, in_exposures: Column) -> Ints:
-    """For each of the data's rows, the row of the exposures that has the same `key`."""
-    for column, place in ((in_data, "data"), (in_exposures, "exposures")):
-        if (missing := column.missing()) is not None:
+def matching_rows(key: str, in_data: Column, in_exposures: Column, excluded: Bools | None = None) -> Ints:
+    """For each of the data's rows, the row of the exposures that has the same `key`. `excluded` rows need none."""
+    needed = np.ones(len(in_data), np.bool_) if excluded is None else ~excluded
+    for column, rows_needed, place in ((in_data, needed, "data"), (in_exposures, True, "exposures")):
+        if (missing := column.missing()) is not None and (missing := missing & rows_needed).any():
             raise DataError(f"{key!r} is missing in {at_row(missing.argmax())} of the {place}. Fill in or drop it.")
     # As objects, so that large integers are never compared as floats.
     wanted, known = (pd.Index(np.asarray(each.to_pandas(), dtype=object)) for each in (in_data, in_exposures))
@@ -192,7 +193,7 @@ def matching_rows(key: str, in_data: Column, in_exposures: Column) -> Ints:
             f"The exposures have {key} = {shown(known[row])} again in {at_row(row)}. Keep one row for each."
         )
     rows: Ints = known.get_indexer(wanted).astype(np.int64)
-    if (unmatched := rows < 0).any():
+    if (unmatched := (rows < 0) & needed).any():
         row = unmatched.argmax()
         raise DataError(
             f"{unmatched.sum():,} of the data's {len(rows):,} rows are not among the exposures, such as {key} = "
@@ -213,17 +214,20 @@ def open_scan(
     chosen = exposures if isinstance(exposures, re.Pattern) else _as_names(exposures)
     if chosen is not None:
         _refuse_unused("the exposures are columns of the data", names=names, on=on)
-        opened, source = _among_columns(formula, data, chosen, options)
+        opened, columns = _among_columns(formula, data, chosen, options)
+        source = opened.source()
     else:
         exposures = _opened(exposures)
         # Options are for whichever is a file. If neither is, `open_table` refuses them.
         is_only_file = is_file_source(exposures) and not is_file_source(data)
         for_data = replace(options, file_options=None) if is_only_file else options
         opened = open_model(formula, data, for_data, also_labels=[] if on is None else [on])
-        source = _beside(opened.table, exposures, names, on, options)
-    if not source.names:
+        source = opened.source()
+        excluded = None if source.subset is None else source.subset.excluded
+        columns = _beside(opened.table, exposures, names, on, options, excluded)
+    if not columns.names:
         raise DataError("There are no exposures to scan. Give at least one.")
-    return opened.source(), source
+    return source, columns
 
 
 def _as_names(exposures: Any) -> list[str] | None:
@@ -253,7 +257,8 @@ def _among_columns(
     )
     data, model = opened.table.columns if is_file else data, opened.model
     if isinstance(chosen, re.Pattern):
-        numbers, labels = opened.options.named_columns()
+        numbers, labels = opened.options.weighting_columns()
+        numbers += [condition.name] if (condition := options.condition) and condition.code else []
         taken = {*model.value_columns, *model.label_columns, *numbers, *labels, *opened.options.built}
         chosen = _matching(chosen, column_names(data), taken)
     return opened, from_frame(data, chosen)
@@ -285,7 +290,9 @@ def _opened(exposures: Any) -> Any:
     return exposures[:, None] if isinstance(exposures, np.ndarray) else {own_name(exposures, "x1"): exposures}
 
 
-def _beside(table: Table, exposures: Any, names: Iterable[str] | None, on: str | None, options: Options) -> Exposures:
+def _beside(
+    table: Table, exposures: Any, names: Iterable[str] | None, on: str | None, options: Options, excluded: Bools | None
+) -> Exposures:
     """Exposures from outside the data, lined up with its rows."""
     if not is_file_source(exposures) and not is_frame(exposures):
         _refuse_unused("a matrix has no column of ids", on=on)
@@ -300,7 +307,7 @@ def _beside(table: Table, exposures: Any, names: Iterable[str] | None, on: str |
     source = from_frame(exposures, [name for name in column_names(exposures) if name != on])
     if on is None:
         return _by_position(table, source)
-    return source.at_rows(matching_rows(on, table.labels[on], other.labels[on])) if source.names else source
+    return source.at_rows(matching_rows(on, table.labels[on], other.labels[on], excluded)) if source.names else source
 
 
 def _by_position(table: Table, source: Exposures) -> Exposures:

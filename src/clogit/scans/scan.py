@@ -21,7 +21,7 @@ from clogit.messages import at_row, listed
 from clogit.progress import Progress
 from clogit.sample.default_clusters import ASSUMES_INDEPENDENCE, warn_of_lone_clusters
 from clogit.sample.family import Method
-from clogit.sample.options import Options, RowValues
+from clogit.sample.options import Options, RowFilter, RowValues
 from clogit.sample.sample import Sample, prepare
 from clogit.scans.inputs import Exposures, open_scan
 from clogit.scans.null import (
@@ -54,6 +54,7 @@ def scan(
     on: str | None = None,
     family: FamilyName = "logit",
     method: Method = "conditional",
+    subset: RowFilter | None = None,
     counts: RowValues | None = None,
     stratum_counts: RowValues | None = None,
     cluster: RowValues | None = None,
@@ -79,6 +80,7 @@ def scan(
         on: A column of ids in both the data and a table of exposures. Without it, rows are matched by position.
         family: As in `fit`.
         method: As in `fit`, for full fits.
+        subset: As in `fit`.
         counts: As in `fit`.
         stratum_counts: As in `fit`.
         cluster: As in `fit`, for full fits.
@@ -114,7 +116,16 @@ def scan(
         raise DataError(f"test must be 'lr' or 'wald', for full fits, or 'score', not {test!r}.")
     purpose = (test,) if test in ("lr", "score") else ()
     options = Options(
-        family_named(family), method, counts, stratum_counts, cluster, None, file_options, threads, purpose
+        family_named(family),
+        method,
+        counts,
+        stratum_counts,
+        cluster,
+        None,
+        file_options,
+        threads,
+        purpose,
+        subset=subset,
     )
     source, columns = open_scan(formula, data, exposures, options, names, on)
     sample = prepare(source)

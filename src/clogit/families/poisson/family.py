@@ -92,12 +92,14 @@ class Poisson(Family):
     )
 
     def read_outcome(self, column: Column, name: str, *, formula: bool) -> tuple[Floats, Bools | None]:
-        rates = "For a rate, make the events the outcome, and give the log of the time or population as an offset."
-        y, missing = read_amounts(column, f"The outcome {name!r}", if_fraction=rates)
+        rates = (
+            "For a rate, make the events the outcome, and give the log of the time or population as an offset. Other "
+            'amounts take family="quasipoisson".'
+        )
+        y, missing = read_amounts(column, f"The outcome {name!r}", if_fraction="" if self.is_quasi else rates)
         if y.max(initial=0) > MAX_STRATUM_COUNT:
-            raise DataError(
-                f"The outcome {name!r} reaches {y.max():.3g}, and the limit is 1e12. Check that it counts events."
-            )
+            remedy = "Give it in larger units." if self.is_quasi else "Check that it counts events."
+            raise DataError(f"The outcome {name!r} reaches {y.max():.3g}, and the limit is 1e12. {remedy}")
         return y, missing
 
     def response(
@@ -108,8 +110,11 @@ class Poisson(Family):
     def loglik_constant(self, problem: Problem) -> float:
         """The multinomial coefficients. That of a stratum which does not inform is 1."""
         strata, weights = problem.strata, problem.stratum_weights
-        logs = np.empty(len(strata.sizes))
-        log_coefficients(problem.response.y, strata.of_row, strata.cases, _LOG_FACTORIALS, logs)
+        y, logs = problem.response.y, np.empty(len(strata.sizes))
+        if self.is_quasi and (y != np.floor(y)).any():
+            logs = gammaln(strata.cases + 1) - np.bincount(strata.of_row + 1, gammaln(y + 1), len(logs) + 1)[1:]
+        else:
+            log_coefficients(y, strata.of_row, strata.cases, _LOG_FACTORIALS, logs)
         return float((logs if weights is None else logs * weights).sum())
 
     def dispersion(self, solution: Solution) -> Dispersion:
