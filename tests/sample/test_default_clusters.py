@@ -25,8 +25,8 @@ FORMULA, MONTHS = "y ~ x + strata(s)", "calendar months of date"
 @pytest.fixture
 def daily():
     rng, date = np.random.default_rng(0), pd.date_range("2020-01-01", "2020-10-31")
-    frame = pd.DataFrame({"date": date, "month": date.month, "s": date.month * 7 + date.dayofweek})
-    return frame.assign(x=rng.normal(size=len(date)), y=rng.poisson(5, len(date)), dow=date.dayofweek, one=1)
+    frame = pd.DataFrame({"date": date, "month": date.month, "s": date.month * 7 + date.day_of_week})
+    return frame.assign(x=rng.normal(size=len(date)), y=rng.poisson(5, len(date)), dow=date.day_of_week, one=1)
 
 
 def fit(data, formula=FORMULA, **options):
