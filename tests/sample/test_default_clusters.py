@@ -66,6 +66,7 @@ DATES = {
     "categories": lambda d: d.astype({"date": "category"}),
     "Arrow's": lambda d: pa.Table.from_pandas(d.assign(date=d.date.dt.date)),
     "a file": as_file,
+    "a file with days first": lambda d: as_file(d.assign(date=d.date.dt.strftime("%d/%m/%Y"))),
     "shuffled": lambda d: d.sample(frac=1, random_state=0),
 }
 

@@ -11,26 +11,24 @@ from numpy.typing import NDArray
 
 from clogit.arrays import Floats
 from clogit.engine.problem import Strata
-from clogit.errors import StudyWarning
+from clogit.errors import DataError, StudyWarning
 from clogit.io.columns import Column
+from clogit.io.dates import calendar_days
 from clogit.messages import some
 from clogit.sample.options import DATE, DefaultVariance, Options
 
 Days = NDArray[np.datetime64]
 
 ASSUMES_INDEPENDENCE = "assumes independent counts"
-_CLOCK = r"[T\s]+\d\d?:\d\d.*"
 
 
 def read_days(column: Column) -> Days:
-    """(rows,) each row's day in its own time zone, and NaT where the value is missing or no date."""
-    if column.levels is None and column.values.dtype.kind == "M":
-        return column.values.astype("datetime64[D]")
-    codes, distinct = pd.factorize(column.to_pandas())
-    texts = pd.Index(distinct).astype(str).str.replace(_CLOCK, "", regex=True).str.strip().str.removesuffix(".0")
-    whole_dates = texts.where(texts.str.len() >= len("20200131"))  # pandas would read day 1001 as that year
-    days = np.asarray(pd.to_datetime(whole_dates, format="ISO8601", errors="coerce")).astype("datetime64[D]")
-    return np.append(days, np.datetime64("NaT", "D"))[codes]
+    """(rows,) each row's day in its own time zone. NaT where it is missing, and in all rows if any is no date."""
+    values = pd.Series(column.to_pandas(), name=DATE)
+    try:
+        return calendar_days(values, None)
+    except DataError:
+        return np.full(len(column), np.datetime64("NaT", "D"))
 
 
 def months_of(days: Days) -> NDArray[np.int64]:
@@ -115,7 +113,7 @@ def default_notes(options: Options, outline: Outline | None) -> list[str]:
         return []
     notes = []
     if outline.lacks_dates:
-        notes.append(unread_dates("Some of its values are missing, or are not dates such as 2020-01-31."))
+        notes.append(unread_dates("Some of its values are missing, ambiguous or not dates. Write 2020-01-31."))
     if options.default_variance == "dispersion":
         cause = "Strata that stratum_counts= repeats cannot" if outline.has_copies else "A single stratum cannot"
         notes.append(

@@ -11,6 +11,7 @@ import pandas as pd
 from clogit.arguments import single_columns
 from clogit.arrays import Ints
 from clogit.errors import DataError
+from clogit.io.dates import UNITS, DateOrder, Dates, Unit, in_unit, periods
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
 from clogit.messages import at_row, listed
@@ -25,7 +26,6 @@ from clogit.studies.daily_series import (
     named_columns,
     windows,
 )
-from clogit.studies.dates import UNITS, DateOrder, Dates, Unit, in_unit, periods
 from clogit.studies.site_days import find, place, site_of
 
 _STRAY_SHARE = 0.1  # a few rows may be off the spacing, as where weeks are counted afresh from each 1 January

@@ -12,6 +12,7 @@ import pandas as pd
 from clogit.arguments import single_columns, whole_number
 from clogit.arrays import Ints
 from clogit.errors import DataError
+from clogit.io.dates import DateOrder, calendar_days
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, Table
 from clogit.io.labels import SITE_MONTH, STRATUM_COUNT
@@ -36,7 +37,6 @@ from clogit.studies.daily_series import (
     named_columns,
     windows,
 )
-from clogit.studies.dates import DateOrder, calendar_days
 from clogit.studies.site_days import (
     Period,
     Placed,

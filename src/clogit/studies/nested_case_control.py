@@ -15,6 +15,7 @@ from clogit.arguments import Seed, generator, is_number, single_columns, whole_n
 from clogit.arrays import Bools, Floats, Ints
 from clogit.errors import DataError
 from clogit.io.columns import Column
+from clogit.io.dates import DateOrder, moments
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
 from clogit.io.labels import COHORT_ROW, code_labels, label_texts
@@ -31,7 +32,6 @@ from clogit.studies.builder import (
     suggested_formula,
     taken,
 )
-from clogit.studies.dates import DateOrder, moments
 from clogit.studies.risk_sets import RiskSets, group_sets, timeline_of
 
 _ADDED = ("stratum", "case", COHORT_ROW, "set_time", "at_risk")

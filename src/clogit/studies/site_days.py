@@ -12,11 +12,11 @@ import pandas as pd
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.errors import DataError
+from clogit.io.dates import DateOrder, Dates, calendar_days
 from clogit.io.frames import Table
 from clogit.io.labels import code_labels, label_texts
 from clogit.messages import counted, listed, shown
 from clogit.studies.builder import BuildLog, check_size, places_within
-from clogit.studies.dates import DateOrder, Dates, calendar_days
 
 _DAY_BITS = 32
 _EPOCH = 1 << (_DAY_BITS - 1)  # so that days before 1970 borrow nothing from the site

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from clogit import DataError
-from clogit.studies.dates import calendar_days
+from clogit.io.dates import calendar_days
 
 
 def read(values, order=None):
