@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -100,3 +101,12 @@ def test_new_data_may_prefer_another_spelling(term):
 def test_merged_spellings_are_not_taken_for_changed_data():
     fit = clogit.fit("y ~ x + strata(s)", UNTIDY.assign(half=lambda data: data.s % 2))
     assert len(clogit.subgroups(fit, "x", by="half").tidy()) == 2
+
+
+@pytest.mark.parametrize("term", ["y", "y + x"])
+def test_a_subset_finds_every_spelling(term):
+    data = UNTIDY.assign(case=IS_EXPOSED, x=np.repeat(["yes", "Yes", "Yes ", "no", "No"], [10, 30, 30, 2, 4]))
+    data.loc[data.s == 0, "x"] = ["other", "Yes"]
+    with warnings.catch_warnings(action="ignore"):
+        fit = clogit.fit(f"case ~ {term} + strata(s)", data, subset="x != 'no'")
+    assert fit.nobs == 70

@@ -120,6 +120,7 @@ FLAGS: dict[str, dict[str, Any]] = {
         "type": click.Choice(["codes", "text"]),
         "help": "Read labelled Stata and SPSS columns as numbers or as factors.",
     },
+    "time_zone": {"metavar": "NAME", "help": "Zone of the times in an R file that name none."},
 }
 
 

@@ -104,4 +104,4 @@ def ranking_of(problem: Problem, beta: Floats, signs: Floats | None, threads: in
     if signs is not None:
         beyond = 1 + 2 * np.abs(predictor[problem.strata.informative_rows()]).max()
         predictor = np.where(signs == 0, predictor, beyond * np.nan_to_num(signs))
-    return rank_cases(problem, predictor, threads)
+    return rank_cases(problem, predictor)

@@ -34,7 +34,7 @@ class Ranking(NamedTuple):
         return self.hits / self.cases
 
 
-def rank_cases(problem: Problem, predictor: Floats, _threads: int = 1) -> Ranking:
+def rank_cases(problem: Problem, predictor: Floats) -> Ranking:
     """For a binary response. The `predictor` (rows,) must be finite in informative strata."""
     strata, response = problem.strata, problem.response
     rows = np.flatnonzero(strata.informative_rows())

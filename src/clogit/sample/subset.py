@@ -82,8 +82,10 @@ def _require_row_wise(condition: Expression, table: Table) -> None:
 
 
 def with_labelled_condition(table: Table, model: Model, condition: Expression | None) -> Table:
-    """With the condition as a column, if it reads value labels, which it may use otherwise than the formula does."""
-    if condition is None or condition.code is None or table.other_readings.keys().isdisjoint(condition.variables):
+    """With the condition as a column, if it reads labels or text, which it may use otherwise than the formula."""
+    if condition is None or condition.code is None:
+        return table
+    if all(table.columns[name].levels is None and name not in table.other_readings for name in condition.variables):
         return table
     own = as_the_model_uses(table, replace(model, outcome=condition, strata=(), offsets=(), covariates={}))
     return replace(table, columns=table.columns | {condition.name: evaluate_condition(condition, own.columns)})
