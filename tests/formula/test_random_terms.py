@@ -106,3 +106,16 @@ def test_refusals(terms, message):
 def test_a_colon_crosses_grouping_columns():
     model = resolve(parse_formula("y ~ (x | animal:factor(year)) + (z | year:animal) + strata(s)"))
     assert (model.group, model.group_columns) == ("animal:year", ("animal", "year"))
+
+
+def test_crossed_groups_are_those_of_a_column_of_their_combinations(tmp_path):
+    steps = STEPS.assign(both=STEPS.animal.astype(str) + ":" + STEPS.period)
+    steps.to_csv(path := tmp_path / "steps.csv", index=False)
+    made = clogit.fit("used ~ (cover | both) + strata(step)", steps)
+    for data in (steps, path):
+        crossed = clogit.fit("used ~ (cover | animal:period) + strata(step)", data)
+        assert list(crossed.random.groups) == list(made.random.groups)
+        assert crossed.llf == pytest.approx(made.llf)
+        np.testing.assert_allclose(crossed.predict(steps), made.predict(steps))
+    scores = [clogit.cross_validate(fit, folds=2, by="animal", seed=1).tidy() for fit in (crossed, made)]
+    pd.testing.assert_frame_equal(*scores)

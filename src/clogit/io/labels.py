@@ -167,6 +167,16 @@ def label_texts(labels: pd.Index) -> pd.Index:
     return pd.Index([str(label).strip() for label in whole], dtype=object)
 
 
+def crossed_labels(columns: Sequence[Column]) -> Column:
+    """One column that labels the combinations of several, as in `7:2020`. A colon inside a label is escaped."""
+    if len(columns) == 1:
+        return columns[0]
+    labels = code_labels(tuple(f"label {j}" for j, _ in enumerate(columns, 1)), columns)
+    index = labels.index()
+    parts = [label_texts(index.get_level_values(j)).str.replace(":", r"\:") for j in range(len(columns))]
+    return Column(labels.codes, labels.gaps, pd.Index(list(map(":".join, zip(*parts, strict=True))), dtype=object))
+
+
 # The columns through which a table from `case_crossover` keeps its meaning in any file.
 STRATUM, SITE_MONTH, STRATUM_COUNT = "stratum", "site_month", "stratum_count"
 COHORT_ROW = "cohort_row"  # likewise of `nested_case_control`

@@ -20,7 +20,7 @@ from clogit.inference.fitted import FitState, Variation
 from clogit.inference.prediction import check_prediction_kind, linear_predictor
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, open_table
-from clogit.io.labels import Labels, code_labels
+from clogit.io.labels import Labels, code_labels, crossed_labels
 from clogit.messages import named
 from clogit.mixed.groups import group_labels, places_among
 from clogit.mixed.plots import MixedPlots
@@ -247,10 +247,12 @@ class MixedResult(FitResult):
         return pd.Series(values, sample.row_index, copy=False)
 
     def _new_labels(self, new: NewData) -> Labels | None:
-        name = str(self.design.model.group)
-        if name not in open_table(new.data, self.design.variables, (), new.file_options, optional=[name]).columns:
+        names = self.design.model.group_columns
+        table = open_table(new.data, self.design.variables, (), new.file_options, optional=names)
+        if not set(names) <= set(table.columns):
             return None
-        return code_labels((name,), [open_table(new.data, (), [name], new.file_options).labels[name]])
+        labels = open_table(new.data, (), names, new.file_options).labels
+        return code_labels((":".join(names),), [crossed_labels([labels[name] for name in names])])
 
     def _places(self, labels: Labels | None, rows: int) -> Codes:
         return np.full(rows, -1, np.int32) if labels is None else places_among(self.random.groups, labels)

@@ -35,10 +35,11 @@ def column_by(sample: Sample, by: Any, *, as_labels: bool = False) -> Column:
     if is_file_source(table.origin) and (hasattr(table.origin, "read") or table.origin == "-"):
         raise DataError(f"The fit read a stream, which cannot be read again for {by!r}. Pass the values as by=.")
     known = [name for name in source.model.value_columns if name not in table.other_readings]
-    values, labels = (known, [*table.labels, by]) if as_labels else (list(dict.fromkeys([by, *known])), table.labels)
+    read = [name for name in table.labels if name != source.model.group or name in source.model.group_columns]
+    values, labels = (known, [*read, by]) if as_labels else (list(dict.fromkeys([by, *known])), read)
     again = open_table(table.origin, values, list(labels), source.options.file_options)
     pairs = [(table.columns[name], again.columns[name]) for name in known]
-    pairs += [(table.labels[name], again.labels[name]) for name in table.labels]
+    pairs += [(table.labels[name], again.labels[name]) for name in read]
     if not all(pd.Series(old.to_pandas()).equals(pd.Series(new.to_pandas())) for old, new in pairs):
         raise DataError(f"The data has changed since the fit, so the rows of {by!r} may not correspond. Fit again.")
     return again.labels[by] if as_labels else again.columns[by]

@@ -29,7 +29,7 @@ from clogit.io.frames import (
     open_table,
     own_name,
 )
-from clogit.io.labels import COHORT_ROW, SITE_MONTH, STRATUM, STRATUM_COUNT
+from clogit.io.labels import COHORT_ROW, SITE_MONTH, STRATUM, STRATUM_COUNT, crossed_labels
 from clogit.io.matrix import Matrix, check_width, column_names_of, read_matrix
 from clogit.messages import in_formula, unknown_column
 from clogit.sample.default_clusters import unread_dates
@@ -133,6 +133,7 @@ def open_model(
     if not (needs_strata or parsed.strata) and "dask" in options.features:
         raise DataError("Without strata() all rows are one stratum, which must be in memory. Call .compute() first.")
     numbers, labels = options.named_columns()
+    labels = [*(name for name in labels if name != parsed.group), *parsed.group_columns]
     bare_strata = [each.name for each in parsed.strata if each.code is None]
     builders = (SITE_MONTH, STRATUM_COUNT) if STRATUM in bare_strata else ()
     marks = builders and (*builders, COHORT_ROW)
@@ -164,6 +165,8 @@ def open_model(
         raise unknown_column(absent[0], table.columns)
     table = as_the_model_uses(with_labelled_condition(table, model, options.condition), model)
     table.origin = data
+    if model.group is not None:
+        table.labels[model.group] = crossed_labels([table.labels[name] for name in model.group_columns])
     options, of_builder = with_built_columns(options, table.columns) if builders else (options, [])
     if options.built:
         table.labels.setdefault(SITE_MONTH, table.columns[SITE_MONTH])
