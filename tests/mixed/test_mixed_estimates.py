@@ -111,6 +111,15 @@ def test_reml_fits_compare_by_maximum_likelihood():
     assert "Refitted by maximum likelihood" in fit.summary() and "Refitted" not in ml.summary()
 
 
+def test_the_default_gives_way_where_reml_has_no_maximum():
+    frame, formula = study(4, 4, 2, sd=(3, 0)), "y ~ b + (a | g) + strata(s)"
+    with pytest.raises(clogit.ConvergenceError, match="diverges"):
+        clogit.fit(formula, frame, reml=True)
+    fit = clogit.fit(formula, frame)
+    assert fit.params.equals(clogit.fit(formula, frame, reml=False).params)
+    assert "(REML) has no maximum" in " ".join(fit.notes)
+
+
 def test_threads_and_row_order():
     frame = study(4, 250, 4, sd=(0.9, 0.6)).sample(frac=0.9, random_state=0).sort_index()
     formula = "y ~ (a + b | g) + strata(s)"

@@ -160,6 +160,17 @@ def test_predictions(frame, fit):
     assert str(saved) == str(fit)
 
 
+def test_a_pickle_is_small_and_predicts_from_skewed_posteriors():
+    frame = study(0, 100, 4, mean=(0.8,), sd=(2.0,))
+    fit = clogit.fit("y ~ (a | g) + strata(s)", frame)
+    slopes, saved = fit.params["a"] + fit.random.sd["a"] * GRID, pickle.dumps(fit)
+    posterior = special.softmax(log_joint(arrangements(frame, ["a"]), slopes, []), axis=1)
+    chances = special.softmax(np.outer(frame.a, slopes).reshape(-1, 3, len(GRID)), axis=1).reshape(len(frame), -1)
+    assert fit.predict().to_numpy() == pytest.approx((chances * posterior[frame.g]).sum(axis=1), abs=0.005)
+    assert pickle.loads(saved).predict(frame).equals(fit.predict(frame))
+    assert len(saved) < 20_000
+
+
 def test_draws(frame):
     fit = clogit.fit("y ~ I(a * b) + (b + a | g) + strata(s)", frame)
     draws, random = fit.random.draws(), fit.random

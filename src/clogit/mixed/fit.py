@@ -82,10 +82,10 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
             found = maximise(quadrature, structure._replace(reml=False), beta) if structure.reml else maximum
         return LogLikelihood(found.loglik + constant, found.loglik_nodes, found.loglik_error)
 
-    posteriors = Deferred(partial(posteriors_at, maximum, quadrature))
     parameters = maximum.loadings[maximum.free[:, 0], maximum.free[:, 1]]
     population = Population(columns, signs, maximum.free, parameters, maximum.covariance)
-    estimation = Estimation(structure.reml, maximum.nodes, maximum.error, Deferred(unrestricted))
+    estimation = Estimation(structure.reml, reml is None, maximum.nodes, maximum.error, Deferred(unrestricted))
+    posteriors = Deferred(partial(posteriors_at, maximum, quadrature, population))
     limits = DeferredLimits(partial(profile_limits, quadrature, structure, maximum))
     varying = RandomCoefficients(design.names, groups, blocks, population, posteriors, limits, estimation)
     estimates = _of_means(pooled, varying, maximum, maximum.loglik + constant)

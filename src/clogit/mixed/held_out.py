@@ -26,7 +26,9 @@ def refitted(fit: MixedResult, sample: Sample, training: Problem) -> MixedResult
     terms, signs = fit.random.terms, fit.random.population.signs
     lognormal = {term: "positive" if sign > 0 else "negative" for term, sign in zip(terms, signs, strict=True) if sign}
     part = sample.without(~training.strata.informative_rows())
-    return fit_mixed(replace(part, notes=()), lognormal, fit.random.reml)
+    # A fold has fewer groups, so a default of REML stays so, and may still give way where REML has no maximum.
+    reml = None if fit.random.reml and fit.random.estimation.is_default else fit.random.reml
+    return fit_mixed(replace(part, notes=()), lognormal, reml)
 
 
 def new_groups_loglik(population: Population, problem: Problem, groups: Codes, threads: int) -> float:

@@ -19,9 +19,11 @@ from clogit.mixed.quadrature import (
     times,
     transposed,
 )
+from clogit.mixed.shapes import Shapes
 
 _COMPLEX_STEP = 1e-100
-_KEPT_NODES = (64, 1024)  # of each posterior, for predictions: the fewest, and the most
+_MOMENT_NODES = (64, 1024)  # that measure each posterior's moments: the fewest, and the most
+_PREDICTION_POINTS = (64, 512)  # of each posterior, likewise
 
 
 class Population(NamedTuple):
@@ -113,20 +115,27 @@ class Posteriors(NamedTuple):
     Attributes:
         mean: (groups, q).
         sd: (groups, q).
-        deviations: (groups, q, nodes) from `mean`.
-        weights: (groups, nodes) of those, adding up to 1.
+        shapes: The posteriors of u.
+        points: How many points of each posterior a prediction averages over.
     """
 
     mean: Floats
     sd: Floats
-    deviations: NDArray[np.float32]
-    weights: NDArray[np.float32]
+    shapes: Shapes
+    points: int
+
+    def deviations(self, population: Population) -> Floats:
+        """(groups, q, points) from `mean`, of equal weight."""
+        loadings = population.loadings(population.parameters)[: len(population.signs)]
+        u = self.shapes.points(population.normals(self.points).T.astype(np.float64))
+        b = coefficients_at(loadings[:, :1] + loadings[:, 1:] @ u, population.signs)
+        return np.asarray(b - b.mean(axis=2, keepdims=True))
 
 
-def posteriors_at(maximum: Maximum, quadrature: Quadrature) -> Posteriors:
+def posteriors_at(maximum: Maximum, quadrature: Quadrature, population: Population) -> Posteriors:
     """The last pass's moments are corrected by Stein's identity, so they are better than the bare nodes'."""
     loadings, modes, signs = maximum.loadings, maximum.modes, quadrature.signs
-    nodes = int(np.clip(maximum.loglik_nodes, *_KEPT_NODES))
+    nodes = int(np.clip(maximum.loglik_nodes, *_MOMENT_NODES))
     u, weights = quadrature.posterior_nodes(loadings, modes, maximum.placement, nodes)
     root, factor = np.linalg.cholesky(modes.variance), loadings[: len(signs), 1:]
     if nodes <= 2 * maximum.nodes or maximum.loglik_nodes < nodes:
@@ -138,4 +147,6 @@ def posteriors_at(maximum: Maximum, quadrature: Quadrature) -> Posteriors:
     if maximum.loglik_nodes < nodes:
         corrected = factor @ root @ maximum.posterior.variance @ transposed(factor @ root)
         variance = np.where(signs == 0, np.diagonal(corrected, axis1=1, axis2=2).clip(0), variance)
-    return Posteriors(mean, np.sqrt(variance), b.astype(np.float32), weights.astype(np.float32))
+    points = int(np.clip(2 * maximum.loglik_nodes, *_PREDICTION_POINTS))
+    shapes = Shapes.matching(u, weights, population.normals(points).T.astype(np.float64))
+    return Posteriors(mean, np.sqrt(variance), shapes, points)

@@ -40,13 +40,12 @@ def average_outcomes(
     """`group` is each row's place among the fitted groups, or -1."""
     posteriors, offset = random.posteriors, 0.0 if problem.offset is None else problem.offset
 
-    def of_known() -> Iterator[tuple[Floats, Floats | float]]:
-        centre, weights = group_shift(random, problem.columns, group), posteriors.weights.astype(np.float64)
-        weights /= weights.sum(axis=1, keepdims=True)
-        for node, weight in zip(posteriors.deviations.T, weights.T, strict=True):
-            yield centre + _shift(random, problem.columns, (each[group] for each in node)), weight[group]
+    def of_known() -> Iterator[tuple[Floats, float]]:
+        centre = group_shift(random, problem.columns, group)
+        for point in posteriors.deviations(random.population).T:
+            yield centre + _shift(random, problem.columns, (each[group] for each in point)), 1 / posteriors.points
 
-    def of_new() -> Iterator[tuple[Floats, Floats | float]]:
+    def of_new() -> Iterator[tuple[Floats, float]]:
         draws = random.population.draws(POPULATION_DRAWS, random.population.parameters)[:, : len(random.terms)]
         for deviations in draws - _means(random):
             yield _shift(random, problem.columns, deviations), 1 / POPULATION_DRAWS

@@ -49,6 +49,7 @@ class Estimation(NamedTuple):
     """How the estimates were found. After REML, `loglik` takes a refit by maximum likelihood."""
 
     reml: bool
+    is_default: bool  # whether `reml` was left to the fit
     nodes: int
     error: float
     loglik: Deferred[LogLikelihood]
