@@ -104,13 +104,19 @@ def random_study(rng, strata=12, sizes=(2, 7), columns=3, one_case=False):
     return y[order], X[order], np.repeat(np.arange(strata), lengths)[order]
 
 
+def hotelling_df(covariances):
+    """From (clusters, m, clusters, m) the covariances of the clusters' adjusted scores."""
+    m = covariances.shape[1]
+    p = np.linalg.inv(np.einsum("csct->st", covariances)) @ covariances.swapaxes(1, 2)
+    return m * (m + 1) / (np.einsum("cdst,cdts->", p, p) + (np.einsum("cdss->cd", p) ** 2).sum())
+
+
 class Sandwich:
     """Equations (20) and (21) as they are written, from each cluster's score, information and working variance."""
 
     def __init__(self, scores, informations, working=None, design=None):
         scores, informations = np.array(scores), np.array(informations)
-        diagonals = informations.diagonal(axis1=1, axis2=2)
-        self.varies = diagonals > 1e-20 * diagonals.sum(axis=0)  # a constant column leaves a squared rounding error
+        self.informations = informations
         self.working = informations if working is None else np.array(working)
         self.design = np.zeros(len(scores), int) if design is None else np.array(design)
         root = np.linalg.inv(np.linalg.cholesky(informations.sum(axis=0)))
@@ -125,24 +131,46 @@ class Sandwich:
             self.covariance += (1 - 1 / len(scores)) * k / (k - 1) * np.outer(t, t)
 
     def df(self, contrasts):
-        a = np.atleast_2d(contrasts)
-        q = np.array([a @ b @ v @ b.T @ a.T for b, v in zip(self.breads, self.working, strict=True)])
-        q = np.linalg.inv(q.sum(axis=0)) @ q
-
-        def square(m):
-            return (np.trace(m @ m) + np.trace(m) ** 2) / 2
-
-        spread = 0
-        for h in set(self.design):
-            part, k = q[self.design == h], np.sum(self.design == h)
-            spread += (k / (k - 1)) ** 2 * ((1 - 2 / k) * sum(map(square, part)) + square(part.sum(axis=0)) / k**2)
-        informing = self.varies[:, a.any(axis=0)].any(axis=1).sum()
-        return min(square(q.sum(axis=0)) / spread, informing - 1 if informing <= len(a) + 2 else np.inf)
+        """Cluster c's centred residual score is linear in all the true scores, by `effects[c, :, e]` for that of e."""
+        a, clusters = np.atleast_2d(contrasts), len(self.design)
+        same = self.design[:, None] == self.design
+        k = same.sum(axis=1)
+        centring, u = np.eye(clusters) - same / k, a @ np.array(self.breads) * np.sqrt(k / (k - 1))[:, None, None]
+        fitted = np.tensordot(centring, self.informations, 1) @ np.linalg.inv(self.informations.sum(axis=0))
+        effects = centring[:, None, :, None] * u[:, :, None] - (u @ fitted)[:, :, None]
+        flat = effects.reshape(clusters * len(a), -1)
+        weighted = (effects.reshape(len(flat), clusters, -1).swapaxes(0, 1) @ self.working).swapaxes(0, 1)
+        return hotelling_df((weighted.reshape(flat.shape) @ flat.T).reshape(clusters, len(a), clusters, len(a)))
 
     def p_value(self, contrasts, beta):
         m, df, gaps = len(contrasts), self.df(contrasts), contrasts @ np.asarray(beta)
         wald = gaps @ np.linalg.solve(contrasts @ self.covariance @ contrasts.T, gaps)
         return fdtrc(m, df - m + 1, wald * (df - m + 1) / (df * m))
+
+
+class PoissonSandwich(Sandwich):
+    """CR2 of the Poisson regression with an intercept for each stratum, from its whole hat matrix."""
+
+    def __init__(self, y, X, strata, beta, cluster, offset=0.0):
+        y, X, dummies = np.asarray(y), np.asarray(X, float), np.asarray(strata)[:, None] == np.unique(strata)
+        rate = np.exp(X @ np.asarray(beta) + np.asarray(offset))
+        mean = rate * (dummies @ (y @ dummies / (rate @ dummies)))
+        y, X, dummies, cluster, mean = (np.asarray(each)[mean > 0] for each in (y, X, dummies, cluster, mean))
+        design = np.c_[X, dummies] * np.sqrt(mean)[:, None]
+        solver = np.linalg.pinv(design)
+        self.rest, self.rows = np.eye(len(y)) - design @ solver, cluster == np.unique(cluster)[:, None]
+        self.adjusted = solver[: X.shape[1]]
+        for rows in self.rows:
+            values, axes = np.linalg.eigh(self.rest[np.ix_(rows, rows)])
+            inverse_root = axes * [each**-0.5 if each > 1e-8 else 0 for each in values] @ axes.T
+            self.adjusted[:, rows] = self.adjusted[:, rows] @ inverse_root
+        influences = self.rows * ((y - mean) / np.sqrt(mean)) @ self.adjusted.T
+        self.covariance = influences.T @ influences
+
+    def df(self, contrasts):
+        g = self.rows[:, None] * (np.atleast_2d(contrasts) @ self.adjusted)
+        flat = g.reshape(-1, g.shape[2])
+        return hotelling_df((flat @ self.rest @ flat.T).reshape(*g.shape[:2], *g.shape[:2]))
 
 
 def by_cluster(values, cluster, clusters=None):

@@ -14,7 +14,7 @@ from scipy import special, stats
 import clogit
 from clogit import choice
 from clogit.engine.columns import SparseColumns
-from clogit.inference import sandwich
+from clogit.inference.freedom import ByCluster
 
 FISHING = Path(__file__).parents[2] / "examples/data/fishing.csv"
 LINEAR = "case ~ price + time + alternative + alternative:income + strata(stratum)"
@@ -392,10 +392,10 @@ def test_sparse_columns_give_what_whole_ones_give(terms, monkeypatch):
 def test_fiellers_limits_read_the_clusters_once(monkeypatch):
     data = study().assign(person=lambda d: d.person % 5, rare=lambda d: d.time * (d.person < 2))
     fit = clogit.fit("case ~ price + time + rare + alternative + strata(stratum)", data, cluster="person")
-    passes, each_run = [], sandwich.each_run
-    monkeypatch.setattr(sandwich, "each_run", lambda *given: passes.append(1) or each_run(*given))
+    passes, moments = [], ByCluster.moments
+    monkeypatch.setattr(ByCluster, "moments", lambda *given: passes.append(1) or moments(*given))
     table = choice.willingness_to_pay(fit)
-    assert len(passes) == 4  # of the clusters and of their total, for the price and for the planes
+    assert len(passes) == 2  # for the price and for the planes
     for name, limits in table[["conf_low", "conf_high"]].iterrows():
         for limit in limits:
             assert_allclose(fit.contrast({name: 1, "price": limit}).p_value, 0.05)

@@ -34,8 +34,8 @@ def test_three_unequal_clusters_by_hand():
     sites = np.repeat([0, 1, 2], [16, 6, 4])
     fit = clogit.fit_arrays([1, 0] * 13, np.c_[up, 1 - up].ravel(), np.arange(13).repeat(2), cluster=sites)
     row = fit.tidy().iloc[0]
-    assert_allclose([row.estimate, row.std_error, row.df], [np.log(9 / 4), 0.97140658, 1.39995729], rtol=1e-7)
-    assert " 1.4 " in str(fit.summary())
+    assert_allclose([row.estimate, row.std_error, row.df], [np.log(9 / 4), 0.97140658, 1.5363128], rtol=1e-7)
+    assert " 1.5 " in str(fit.summary())
 
 
 def two_of_ten_sites():
@@ -63,7 +63,7 @@ def fit_of_two_sites(request):
 
 
 def test_a_column_that_varies_in_two_clusters_has_one_degree_of_freedom(fit_of_two_sites):
-    # Equation (21) gives 1 / ((10/9)^2 (0.8/2 + 1/100)) = 1.98. The scores of `a` are +-1/2, and each site has half of
+    # The scores of `a` are +-1/2, and each site has half of
     # the information 8 (5/8) (3/8) = 15/8. So the variance is 2 (8/15)^2 (1/4) / (1 - 1/2) = (8/15)^2.
     table = fit_of_two_sites.tidy().set_index("term")
     assert_allclose(table.df, [9, 1, 1], rtol=1e-6)
@@ -78,7 +78,7 @@ def test_columns_that_vary_in_the_same_two_clusters_share_that_degree(fit_of_two
     assert np.isnan(fit_of_two_sites.joint_test("a = b = 0").p_value)
 
 
-def test_a_reference_level_in_two_clusters_has_one_degree_of_freedom():
+def test_a_reference_level_in_two_clusters_has_few_degrees_of_freedom():
     # In each of ten sites, pairs compare b with c. In the first two, others compare the reference with each.
     common, rare = [(1, -1), (-1, 1), (1, -1)], [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 0)]
     gaps = np.array(common * 10 + rare * 2)
@@ -86,7 +86,8 @@ def test_a_reference_level_in_two_clusters_has_one_degree_of_freedom():
     gaps[[0, 35]] *= -1  # so that the sites' scores differ
     X = np.stack([gaps, 0 * gaps], axis=1).reshape(-1, 2)
     fit = clogit.fit_arrays([1, 0] * 40, X, np.arange(80) // 2, cluster=sites)
-    assert fit.tidy().df.tolist() == [1, 1] and fit.contrast("x1 - x2").df.item() > 5
+    assert_is(fit, clustered(np.array([1, 0] * 40), X, np.arange(80) // 2, fit.params, sites))
+    assert (fit.tidy().df < 1.5).all() and fit.contrast("x1 - x2").df.item() > 5
 
 
 def test_columns_that_vary_in_few_clusters():
@@ -94,21 +95,19 @@ def test_columns_that_vary_in_few_clusters():
     cluster = strata % 20
     X[cluster >= 3, 1], X[cluster < 16, 2] = 0, 0
     fit = clogit.fit_arrays(y, X, strata, cluster=cluster)
-    assert fit.tidy().df[1] == 2 and fit.tidy().df[2] > 3
+    assert fit.tidy().df[1] < 2.1 < fit.tidy().df[2] < 3.1
     assert_is(fit, clustered(y, X, strata, fit.params, cluster))
 
 
 @pytest.mark.parametrize(("informing", "contrasts"), [(3, 1), (4, 1), (3, 2), (4, 2), (5, 2)])
-def test_the_cap_ends_where_clusters_outnumber_contrasts_by_three(informing, contrasts):
-    # Twenty sites of 6 pairs, in which each column differs in 2 pairs of its own. The rare columns' q are all equal.
+def test_equal_clusters_that_inform_a_contrast_have_one_degree_of_freedom_less(informing, contrasts):
+    # Twenty sites of 6 pairs, in which each column differs in 2 pairs of its own.
     gaps = np.tile(np.kron(np.eye(3), [[1], [-1]]), (20, 1, 1))
     gaps[informing:, :, 1:] = 0
     gaps[0, 1, 0], gaps[0, 3, 1], gaps[1, 5, 2] = 1, 1, 1
     X = np.stack([gaps, 0 * gaps], axis=2).reshape(-1, 3)
     fit = clogit.fit_arrays([1, 0] * 120, X, np.arange(240) // 2, cluster=np.arange(240) // 12)
-    uncapped = 1 / ((20 / 19) ** 2 * (0.9 / informing + 1 / 400))
-    expected = informing - 1 if informing <= contrasts + 2 else uncapped
-    assert fit.joint_test(np.eye(3)[1 : 1 + contrasts]).df_denominator == pytest.approx(expected - contrasts + 1)
+    assert fit.joint_test(np.eye(3)[1 : 1 + contrasts]).df_denominator == pytest.approx(informing - contrasts)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +118,7 @@ def test_the_cap_ends_where_clusters_outnumber_contrasts_by_three(informing, con
         ({"strata": 300, "columns": 3}, 40),  # some have
         ({"strata": 400, "columns": 9, "sizes": (2, 3), "one_case": True}, 400),  # fewer rows than columns
         ({"strata": 120, "columns": 20, "sizes": (2, 5)}, 60),
-        ({"strata": 3000, "columns": 2, "sizes": (2, 4), "one_case": True}, 2500),
+        ({"strata": 1000, "columns": 2, "sizes": (2, 4), "one_case": True}, 800),
     ],
 )
 def test_clusters_of_any_leverage_and_size(shape, clusters):

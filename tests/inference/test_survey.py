@@ -65,7 +65,7 @@ def test_infert(weighted):
     fit = clogit.fit(INFERT, weighted, survey=Survey("w", 1, psu="psu", design_strata="design"))
     np.testing.assert_allclose(fit.params, [1.80765186, 1.75687462], atol=1e-8)
     np.testing.assert_allclose(fit.bse, [0.38045907, 0.41682639], rtol=1e-6)
-    margins = stdtrit([5.58959944, 5.94717487], 0.95) * fit.bse
+    margins = stdtrit([5.68177223, 5.99452748], 0.95) * fit.bse
     np.testing.assert_allclose(fit.conf_int(0.1)[0], fit.params - margins, rtol=1e-6)
     assert "weighted pairwise likelihood" in str(fit.summary())
     assert "drawn independently" in fit.notes[0]
@@ -73,7 +73,7 @@ def test_infert(weighted):
 
 @pytest.mark.parametrize(
     ("third", "ratio", "error", "df"),
-    [(3, 11 / 5, 1.29327452, 2.05546931), (1e-9, 8 / 5, 1.44439755, 1.67151284), (0, 8 / 5, 1.44439755, 1.67151284)],
+    [(3, 11 / 5, 1.29327452, 1.90465158), (1e-9, 8 / 5, 1.44439755, 1.49681058), (0, 8 / 5, 1.44439755, 1.49681058)],
 )
 def test_a_weight_that_tends_to_zero(third, ratio, error, df):
     y, x, s = [1, 0, 0, 1, 0, 1, 0, 0, 1, 0], [1, 0, 0, 0, 1, 1, 1, 0, 0, 1], [0, 0, 0, 1, 1, 2, 2, 2, 3, 3]

@@ -29,10 +29,10 @@ from clogit.errors import DataError
 from clogit.families.logit.passes import as_conditional
 from clogit.families.logit.unconditional import UnconditionalResult
 from clogit.formula.design import Design
-from clogit.inference.clustered import with_sandwich
+from clogit.inference.clustered import bread, with_sandwich
 from clogit.inference.estimates import estimates_of
-from clogit.inference.sandwich import Adjusted, adjust, merged
-from clogit.inference.variance import Variance, model_variance
+from clogit.inference.sandwich import Summed
+from clogit.inference.variance import Variance
 from clogit.io.columns import as_column
 from clogit.io.labels import code_labels
 from clogit.messages import listed
@@ -81,7 +81,7 @@ _LABEL, _WEIGHT = "cluster", "weight"
 def remote_cluster_variance(solution: Solution, name: str) -> Variance:
     """Each cluster is brought together on a worker, so what reaches the client does not grow with their number."""
     assert solution.optimum is not None
-    likelihood, variance = solution.whole.likelihood, model_variance(solution)
+    likelihood, inverse = solution.whole.likelihood, bread(solution)
     blocks, beta, columns = (
         likelihood.packed.blocks,
         likelihood.coefficients(solution.optimum.theta),
@@ -91,13 +91,13 @@ def remote_cluster_variance(solution: Solution, name: str) -> Variance:
     frames = blocks.each_part(partial(_scores_and_terms, beta, columns))
     outlines = [task("outline", partial(outline_of, [_LABEL]), each) for each in frames]
     pieces = regroup(blocks.runner, *blocks.runner.keep(frames, outlines, "Summing clusters"), [_LABEL], len(beta) + 2)
-    adjusted = [task("adjust", partial(_adjusted, name, variance.identified), piece) for piece in pieces]
+    adjusted = [task("adjust", partial(_adjusted, name, inverse), piece) for piece in pieces]
     clusters, whole = blocks.runner.result(combined(adjusted, _joined))
     if clusters < 2:
         raise DataError(
             f"cluster={name!r} has only one cluster that holds an informative stratum, and a sandwich needs at least 2."
         )
-    return with_sandwich(variance, whole, np.array([clusters]), 1)
+    return with_sandwich(solution, None if whole is None else whole.sandwich(inverse), np.array([clusters]))
 
 
 def _scores_and_terms(beta: Floats, columns: Ints, part: Part, blocks: LocalBlocks) -> pd.DataFrame:
@@ -110,7 +110,7 @@ def _scores_and_terms(beta: Floats, columns: Ints, part: Part, blocks: LocalBloc
     return frame.assign(**{_WEIGHT: np.append(np.full(len(scores), np.nan), terms.weight), _LABEL: labels.array})
 
 
-def _adjusted(name: str, covariance: Floats, frame: pd.DataFrame) -> tuple[int, Adjusted | None]:
+def _adjusted(name: str, covariance: Floats, frame: pd.DataFrame) -> tuple[int, Summed | None]:
     clusters = code_labels((name,), [as_column(frame[_LABEL], name, labels=True)])
     if not clusters.count or not len(covariance):
         return clusters.count, None
@@ -118,12 +118,12 @@ def _adjusted(name: str, covariance: Floats, frame: pd.DataFrame) -> tuple[int, 
     is_score, scores = np.isnan(weight), np.zeros((clusters.count, len(covariance)))
     add_to_groups(clusters.codes[is_score], np.ones(is_score.sum()), np.ascontiguousarray(x[is_score]), scores)
     terms = grouped(np.ascontiguousarray(x[~is_score]), weight[~is_score], clusters.codes[~is_score], clusters.count)
-    return clusters.count, merged([adjust(scores, terms, None, covariance, None, 1)])
+    return clusters.count, Summed.of(scores, terms, covariance)
 
 
-def _joined(*pieces: tuple[int, Adjusted | None]) -> tuple[int, Adjusted | None]:
+def _joined(*pieces: tuple[int, Summed | None]) -> tuple[int, Summed | None]:
     parts = [part for _, part in pieces if part is not None]
-    return sum(clusters for clusters, _ in pieces), merged(parts) if parts else None
+    return sum(clusters for clusters, _ in pieces), Summed.joined(parts) if parts else None
 
 
 def fit_dask(formula: str, data: Any, options: Options) -> FitResult:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.blocks import Block, Blocks, each_block
-from clogit.engine.kernels.cluster_terms import Terms, add_products, factorise, lay_out_runs
+from clogit.engine.kernels.cluster_terms import Terms, factorise, lay_out_runs, write_out
 from clogit.engine.kernels.lanes import LANES
 from clogit.engine.kernels.sweeps import add_to_groups
 from clogit.engine.kernels.tiles import Sink
@@ -109,14 +109,6 @@ def compressed(terms: Terms, threads: int) -> Terms:
     return result
 
 
-def as_terms(matrix: Floats) -> Terms:
-    """One positive semidefinite matrix."""
-    p = len(matrix)
-    terms = Terms(np.array([0, p]), matrix.copy(), np.empty(p))
-    factorise(terms.start[:1], terms.x, terms.weight, np.empty((p + 1, p)))
-    return terms
-
-
 def run_of(terms: Terms, run: slice) -> Terms:
     """A view of a run of the matrices."""
     start = terms.start[run.start : run.stop + 1]
@@ -127,7 +119,7 @@ def matrices(terms: Terms, *, diagonal: bool = False) -> Floats:
     """(matrices, p, p) written out as lower triangles, or (matrices, 1, p) their diagonals."""
     p = terms.x.shape[1]
     sums = np.zeros((len(terms.start) - 1, 1 if diagonal else p, p))
-    add_products(terms.start, terms.x, terms.weight, sums)
+    write_out(terms.start, terms.x, terms.weight, sums)
     return sums
 
 

@@ -1,292 +1,464 @@
-"""The small-sample sandwich, CR2 (Bell and McCaffrey, 2002), and each contrast's degrees of freedom.
+"""The small-sample sandwich, CR2 (Bell and McCaffrey, 2002), from each cluster's score and information H.
 
-Equations (20) and (21), in the solver's coordinates. C is the inverse of the whole information.
+Equations (20) and (21). Clusters are held in *white* coordinates, in which the whole information is the identity.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import combinations
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy import special
+from scipy.linalg import cholesky
 
 from clogit.arrays import Bools, Floats, Ints
-from clogit.engine.by_cluster import as_terms, each_run, matrices, run_of
-from clogit.engine.kernels.cluster_terms import SERIES_LEVERAGE, Terms, adjust_by_series
+from clogit.engine.by_cluster import each_run, matrices, run_of
+from clogit.engine.kernels.cluster_terms import Terms, multiply_by_series, series_memory
 from clogit.engine.kernels.lanes import LANES
-from clogit.threads import SERIAL_BLAS
+from clogit.inference.freedom import ByCluster, Freedom, Quartic, chunks, own_squares, square
+from clogit.threads import SERIAL_BLAS, map_in_order
 
 # A cluster with this share of a direction's information is alone there: the rest is rounding error.
-_ALONE = 1 - 1e-8
-_NO_SHARE = 1e-16  # of a column's information: the square of what rounding leaves of a constant, with room to spare
-# Equation (21) gives a rare exposure one degree of freedom too many. That takes a test at 5% past 7.5% where the
-# clusters that inform it outnumber its contrasts by this or less.
-_SPARE_CLUSTERS = 2
-_ALONG = 1e-6  # the cosine from which a contrast has a part along such a direction, well above that error
+ALONE = 1 - 1e-8
+_SERIES_LEVERAGE = 0.25  # up to here a series takes at most 15 terms, and at most 4 p clusters lie beyond
+_ROOT_SERIES = np.abs(special.binom(-0.5, np.arange(17)))  # of (1 - H)^(-1/2)
+_LOSES_DIGITS = 0.9  # with a larger eigenvalue, a cluster's own square is too large to add in and take out again
+_SHARES = 4  # of a sum over clusters, for the threads. Each holds its own moments
+_MOST_MOMENTS = 2**24
+
+# For some clusters, (hypotheses, m, r, clusters) the x and y such that P_cd = x_c y_d'.
+Factors: TypeAlias = Callable[[Ints], tuple[Floats, Floats]]
 
 
-class Informing(NamedTuple):
-    """Which clusters inform which columns.
+class Sandwich(Protocol):
+    """In the solver's coordinates.
 
     Attributes:
-        counts: (p,) the clusters that inform each column.
-        varies: (clusters, p) a row for each cluster that informs a column which at most p + 2 do.
+        model_covariance: (p, p) the inverse of the information.
+        lone: (directions, p) those that one cluster alone informs. Each has unit length under the information.
+        freedom: What the degrees of freedom of any contrast need.
     """
 
-    counts: Ints
-    varies: Bools
+    model_covariance: Floats
+    lone: Floats
+    freedom: Freedom
 
-    @classmethod
-    def of(cls, counts: Ints, varies: Bools) -> Informing:
-        return cls(counts, varies[varies[:, counts <= len(counts) + _SPARE_CLUSTERS].any(axis=1)])
+    @property
+    def covariance(self) -> Floats: ...
 
-    @classmethod
-    def joined(cls, parts: Sequence[Informing]) -> Informing:
-        return cls.of(np.sum([part.counts for part in parts], axis=0), np.concatenate([part.varies for part in parts]))
-
-    def most_df(self, columns: Bools, contrasts: int) -> Floats:
-        """For each row of `columns`. Scores add up to 0, so the n clusters that inform them show n - 1 free values."""
-        few = contrasts + _SPARE_CLUSTERS
-        varies = self.varies[self.varies[:, self.counts <= few].any(axis=1)]
-        clusters = np.count_nonzero(columns.astype(np.float32) @ varies.T.astype(np.float32), axis=1)
-        return np.where((columns @ (self.counts > few)) | (clusters > few), np.inf, clusters - 1)
+    def variances(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        """Of each row: the sandwich's, and the model's."""
 
 
-class Adjusted(NamedTuple):
-    """Some clusters, each multiplied by its B.
+@dataclass
+class DenseSandwich:
+    """A `Sandwich` whose covariance is at hand."""
+
+    covariance: Floats
+    model_covariance: Floats
+    lone: Floats
+    freedom: Freedom
+
+    def variances(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        own, model = (((contrasts @ each) * contrasts).sum(axis=1) for each in (self.covariance, self.model_covariance))
+        return own, model
+
+
+def _times(terms: Terms, ratios: Floats, coefficients: Floats, chosen: Ints, vectors: Floats) -> Floats:
+    """(vectors, p, chosen) as `multiply_by_series` gives. `vectors` has that shape, or is (vectors, p) for all."""
+    (count, p), tiles = vectors.shape[:2], -(-len(chosen) // LANES)
+    lanes = np.zeros((count, p, LANES if vectors.ndim == 2 else tiles * LANES))
+    lanes[:, :, : None if vectors.ndim == 2 else len(chosen)] = vectors.reshape(count, p, -1)
+    depth, products = (terms.start[chosen + 1] - terms.start[chosen]).max(), np.empty((count, p, tiles, LANES))
+    memory = series_memory(depth, p, count)
+    multiply_by_series(terms, chosen, ratios, coefficients, lanes.reshape(count, p, -1, LANES), memory, products)
+    return products.reshape(count, p, -1)[:, :, : len(chosen)]
+
+
+def _diagonalise(terms: Terms) -> float:
+    """Turn one cluster's terms into its eigenvectors and eigenvalues. Returns the largest."""
+    span = np.linalg.qr(terms.x.T)[0]
+    within = terms.x @ span
+    values, axes = np.linalg.eigh((within.T * terms.weight) @ within)
+    terms.x[: len(values)], terms.x[len(values) :] = (span @ axes).T, 0.0
+    terms.weight[: len(values)], terms.weight[len(values) :] = values, 0.0
+    return float(values[-1])
+
+
+class Pairs(NamedTuple):
+    """Sums over some clusters. They add, with the `crossed` moments, to those over all.
 
     Attributes:
-        meat: (p, p) the sum of t t', each times its design stratum's k / (k - 1).
-        total: (p, p) the sum of `working`.
-        lone: (directions, p) those that one cluster alone informs. Each has unit length under the information.
-        heavy: For each cluster of high leverage, (p, rank) a root of its share of the information, less `lone`.
-        informing: The clusters within whose strata each column varies.
-        working: Each cluster's B V B', or those `condensed`.
-        multipliers: Of the squares of `working`.
+        squares: (hypotheses,) the sum of the squares of P_cd, or (1, m, m, m, m) that of its outer products.
+        moments: (hypotheses, m r, m r) the sum of x y', or 0 if it is not wanted.
+    """
+
+    squares: Floats
+    moments: Floats
+
+
+def _squares(matrices: Floats, weights: Floats, *, as_products: bool) -> Floats:
+    """The weighted sum over the middle axis of (hypotheses, any, m, m), as in `Pairs.squares`."""
+    if not as_products:
+        return square(matrices) @ weights
+    flat = matrices.reshape(len(weights), -1)
+    return ((flat.T * weights) @ flat).reshape(1, *matrices.shape[2:] * 2)
+
+
+def _crossed(first: Floats, second: Floats, m: int, *, as_products: bool) -> Floats:
+    """`Pairs.squares` over each cluster of one set with each of another, from their moments."""
+    shape = (len(first), m, first.shape[1] // m, m, first.shape[1] // m)
+    first, second = first.reshape(shape), second.reshape(shape)
+    if as_products:
+        return np.asarray(np.einsum("bsiuj,bvjti->bstuv", first, second, optimize=True))
+    return np.asarray(np.einsum("bsiuj,bujsi->b", first, second) + np.einsum("bsitj,bsjti->b", first, second))
+
+
+def sum_over_pairs(
+    factors: Factors, chosen: Ints, is_direct: Bools, shape: tuple[int, int, int], threads: int, *, as_products: bool
+) -> Pairs:
+    """Over two different `chosen` clusters. `shape` is (hypotheses, m, r).
+
+    Those that are `is_direct` go pair by pair. The others go by their moments, less each one's product with itself.
+    """
+    (count, m, r), direct, rest = shape, chosen[is_direct], chosen[~is_direct]
+    nothing = np.zeros((1, m, m, m, m) if as_products else count)
+    squares = partial(_squares, as_products=as_products)
+
+    def by_cluster(values: Floats) -> Floats:
+        return values.transpose(0, 3, 1, 2)
+
+    def moments_of(x: Floats, y: Floats) -> Floats:
+        flat = x.reshape(count, m * r, -1)
+        return flat @ (flat if y is x else y.reshape(count, m * r, -1)).swapaxes(1, 2)
+
+    of_direct = factors(direct) if len(direct) else (np.empty((count, m, r, 0)),) * 2
+    partners = by_cluster(of_direct[1]).reshape(count, -1, r).swapaxes(1, 2)
+
+    def with_direct(x: Floats, weights: Floats) -> Floats:
+        products = by_cluster(x).reshape(count, -1, r) @ partners
+        products = products.reshape(count, x.shape[3], m, len(direct), m).swapaxes(2, 3)
+        return squares(products.reshape(count, -1, m, m), weights.ravel())
+
+    def add_up(runs: Sequence[slice]) -> Pairs:
+        total, moments = nothing.copy(), np.zeros((count, m * r, m * r))
+        for run in runs:
+            x, y = factors(rest[run])
+            moments += moments_of(x, y)
+            if m == 1:
+                selves = np.einsum("bsic,btic->bcst", x, y)
+            else:
+                selves = np.ascontiguousarray(by_cluster(x)) @ np.ascontiguousarray(y.transpose(0, 3, 2, 1))
+            total -= squares(selves, np.ones(x.shape[3]))
+            if len(direct):
+                total += with_direct(x, np.full((x.shape[3], len(direct)), 2.0))
+        return Pairs(total, moments)
+
+    total, moments = nothing.copy(), np.zeros(1)
+    for run in chunks(len(direct), count * m * m * len(direct)):
+        total += with_direct(of_direct[0][..., run], 1.0 * (direct[run, None] != direct))
+    if runs := list(
+        chunks(len(rest), min(16 * count * m * r, max(count * m * r, 2**15)) + count * m * m * len(direct))
+    ):
+        shares = map_in_order(add_up, [runs[first::_SHARES] for first in range(min(_SHARES, len(runs)))], threads)
+        moments = reduce(np.add, (share.moments for share in shares))
+        total += sum(share.squares for share in shares) + _crossed(moments, moments, m, as_products=as_products)
+    return Pairs(total, moments + moments_of(*of_direct) if as_products else np.zeros(1))
+
+
+class Shares(ByCluster):
+    """The clusters' shares H of the information. With u = (1 - H)^(-1/2) a, P_cc = a'H a and P_cd = -(H u)_c'(H u)_d.
+
+    Attributes:
+        root: (p, p) which takes a row to white coordinates.
+        terms: Those of a cluster of high leverage are its eigenvectors and eigenvalues.
+        ratios: (clusters,) the leverage tr(H), or 0 for such a cluster.
+        is_heavy: (clusters,) whether an eigenvalue is near 1.
+    """
+
+    def __init__(self, root: Floats, terms: Terms, ratios: Floats, is_heavy: Bools, threads: int) -> None:
+        self.root, self.terms, self.ratios, self.is_heavy, self.threads = root, terms, ratios, is_heavy, threads
+        self.clusters, self.rows, self._width = len(ratios), len(terms.x), len(root)
+        # Where a series stops at its first term, the weights make that term the whole function.
+        exact = np.flatnonzero((ratios == 0).repeat(np.diff(terms.start)))
+        values, is_lone = terms.weight[exact], terms.weight[exact] > ALONE
+        inverse_root = np.where(is_lone, 0.0, np.where(is_lone, 1.0, 1 - values) ** -0.5)
+        self._excess, self._adjusted = (terms._replace(weight=terms.weight.copy()) for _ in range(2))
+        self._excess.weight[exact], self._adjusted.weight[exact] = 2 * (inverse_root - 1), values * inverse_root
+        self.lone: Floats = terms.x[exact[is_lone]] @ root.T
+
+    @classmethod
+    def of(cls, information: Terms, covariance: Floats, threads: int) -> Shares:
+        """Overwrites `information`."""
+        root, clusters = cholesky(covariance, lower=True), len(information.start) - 1
+        ratios, is_heavy = np.empty(clusters), np.zeros(clusters, np.bool_)
+
+        def whiten(run: slice) -> None:
+            part = run_of(information, run)
+            part.x[:] = part.x @ root
+            lengths = np.einsum("rj,rj->r", part.x, part.x)[:, None]
+            ratios[run] = matrices(Terms(part.start, np.sqrt(lengths), part.weight), diagonal=True)[:, 0, 0]
+            ratios[run] = ratios[run].clip(np.finfo(float).tiny)
+            for c in (run.start + np.flatnonzero(~(ratios[run] < _SERIES_LEVERAGE))).tolist():
+                ratios[c], is_heavy[c] = 0.0, _diagonalise(run_of(information, slice(c, c + 1))) > _LOSES_DIGITS
+
+        with SERIAL_BLAS:
+            each_run(information, whiten, threads)
+        return cls(root, information, ratios, is_heavy, threads)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Shares]) -> Shares:
+        start = np.append(0, np.concatenate([np.diff(part.terms.start) for part in parts]).cumsum())
+        x, weight, ratios, is_heavy = map(
+            np.concatenate, zip(*((*part.terms[1:], part.ratios, part.is_heavy) for part in parts), strict=True)
+        )
+        return cls(parts[0].root, Terms(start, x, weight), ratios, is_heavy, 1)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Shares, (self.root, self.terms, self.ratios, self.is_heavy, self.threads)
+
+    def adjusted(self, chosen: Ints, vectors: Floats) -> Floats:
+        """(1 - H)^(-1/2) times white vectors, which are as for `_times`."""
+        excess = _times(self._excess, self.ratios, _ROOT_SERIES[1:], chosen, vectors)
+        return excess + vectors.reshape(*excess.shape[:2], -1)
+
+    def meat(self, scores: Floats, scales: Floats) -> Floats:
+        """(p, p) the sum of t t' of equation (20), with each t multiplied by its entry of `scales`."""
+
+        def add_run(run: slice) -> Floats:
+            white = (scores[run] @ self.root * scales[run, None]).T
+            influences = self.root @ self.adjusted(np.arange(run.start, run.stop), white[None])[0]
+            return np.asarray(influences @ influences.T)
+
+        with SERIAL_BLAS:
+            runs = list(chunks(self.clusters, 64 * min(len(self.root), 64) if len(self.root) < 64 else len(self.root)))
+            return reduce(np.add, map_in_order(add_run, runs, self.threads))
+
+    def own_variances(self, contrasts: Floats) -> Floats:
+        white, variances = (contrasts @ self.root).T, np.empty((len(contrasts), self.clusters))
+
+        def fill(run: slice) -> None:
+            part = run_of(self.terms, run)
+            variances[:, run] = matrices(part._replace(x=part.x @ white), diagonal=True)[:, 0].T
+
+        with SERIAL_BLAS:
+            each_run(self.terms, fill, self.threads, len(contrasts) * (1 + self.rows // self.clusters))
+        return variances
+
+    def total(self, contrasts: Floats) -> Floats:
+        white = contrasts @ self.root
+        return white @ white.T
+
+    def own_squares(self, contrasts: Floats) -> float:
+        white, (start, x, weight) = (contrasts @ self.root).T, self.terms
+
+        def rows_of(alike: Ints) -> Floats:
+            return np.asarray(
+                x[(start[alike, None] + np.arange(start[alike[0] + 1] - start[alike[0]])).ravel()] @ white
+            )
+
+        with SERIAL_BLAS:
+            return own_squares(start, weight, rows_of, len(contrasts))
+
+    def _by_pairs(self, clusters: int, m: int) -> bool:
+        """Whether taking all clusters pair by pair is the better way."""
+        return clusters <= self._width or (m * self._width) ** 2 > _MOST_MOMENTS
+
+    def effort(self, m: int) -> float:
+        clusters, r = self.clusters, self._width
+        if self._by_pairs(clusters, m) and clusters * m * r > _MOST_MOMENTS:
+            return math.inf
+        products = clusters * (r / 15 + 5) if self._by_pairs(clusters, m) else r * (r / 30 + 0.2)
+        return m * r * (self.rows / 3 + 5 * clusters) + m * m * clusters * products
+
+    def _factors(self, white: Floats, scales: Floats, chosen: Ints) -> tuple[Floats, Floats]:
+        x = _times(self._adjusted, self.ratios, _ROOT_SERIES, chosen, white.reshape(-1, white.shape[2]))
+        x *= scales[chosen]
+        x = x.reshape(*white.shape, len(chosen))
+        return x, x
+
+    def _pairs(self, factors: Factors, chosen: Ints, shape: tuple[int, int, int], *, as_products: bool) -> Pairs:
+        is_direct = self.is_heavy[chosen] | self._by_pairs(len(chosen), shape[1])
+        return sum_over_pairs(factors, chosen, is_direct, shape, self.threads, as_products=as_products)
+
+    def _between(self, white: Floats, chosen: Ints, scales: Floats, *, as_products: bool) -> Pairs:
+        """`scales` has an entry for every cluster."""
+        return self._pairs(partial(self._factors, white, scales), chosen, white.shape, as_products=as_products)
+
+    def squares_between(self, hypotheses: Floats, chosen: Ints, scales: Floats) -> Floats:
+        white, of_all, m, r = hypotheses @ self.root, np.zeros(self.clusters), hypotheses.shape[1], self._width
+        of_all[chosen] = scales
+        with SERIAL_BLAS:
+            runs = chunks(len(white), max(16 * m * m * r * min(r, len(chosen)), 2**11 * m * r))
+            return np.concatenate(
+                [self._between(white[run], chosen, of_all, as_products=False).squares for run in runs]
+            )
+
+    def _own_matrices(self, white: Floats, run: slice) -> Floats:
+        """(clusters, m, m) P_cc."""
+        part = run_of(self.terms, run)
+        lower = matrices(part._replace(x=part.x @ white.T))
+        return lower + np.tril(lower, -1).swapaxes(1, 2)
+
+    @property
+    def is_worth_condensing(self) -> bool:
+        return self.terms.x.size > len(self.root) ** 2 * self._width**2
+
+    def products(self) -> Pairs:
+        """Over all pairs, a cluster with itself included, for the contrasts that are the white axes."""
+        axes = np.eye(len(self.root))
+        with SERIAL_BLAS:
+            total, moments = self._between(
+                axes[None], np.arange(self.clusters), np.ones(self.clusters), as_products=True
+            )
+            for run in chunks(self.clusters, 4 * self._width**2):
+                total += _squares(self._own_matrices(axes, run)[None], np.ones(run.stop - run.start), as_products=True)
+        return Pairs(total, moments)
+
+    def condensed(self) -> Freedom:
+        if not self.is_worth_condensing:
+            return self
+        return Quartic(self.root, self._white_total(), self.products().squares[0])
+
+    def _white_total(self) -> Floats:
+        return np.eye(len(self.root))
+
+
+class SampledShares(Shares):
+    """A survey's PSUs, which have working variances V and lie in design strata. P_cd is as equation (21) writes it."""
+
+    def __init__(self, shares: Shares, working: Terms, sizes: Ints) -> None:
+        """`working` is white. `sizes` are the design strata's numbers of clusters, which are in their order."""
+        super().__init__(shares.root, shares.terms, shares.ratios, shares.is_heavy, shares.threads)
+        self._working, self._sizes, self._width = working, sizes, 4 * len(self.root)
+        self._design_stratum, self._no_series = np.arange(len(sizes)).repeat(sizes), np.zeros(self.clusters)
+        self.scales = np.sqrt((1 - 1 / self.clusters) * sizes / (sizes - 1)).repeat(sizes)
+        self._mean_share, self._mean_working = self._means(self.terms), self._means(working)
+        self._whole_working = np.tensordot(sizes, self._mean_working, 1)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        shares = Shares(self.root, self.terms, self.ratios, self.is_heavy, self.threads)
+        return SampledShares, (shares, self._working, self._sizes)
+
+    def _means(self, terms: Terms) -> Floats:
+        lower = matrices(terms._replace(start=terms.start[np.append(0, self._sizes.cumsum())]))
+        return np.asarray((lower + np.tril(lower, -1).swapaxes(1, 2)) / self._sizes[:, None, None])
+
+    def _parts(self, white: Floats, scales: Floats, chosen: Ints) -> tuple[Floats, Floats]:
+        """The factors of P_cd within a design stratum. Their first halves are those between design strata."""
+        u = self.adjusted(chosen, white.reshape(-1, white.shape[2])) * (self.scales[chosen] * scales[chosen])
+        h = self._design_stratum[chosen]
+
+        def times_mean(means: Floats) -> Floats:
+            if h[0] == h[-1]:
+                return np.asarray(means[h[0]] @ u)
+            runs = chunks(len(h), means[0].size)
+            return np.concatenate([(means[h[run]] @ np.ascontiguousarray(u[..., run].T)).T for run in runs], axis=2)
+
+        hu, vu = (_times(terms, self._no_series, _ROOT_SERIES, chosen, u) for terms in (self.terms, self._working))
+        du, eu, k = hu - times_mean(self._mean_share), vu - times_mean(self._mean_working), self._sizes[h]
+        x = np.concatenate([du, eu, u, vu], axis=1)
+        y = np.concatenate([self._whole_working @ du - eu, -du, -eu / k, -u / k], axis=1)
+        return x.reshape(*white.shape[:2], -1, len(h)), y.reshape(*white.shape[:2], -1, len(h))
+
+    def _between(self, white: Floats, chosen: Ints, scales: Floats, *, as_products: bool) -> Pairs:
+        (count, m, p), within = white.shape, partial(self._parts, white, scales)
+
+        def across(some: Ints) -> tuple[Floats, Floats]:
+            x, y = within(some)
+            return x[:, :, : 2 * p], y[:, :, : 2 * p]
+
+        def summed(factors: Factors, r: int, some: Ints) -> Floats:
+            return self._pairs(factors, some, (count, m, r), as_products=as_products).squares
+
+        groups = np.split(chosen, np.flatnonzero(np.diff(self._design_stratum[chosen])) + 1)
+        if len(groups) == 1:
+            return Pairs(summed(within, 4 * p, chosen), np.zeros(1))
+        changes = (summed(within, 4 * p, some) - summed(across, 2 * p, some) for some in groups if len(some) > 1)
+        return Pairs(sum(changes, summed(across, 2 * p, chosen)), np.zeros(1))
+
+    def _own(self, white: Floats, run: slice) -> Floats:
+        """(hypotheses, clusters, m, m) P_cc."""
+        (x, y), p = self._parts(white, np.ones(self.clusters), np.arange(run.start, run.stop)), len(self.root)
+        y[:, :, 2 * p : 3 * p] += x[:, :, 3 * p :]
+        return np.ascontiguousarray(x.transpose(0, 3, 1, 2)) @ np.ascontiguousarray(y.transpose(0, 3, 2, 1))
+
+    def _own_matrices(self, white: Floats, run: slice) -> Floats:
+        return np.asarray(self._own(white[None], run)[0])
+
+    def _over_runs(self, white: Floats, summary: Callable[[Floats], Floats]) -> list[Floats]:
+        runs = list(chunks(self.clusters, 64 * white.size))
+        with SERIAL_BLAS:
+            return map_in_order(lambda run: summary(self._own(white, run)), runs, self.threads)
+
+    def own_variances(self, contrasts: Floats) -> Floats:
+        return np.concatenate(self._over_runs((contrasts @ self.root)[:, None], lambda own: own[:, :, 0, 0]), axis=1)
+
+    def _white_total(self, white: Floats | None = None) -> Floats:
+        white = np.eye(len(self.root)) if white is None else white
+        return reduce(np.add, self._over_runs(white[None], lambda own: own[0].sum(axis=0)))
+
+    def total(self, contrasts: Floats) -> Floats:
+        return self._white_total(contrasts @ self.root)
+
+    def own_squares(self, contrasts: Floats) -> float:
+        return float(np.sum(self._over_runs((contrasts @ self.root)[None], lambda own: square(own).sum())))
+
+
+class Summed(NamedTuple):
+    """Some of the clusters of a fit whose rows are elsewhere.
+
+    Attributes:
+        meat: As `Shares.meat` gives.
+        lone: As in `Sandwich`.
+        root: As in `Shares`.
+        clusters: The clusters themselves while they are few, and then their `Shares.products`.
     """
 
     meat: Floats
-    total: Floats
     lone: Floats
-    heavy: Sequence[Floats]
-    informing: Informing
-    working: Terms
-    multipliers: Floats
+    root: Floats
+    clusters: Shares | Pairs
+
+    @classmethod
+    def of(cls, scores: Floats, information: Terms, covariance: Floats) -> Summed:
+        """Overwrites `information`."""
+        shares = Shares.of(information, covariance, 1)
+        return cls.joined([cls(shares.meat(scores, np.ones(len(scores))), shares.lone, shares.root, shares)])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Summed]) -> Summed:
+        root, sums = parts[0].root, [part.clusters for part in parts if isinstance(part.clusters, Pairs)]
+        meat, lone = reduce(np.add, (part.meat for part in parts)), np.concatenate([part.lone for part in parts])
+        if few := [part.clusters for part in parts if isinstance(part.clusters, Shares)]:
+            shares = few[0] if len(few) == 1 else Shares.joined(few)
+            if not sums and not shares.is_worth_condensing:
+                return cls(meat, lone, root, shares)
+            sums.append(shares.products())
+
+        def added(a: Pairs, b: Pairs) -> Pairs:
+            crossed = _crossed(a.moments, b.moments, len(root), as_products=True)
+            return Pairs(a.squares + b.squares + 2 * crossed, a.moments + b.moments)
+
+        return cls(meat, lone, root, reduce(added, sums))
+
+    def sandwich(self, covariance: Floats) -> Sandwich:
+        held, total = self.clusters, np.eye(len(covariance))
+        freedom = held if isinstance(held, Shares) else Quartic(self.root, total, held.squares[0])
+        return DenseSandwich(self.meat, covariance, self.lone, freedom)
 
 
-def adjust(
-    scores: Floats, information: Terms, working: Terms | None, covariance: Floats, scales: Floats | None, threads: int
-) -> Adjusted:
-    """Overwrites the centred `scores`, and `working`: by default the information. `scales` are the k / (k - 1)."""
-    p, changed = len(covariance), information if working is None else working
-    root: Floats = cholesky(covariance, lower=True)
-    negligible = _NO_SHARE / covariance.diagonal()
-
-    def adjust_run(run: slice) -> tuple[Floats, Floats, list[tuple[Floats, Floats]], Informing]:
-        z, h, v = scores[run], run_of(information, run), run_of(changed, run)
-        depth = max(np.diff(h.start).max(), np.diff(v.start).max())
-        varies = matrices(h, diagonal=True)[:, 0] > negligible
-        informing = Informing.of(np.count_nonzero(varies, axis=0), varies)
-        leverage, memory = np.empty(len(z)), np.empty((4, depth + 3, p + 1, LANES))
-        adjust_by_series(h, None if working is None else v, z, covariance, memory, leverage)
-        exact = [
-            _adjust_exactly(z[c], run_of(h, slice(c, c + 1)), run_of(v, slice(c, c + 1)), root)
-            for c in np.flatnonzero(~(leverage < SERIES_LEVERAGE)).tolist()
-        ]
-        return z.T @ (z if scales is None else z * scales[run, None]), (v.x.T * v.weight) @ v.x, exact, informing
-
-    with SERIAL_BLAS:
-        meats, totals, exacts, informing = zip(*each_run(information, adjust_run, threads), strict=True)
-    lone = np.concatenate([np.empty((0, p)), *(axes for run in exacts for axes, _ in run)])
-    heavy = [share for run in exacts for _, share in run]
-    return Adjusted(
-        np.sum(meats, axis=0), np.sum(totals, axis=0), lone, heavy, Informing.joined(informing), changed, np.ones(1)
-    )
-
-
-def _adjust_exactly(score: Floats, information: Terms, working: Terms, root: Floats) -> tuple[Floats, Floats]:
-    """One cluster, by the eigenvalues of its share of the information. Returns its parts of `lone` and `heavy`."""
-    whitened = information.x @ root
-    span = np.linalg.qr(whitened.T)[0]
-    within = whitened @ span
-    leverage, axes = np.linalg.eigh((within.T * information.weight) @ within)
-    axes, is_alone = span @ axes, leverage > _ALONE
-    excess = np.where(is_alone, 0.0, np.where(is_alone, 1.0, 1 - leverage) ** -0.5) - 1
-    for vectors in (score, working.x):
-        white = vectors @ root
-        vectors[:] = (white + (white @ axes * excess) @ axes.T) @ root.T
-    return (root @ axes[:, is_alone]).T, (axes * np.sqrt(leverage.clip(0)))[:, ~is_alone]
-
-
-def _informed_by_two(heavy: Sequence[Floats], covariance: Floats) -> Floats:
-    """(directions, p) those that two clusters alone inform. Columns do not show them if they are a reference level."""
-    found, largest = [np.empty((0, len(covariance)))], [np.square(share).sum(axis=0).max(initial=0) for share in heavy]
-    for c, d in combinations(range(len(heavy)), 2):
-        if largest[c] + largest[d] > _ALONE:
-            axes, roots, _ = np.linalg.svd(np.hstack([heavy[c], heavy[d]]), full_matrices=False)
-            found.append(axes[:, roots**2 > _ALONE].T)
-    return np.asarray(np.concatenate(found) @ cholesky(covariance, lower=True).T)
-
-
-def merged(parts: Sequence[Adjusted]) -> Adjusted:
-    """The clusters of all the parts, condensed."""
-    sizes = np.concatenate([np.diff(part.working.start) for part in parts])
-    x, weight = (
-        np.concatenate([part.working.x for part in parts]),
-        np.concatenate([part.working.weight for part in parts]),
-    )
-    multipliers = np.concatenate([np.broadcast_to(part.multipliers, len(part.working.start) - 1) for part in parts])
-    return Adjusted(
-        np.sum([part.meat for part in parts], axis=0),
-        np.sum([part.total for part in parts], axis=0),
-        np.concatenate([part.lone for part in parts]),
-        [share for part in parts for share in part.heavy],
-        Informing.joined([part.informing for part in parts]),
-        *condensed(Terms(np.append(0, sizes.cumsum()), x, weight), multipliers),
-    )
-
-
-class Sandwich:
-    """The covariance, and all that the degrees of freedom of any contrast need.
-
-    Attributes:
-        covariance: (p, p).
-        model_covariance: (p, p) C.
-    """
-
-    def __init__(self, adjusted: Adjusted, model_covariance: Floats, sizes: Ints, threads: int) -> None:
-        """`sizes` are the design strata's numbers of clusters. The clusters are in their order."""
-        clusters, self._threads, self.model_covariance = int(sizes.sum()), threads, model_covariance
-        meat, self._total, self._lone, heavy, self._informing, working, multipliers = adjusted
-        self._paired = _informed_by_two(heavy, model_covariance)
-        self.covariance: Floats = (meat + meat.T) / 2 * ((clusters - 1) / clusters if len(sizes) > 1 else 1.0)
-        # The denominator of (21) is a sum of squares: of clusters, and of design strata, each with a multiplier.
-        k = sizes.astype(np.float64)
-        of_cluster, of_stratum = k * (k - 2) / (k - 1) ** 2, 1 / (k - 1) ** 2
-        if len(sizes) == 1:
-            self._squared = [(working, multipliers * of_cluster), (as_terms(self._total), of_stratum)]
-        else:
-            by_stratum = working._replace(start=working.start[np.append(0, sizes.cumsum())])
-            self._squared = [(working, of_cluster.repeat(sizes)), (by_stratum, of_stratum)]
-
-    def rests_on_one_cluster(self, contrasts: Floats) -> Bools:
-        """For each row, whether it has a part that only one cluster informs. No sandwich can tell its variance."""
-        return self._has_part_along(self._lone, contrasts)
-
-    def _has_part_along(self, directions: Floats, contrasts: Floats) -> Bools:
-        if not len(directions):
-            return np.zeros(len(contrasts), np.bool_)
-        lengths = np.sqrt(((contrasts @ self.model_covariance) * contrasts).sum(axis=1))
-        return np.asarray((np.abs(directions @ contrasts.T) > _ALONG * lengths).any(axis=0))
-
-    def df(self, contrasts: Floats) -> Floats:
-        """Satterthwaite's degrees of freedom for each row."""
-        total = ((contrasts @ self._total) * contrasts).sum(axis=1)
-        with np.errstate(invalid="ignore", divide="ignore"):  # a row of zeros has none
-            df = total**2 / self._sum_of_squares(contrasts, jointly=False)
-        df = np.where(self._has_part_along(self._paired, contrasts), np.minimum(df, 1), df)
-        return np.where(
-            self.rests_on_one_cluster(contrasts), np.nan, np.minimum(df, self._informing.most_df(contrasts != 0, 1))
-        )
-
-    def df_in_planes(self, firsts: Floats, second: Floats) -> Callable[[Floats, Floats], Floats]:
-        """`df` of a firsts[j] + b second, as a function of a and b, neither 0, that no longer reads the clusters.
-
-        Each cluster's matrix is reduced to its three values in a plane. The vectors should be of like variance.
-        """
-        m, contrasts = len(firsts), np.vstack([firsts, firsts + second, second])
-
-        def in_planes(values: Floats) -> Floats:
-            """From (..., contrasts) quadratic forms to (3, ..., m) the factors of a^2, ab and b^2."""
-            first, both, last = values[..., :m], values[..., m:-1], values[..., -1:]
-            return np.array(np.broadcast_arrays(first, both - first - last, last))
-
-        def add_run(terms: Terms, multipliers: Floats, run: slice) -> Floats:
-            part = run_of(terms, run)
-            q = in_planes(matrices(part._replace(x=part.x @ contrasts.T), diagonal=True)[:, 0])
-            return np.asarray(np.einsum("icm,jcm->ijm", q * multipliers[run, None], q))
-
-        squares = self._over_runs(add_run, 4 * len(contrasts))
-        total = in_planes(((contrasts @ self._total) * contrasts).sum(axis=1))
-        most = self._informing.most_df((firsts != 0) | (second != 0), 1)
-        is_paired = self._has_part_along(self._paired, firsts) | self._has_part_along(self._paired, second[None])
-        most = np.where(is_paired, np.minimum(most, 1), most)
-
-        def df(a: Floats, b: Floats) -> Floats:
-            powers = np.array([a * a, a * b, b * b])
-            variance = np.einsum("i...m,im->...m", powers, total)
-            return np.asarray(
-                np.minimum(variance**2 / np.einsum("i...m,ijm,j...m->...m", powers, squares, powers), most)
-            )
-
-        return df
-
-    def joint_df(self, contrasts: Floats) -> float:
-        """The degrees of freedom of Hotelling's test that all the rows are 0 (Tipton and Pustejovsky, 2015)."""
-        if self.rests_on_one_cluster(contrasts).any():
-            return math.nan
-        root, m = np.linalg.cholesky(contrasts @ self._total @ contrasts.T), len(contrasts)
-        standardised = solve_triangular(root, contrasts, lower=True)
-        df = m * (m + 1) / 2 / self._sum_of_squares(standardised, jointly=True).item()
-        df = min(df, 1) if self._has_part_along(self._paired, contrasts).any() else df
-        return min(df, self._informing.most_df(np.atleast_2d(contrasts.any(axis=0)), m).item())
-
-    def _sum_of_squares(self, contrasts: Floats, *, jointly: bool) -> Floats:
-        is_identity = contrasts.shape[0] == contrasts.shape[1] and np.array_equal(contrasts, np.eye(len(contrasts)))
-
-        def add_run(terms: Terms, multipliers: Floats, run: slice) -> Floats:
-            part = run_of(terms, run)
-            q = matrices(part if is_identity else part._replace(x=part.x @ contrasts.T), diagonal=not jointly)
-            if jointly:
-                diagonal = q.diagonal(axis1=1, axis2=2)
-                twice = 2 * np.einsum("cjk,cjk->c", q, q) - np.einsum("cj,cj->c", diagonal, diagonal)
-                squares = ((twice + diagonal.sum(axis=1) ** 2) / 2)[:, None]
-            else:
-                squares = np.square(q[:, 0], out=q[:, 0])
-            return np.asarray(multipliers[run].copy() @ squares)
-
-        return self._over_runs(add_run, len(contrasts) ** (1 + jointly))
-
-    def _over_runs(self, task: Callable[[Terms, Floats, slice], Floats], values_each: int) -> Floats:
-        """The sum of a task on runs of the matrices that are squared, given those and a multiplier for each."""
-        sums = []
-        with SERIAL_BLAS:
-            for terms, multipliers in self._squared:
-                of_each = np.broadcast_to(multipliers, len(terms.start) - 1)
-                sums += each_run(terms, partial(task, terms, of_each), self._threads, values_each)
-        return np.asarray(np.sum(sums, axis=0))
-
-    def __getstate__(self) -> dict[str, object]:
-        squared = [condensed(terms, multipliers) for terms, multipliers in self._squared]
-        return {**self.__dict__, "_squared": squared}
-
-
-def condensed(terms: Terms, multipliers: Floats) -> tuple[Terms, Floats]:
-    """At most p (p + 1) / 2 matrices whose sums of squares, for any contrasts, are those of all that were given.
-
-    They are the principal components of the matrices, taken as vectors. This bounds the size of a fit without rows.
-    """
-    p = terms.x.shape[1]
-    rows, columns = np.tril_indices(p)
-    if len(terms.x) <= len(rows) * p:
-        return terms, multipliers
-    products, multipliers = np.zeros((len(rows), len(rows))), np.broadcast_to(multipliers, len(terms.start) - 1)
-    # In units of each column's own spread, so that a column on a small scale keeps its digits.
-    scales = np.sqrt(np.abs(np.einsum("r,rj,rj->j", terms.weight, terms.x, terms.x))).clip(np.finfo(float).tiny)
-
-    def add_run(run: slice) -> None:
-        part = run_of(terms, run)
-        vectors = matrices(part._replace(x=part.x / scales))[:, rows, columns] * np.sqrt(multipliers[run, None])
-        products[:] += vectors.T @ vectors
-
-    each_run(terms, add_run, 1, p * p)
-    values, components = np.linalg.eigh(products)
-    lower = np.zeros((len(values), p, p))
-    lower[:, rows, columns] = components.T
-    weights, axes = np.linalg.eigh(lower)
-    x = np.ascontiguousarray(axes.swapaxes(1, 2) * scales).reshape(-1, p)
-    return Terms(np.arange(len(values) + 1) * p, x, weights.ravel()), values.clip(0)
+def sandwich_of(
+    scores: Floats, information: Terms, working: Terms | None, sizes: Ints, covariance: Floats, threads: int
+) -> Sandwich:
+    """Overwrites the clusters' sums. A survey has `working` variances, and design strata of these `sizes`."""
+    shares, scales = Shares.of(information, covariance, threads), np.ones(len(scores))
+    if working is not None:
+        shares = SampledShares(shares, working._replace(x=working.x @ shares.root), sizes)
+        scores -= (np.add.reduceat(scores, sizes.cumsum() - sizes) / sizes[:, None]).repeat(sizes, axis=0)
+        scales = shares.scales
+    return DenseSandwich(shares.meat(scores, scales), covariance, shares.lone, shares)

@@ -1,4 +1,4 @@
-"""Symmetric matrices of many clusters, each held as a sum of at most 2p terms w x x', and equation (20) on them.
+"""Symmetric matrices of many clusters, each held as a sum of at most 2p terms w x x', and power series in them.
 
 Clusters with few rows then cost no more than those rows, however wide the model is.
 """
@@ -11,11 +11,12 @@ import numpy as np
 
 from clogit.arrays import Codes, Floats, Ints
 from clogit.engine.jit import kernel, step
-from clogit.engine.kernels.lanes import LANES, Lanes, any_lane, multiply_add, splat, where
-from clogit.engine.kernels.memory import Grid, grid
+from clogit.engine.kernels.gram import add_products
+from clogit.engine.kernels.lanes import LANES, multiply_add, splat
+from clogit.engine.kernels.memory import Grid, grid, number_grid
+from clogit.engine.kernels.tiles import SQUARE
 
-SERIES_LEVERAGE = 0.25  # up to here the series takes at most 11 terms, and at most 4 p clusters lie beyond
-_SERIES_ERROR = 1e-7
+_SERIES_ERROR = 1e-9
 _SPENT = 1e-14  # the share of a diagonal entry that is left, as rounding error, once its column is explained
 
 
@@ -42,7 +43,7 @@ def lay_out_runs(group: Codes, sizes: Ints, groups: int) -> tuple[Ints, Ints]:
 
 
 @kernel
-def add_products(start: Ints, x: Floats, weight: Floats, sums: Floats) -> None:
+def write_out(start: Ints, x: Floats, weight: Floats, sums: Floats) -> None:
     """Add each matrix's lower triangle to `sums` (matrices, p, p), or its diagonal to `sums` (matrices, 1, p)."""
     p = x.shape[1]
     for c in range(len(start) - 1):
@@ -88,101 +89,71 @@ def factorise(firsts: Ints, x: Floats, weight: Floats, memory: Floats) -> None:
 
 
 @step
-def _load(terms: Terms, first: int, clusters: int, side_by_side: Floats) -> int:
-    """Put clusters' terms in the lanes of (depth, p + 1, 8), with the weights last. Returns the most terms."""
-    p, depth = terms.x.shape[1], 0
-    for k in range(clusters):
-        depth = max(depth, terms.start[first + k + 1] - terms.start[first + k])
-    lanes = grid(side_by_side, 0, 1)
-    for place in range(depth * (p + 1)):
-        lanes[place] = splat(0.0)
-    for k in range(clusters):
-        begin = terms.start[first + k]
-        for r in range(terms.start[first + k + 1] - begin):
-            for j in range(p):
-                side_by_side[r, j, k] = terms.x[begin + r, j]
-            side_by_side[r, p, k] = terms.weight[begin + r]
-    return depth
+def _multiply(product: Grid, left: Grid, right: Grid, height: int, width: int, rows: int) -> None:
+    """product = left' right in each lane."""
+    for i in range(height + SQUARE - 1):
+        for j in range(width + SQUARE - 1):
+            product[i, j] = splat(0.0)
+    add_products(product, left, right, height, width, 0, rows)
 
 
-@step
-def _multiply(covariance: Floats, x: Grid, product: Grid, row: int) -> None:
-    for j in range(len(covariance)):
-        total = splat(0.0)
-        for k in range(len(covariance)):
-            total = multiply_add(covariance[j, k], x[row, k], total)
-        product[row, j] = total
-
-
-@step
-def _dot(a: Grid, row: int, b: Grid, other: int, p: int) -> Lanes:
-    total = splat(0.0)
-    for j in range(p):
-        total = multiply_add(a[row, j], b[other, j], total)
-    return total
-
-
-@step
-def _add_series(v: Grid, row: int, x: Grid, y: Grid, depth: int, leverage: Lanes, power: Grid, p: int) -> None:
-    """v becomes (1 - C H)^(-1/2) v by the binomial series, where C H v is the sum of w y x'v and y = C x.
-
-    Each lane stops by its own leverage, so that a cluster's result does not depend on its neighbours.
-    """
-    for j in range(p):
-        power[0, j] = v[row, j]
-    k, size = 1, leverage
-    while any_lane(size > _SERIES_ERROR):
-        old, new, coefficient = (k - 1) % 2, k % 2, where(size > _SERIES_ERROR, 1 - 0.5 / k, 0.0)
-        for j in range(p):
-            power[new, j] = splat(0.0)
-        for r in range(depth):
-            multiple = coefficient * x[r, p] * _dot(x, r, power, old, p)
-            for j in range(p):
-                power[new, j] = multiply_add(multiple, y[r, j], power[new, j])
-        for j in range(p):
-            v[row, j] += power[new, j]
-        k, size = k + 1, size * leverage
+def series_memory(depth: int, p: int, vectors: int) -> Floats:
+    """For `multiply_by_series`, on matrices of up to `depth` terms."""
+    return np.zeros((6, (max(depth, p) + SQUARE + 1) * (max(depth, vectors) + SQUARE + 1), LANES))
 
 
 @kernel
-def adjust_by_series(
-    information: Terms, working: Terms | None, scores: Floats, covariance: Floats, memory: Floats, leverage: Floats
+def multiply_by_series(
+    terms: Terms, chosen: Ints, ratios: Floats, coefficients: Floats, vectors: Floats, memory: Floats, products: Floats
 ) -> None:
-    """Multiply each cluster's score and working terms by its B, in place, if its `leverage` is small enough.
+    """Fill `products` (vectors, p, tiles, 8) with (c_0 H + c_1 H^2 + ...) v, for the `chosen` H, eight to a tile.
 
-    Without `working`, those are the terms of `information`. `memory` is (4, most terms + 3, p + 1, 8).
+    `vectors` has that shape, or one tile for all. `ratios` bound the matrices' eigenvalues, and so tell where the
+    series may stop. With a ratio of 0 it stops at c_0 H. The powers are taken among the terms, which are often few.
     """
-    p, by_lane, given, adjusted = len(covariance), memory[0], memory[2], memory[3]
-    x, y = grid(by_lane, 0, p + 1), grid(memory[1], 0, p + 1)
-    u, v = grid(given, 0, p + 1), grid(adjusted, 0, p + 1)
-    power, changed = grid(given[-2:], 0, p + 1), information if working is None else working
-    for first in range(0, len(scores), LANES):
-        clusters = min(LANES, len(scores) - first)
-        rows = depth = _load(information, first, clusters, by_lane)
-        trace = splat(0.0)
-        for r in range(depth):
-            _multiply(covariance, x, y, r)
-            trace += x[r, p] * _dot(x, r, y, r, p)
-        if working is None:
-            for r in range(depth):
+    (count, p, tiles, _), depth = products.shape, 0
+    for c in chosen:
+        depth = max(depth, terms.start[c + 1] - terms.start[c])
+    by_term, by_column, by_vector, room = (depth + SQUARE) | 1, (p + SQUARE) | 1, (count + SQUARE) | 1, memory.shape[1]
+    x, x_numbers = grid(memory, 0, by_column), number_grid(memory, 0, LANES * by_column)  # weights follow the columns
+    turned, inner = grid(memory, room, by_term), grid(memory, 2 * room, by_term)
+    v, total = grid(memory, 3 * room, by_vector), grid(memory, 4 * room, by_vector)
+    given, result = grid(vectors, 0, vectors.shape[2]), grid(products, 0, tiles)
+    for tile in range(tiles):
+        lanes, n, ratio = min(LANES, len(chosen) - LANES * tile), 0, 0.0
+        for c in chosen[LANES * tile : LANES * tile + lanes]:
+            n, ratio = max(n, terms.start[c + 1] - terms.start[c]), max(ratio, ratios[c])
+        for r in range(n):
+            for j in range(p + 2):
+                x[r, j] = splat(0.0)
+        for k in range(lanes):
+            c = chosen[LANES * tile + k]
+            for r in range(terms.start[c + 1] - terms.start[c]):
+                term, weight = terms.x[terms.start[c] + r], terms.weight[terms.start[c] + r]
                 for j in range(p):
-                    v[r, j] = y[r, j]
-        else:
-            rows = _load(working, first, clusters, given)
-            for r in range(rows):
-                _multiply(covariance, u, v, r)
-        for k in range(LANES):
+                    x_numbers[r, LANES * j + k] = term[j]
+                x_numbers[r, LANES * p + k], x_numbers[r, LANES * (p + 1) + k] = weight, weight if ratios[c] else 0.0
+        for j in range(p):
+            for r in range(n):
+                turned[j, r] = x[r, j]
+            for b in range(count):
+                v[j, b] = given[b * p + j, min(tile, vectors.shape[2] - 1)]
+        power, spare, order, size = grid(memory, 5 * room, by_vector), v, 1, ratio
+        _multiply(power, turned, v, n, count, p)
+        for r in range(n):
+            for b in range(count):
+                power[r, b] *= x[r, p]
+                total[r, b] = coefficients[0] * power[r, b]
+        _multiply(inner, turned, turned, n if size > _SERIES_ERROR else 0, n, p)
+        while size > _SERIES_ERROR:
+            _multiply(spare, inner, power, n, count, n)
+            power, spare = spare, power
+            for r in range(n):
+                for b in range(count):
+                    power[r, b] *= x[r, p + 1]
+                    total[r, b] = multiply_add(coefficients[order], power[r, b], total[r, b])
+            order, size = order + 1, size * ratio
+        _multiply(v, x, total, p, count, n)
+        for b in range(count):
             for j in range(p):
-                given[rows, j, k] = scores[first + min(k, clusters - 1), j]
-        _multiply(covariance, u, v, rows)
-        v[rows, p] = trace
-        for r in range(rows + 1):
-            _add_series(v, r, x, y, depth, where(trace < SERIES_LEVERAGE, trace, 0.0), power, p)
-        for k in range(clusters):
-            leverage[first + k], begin = adjusted[rows, p, k], changed.start[first + k]
-            if leverage[first + k] < SERIES_LEVERAGE:
-                for j in range(p):
-                    scores[first + k, j] = adjusted[rows, j, k]
-                for r in range(changed.start[first + k + 1] - begin):
-                    for j in range(p):
-                        changed.x[begin + r, j] = adjusted[r, j, k]
+                result[b * p + j, tile] = v[j, b]

@@ -1,0 +1,108 @@
+"""The rows of a fit to counts, taken from its blocks and put in the order of their clusters."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clogit.arrays import Codes, Floats, Ints
+from clogit.engine.blocks import Block, each_block
+from clogit.engine.kernels.cluster_terms import lay_out_runs
+from clogit.engine.kernels.count_rows import Compressed, CountRows, average
+from clogit.engine.kernels.lanes import LANES
+from clogit.engine.kernels.sparse import Entries
+from clogit.engine.packed import Packed
+
+# With less of its stratum outside, a cell is taken to be all of it. Its intercept's leverage cannot be told from 1.
+_WHOLE = 1 - 1e-7
+
+
+class Rows(NamedTuple):
+    """Rows in any order. Their counts are multiplied by their strata's weights.
+
+    Attributes:
+        row: Where each is in the input.
+        stratum: Its stratum.
+        observed: Its count.
+        expected: Its fitted count.
+        x: (rows, packed columns) as SciPy's compressed rows.
+    """
+
+    row: Codes
+    stratum: Codes
+    observed: Floats
+    expected: Floats
+    x: Any
+
+
+def _rows_of(block: Block, beta: Floats, whole: Ints, width: int, entries: Entries | None) -> Rows:
+    from scipy import sparse  # most fits never need it
+
+    tiles = block.tiles
+    assert block.kernel.rank == 1 and not block.kernel.omits_anchor, "the covariance must be a multinomial's"
+    tile_of_slab = np.arange(len(tiles.weight)).repeat(np.diff(tiles.start))
+    slab, lane = np.nonzero((tiles.sign != 0) & (tiles.weight > 0)[tile_of_slab])
+    tile = tile_of_slab[slab]
+    weight, planes = tiles.weight[tile, lane], block.kernel.covariance(block, beta).values
+    expected = planes[tiles.start[tile] + 4 * tile + slab, lane]  # each earlier tile has 2 planes of its depth + 2
+    starts, columns = np.arange(len(slab) + 1) * len(whole), np.tile(whole, len(slab))
+    x = sparse.csr_array((tiles.x[slab, :, lane].ravel(), columns, starts), shape=(len(slab), width))
+    if entries is not None:
+        row_of_place, used = np.full(LANES * (len(tiles.x) + len(tiles.weight)), -1), entries.first[-1, 0]
+        row_of_place[LANES * (slab + tile) + lane] = np.arange(len(slab))
+        row = row_of_place[entries.place[:used]]
+        kept = np.flatnonzero(row >= 0)
+        x += sparse.csr_array((entries.value[kept], (row[kept], entries.column[kept])), shape=x.shape)
+    observed = tiles.counts[slab, lane]
+    return Rows(block.rows[slab, lane], block.stratum[tile, lane], weight * observed, weight * expected, x)
+
+
+def rows_at(packed: Packed, beta: Floats) -> Rows:
+    """All the packed rows, with their fitted counts at `beta`."""
+    from scipy import sparse
+
+    width = len(beta)
+    if (study := packed.sparse) is None:
+        parts = each_block(packed.blocks, lambda block: _rows_of(block, beta, np.arange(width), width, None))
+    else:
+        whole = study.whole
+        parts = [_rows_of(each.shifted(beta), beta[whole], whole, width, each.entries) for each in study.blocks]
+    row, stratum, observed, expected, x = zip(*parts, strict=True)
+    return Rows(
+        np.concatenate(row), np.concatenate(stratum), np.concatenate(observed), np.concatenate(expected),
+        sparse.vstack(x, format="csr"),
+    )  # fmt: skip
+
+
+def _in_order(codes: Codes, count: int) -> Ints:
+    """A stable sort, by counting."""
+    order = np.empty(len(codes), np.int64)
+    order[lay_out_runs(codes, np.ones(len(codes), np.int64), count)[1]] = np.arange(len(codes))
+    return order
+
+
+def by_cell(rows: Rows, columns: Ints, cluster: Codes, clusters: int) -> tuple[CountRows, Floats]:
+    """The rows, with these of their columns, and their Pearson residuals. `cluster` is each row's."""
+    totals = np.asarray(np.bincount(rows.stratum, rows.expected), float)
+    stratum, totals = (np.cumsum(totals > 0, dtype=np.int32) - 1)[rows.stratum], totals[totals > 0]
+    order = _in_order(stratum, len(totals))
+    order = order[_in_order(cluster[order], clusters)]
+    stratum, cluster, expected, x = stratum[order], cluster[order], rows.expected[order], rows.x[order]
+    x = x if len(columns) == x.shape[1] else x[:, columns]
+    firsts = np.flatnonzero(np.append(True, (stratum[1:] != stratum[:-1]) | (cluster[1:] != cluster[:-1])))
+    total = totals[stratum[firsts]]
+    means = Compressed(np.zeros(len(totals) + 1, np.int64), np.empty(x.nnz, np.int32), np.empty(x.nnz))
+    result = CountRows(
+        first_cell=np.append(0, np.bincount(cluster[firsts], minlength=clusters).cumsum()),
+        first_row=np.append(firsts, len(order)),
+        stratum=stratum[firsts],
+        intercept=np.where(np.add.reduceat(expected, firsts) > _WHOLE * total, 0.0, total**-0.5),
+        root=np.sqrt(expected),
+        x=Compressed(x.indptr.astype(np.int64), x.indices.astype(np.int32), x.data),
+        means=means,
+    )
+    average(result, _in_order(result.stratum, len(totals)), totals, len(columns))
+    used = means.start[-1]
+    means = Compressed(means.start, means.column[:used].copy(), means.value[:used].copy())
+    return result._replace(means=means), (rows.observed[order] - expected) / result.root
