@@ -103,7 +103,7 @@ def separation():
             )
     for name in ("infert", "sets"):
         workload = WORKLOADS[name]()
-        solution = clogit.fit(workload.formula, workload.data).state.solution
+        solution = clogit.fit(workload.formula, workload.data).model.solution
         share = seconds(lambda s=solution: is_certified(s.whole, s.optimum), 0.2) / fit_seconds(workload)
         yield Figure(f"the certificate on `{name}`", 100 * share, "% of the fit", 5)
 

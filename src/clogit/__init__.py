@@ -44,6 +44,7 @@ _HOMES = {
     "fit": "clogit.fitting",
     "fit_arrays": "clogit.fitting",
     "from_pairs": "clogit.studies.pairs",
+    "load": "clogit.loading",
     "lr_test": "clogit.inference.nesting",
     "nested_case_control": "clogit.studies.nested_case_control",
     "penalized_path": "clogit.penalized.path",
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from clogit.inference.variance import FTest as FTest
     from clogit.inference.variance import Test as Test
     from clogit.io.file_options import FileOptions as FileOptions
+    from clogit.loading import load as load
     from clogit.mixed.plots import MixedPlots as MixedPlots
     from clogit.mixed.random import RandomCoefficients as RandomCoefficients
     from clogit.mixed.result import MixedResult as MixedResult

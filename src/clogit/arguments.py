@@ -36,5 +36,8 @@ def is_number(value: Any) -> bool:
 
 
 def check_alpha(alpha: float) -> None:
-    if not isinstance(alpha, Real) or not 0 < alpha < 1:
-        raise DataError(f"alpha must lie between 0 and 1, not {alpha!r}. For 95% intervals use 0.05.")
+    if not isinstance(alpha, Real) or not 0 < alpha < 0.5:
+        raise DataError(
+            f"alpha is one minus the confidence level, so it must lie between 0 and 0.5, not {alpha!r}. For 95% "
+            "intervals use 0.05."
+        )

@@ -18,7 +18,7 @@ from clogit.formula.parser import parse_formula
 from clogit.io.columns import library_of
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
-from clogit.report.result import FitResult, fit_sample
+from clogit.report.result import FitResult, fit_sample, result_of
 from clogit.sample.default_clusters import warn_of_lone_clusters
 from clogit.sample.family import Method
 from clogit.sample.options import Options, RowFilter, RowValues, Survey, refuse_weights
@@ -120,7 +120,7 @@ def fit(
         return _warned(fit_sample(sample))
     from clogit.mixed.fit import fit_mixed
 
-    return _warned(fit_mixed(sample, lognormal, reml))
+    return _warned(result_of(fit_mixed(sample, lognormal, reml)))
 
 
 def fit_arrays(

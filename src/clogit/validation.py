@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,23 +13,22 @@ from numpy.typing import ArrayLike
 
 from clogit.arguments import Seed, generator, whole_number
 from clogit.arrays import Codes
-from clogit.engine.problem import Problem
 from clogit.errors import ConvergenceError, DataError, SeparationWarning
 from clogit.inference.diagnostics import ranking_of
-from clogit.inference.fitted import FitState
-from clogit.inference.held_out import Fold, certainties, deal_folds, folds_table, logliks, uncertain_part
+from clogit.inference.held_out import Fold, deal_folds, folds_table, limiting_outcomes, logliks, uncertain_part
+from clogit.inference.model import HeldOut
 from clogit.inference.ranking import Ranking
 from clogit.io.frames import own_name
 from clogit.io.labels import code_labels
-from clogit.messages import at_row, counted, named, one_line
+from clogit.messages import as_typed, at_row, counted, named
 from clogit.progress import Progress
 from clogit.report.result import FitResult
 from clogit.report.summary import Summary
 from clogit.report.tables import TextTable, statistic
-from clogit.report.wording import account_facts, weighting_words
+from clogit.report.wording import model_facts
 from clogit.sample.grouping import column_by, groups_of_strata
 from clogit.sample.sample import Sample
-from clogit.solve.solution import Coefficients, solve_problem
+from clogit.solve.solution import Coefficients
 
 _MOST_FOLDS_SHOWN = 20
 
@@ -73,16 +70,18 @@ def cross_validate(
             "penalized_path(..., cv=10)."
         )
     count, rng = whole_number("folds", folds, least=2), generator(seed)
-    fit.estimates.options.require("cross_validation")
-    state = fit.need_rows("cross_validate()")
-    sample, options = state.sample, state.sample.options
-    sample.problem.verify_unchanged()
-    whole, groups = _kept_whole(sample, by)
+    sample = fit.model.rows("cross_validation")
+    options, (whole, groups, labels) = sample.options, _kept_whole(sample, by)
     dealt = deal_folds(sample, count, rng, "folds", groups)
+    names: list[Any] = list(range(1, count + 1))
+    if by is not None and groups is not None and len({*groups[sample.problem.strata.informative].tolist()}) == count:
+        # Each group is a fold, so the folds keep the user's labels.
+        names = [_fold_name(labels[groups[fold.strata[0]]]) for fold in dealt]
+        order = pd.Index(names).argsort() if len(set(map(type, names))) == 1 else np.argsort(list(map(str, names)))
+        dealt, names = [dealt[k] for k in order], [names[k] for k in order]
     # An unconditional fit has no intercept for a new stratum, so it too is scored given the stratum's total.
     scored = sample.by_method("conditional") if fit.method == "unconditional" else sample
-    refit = partial(_refit, state) if options.group is None else _mixed_refit(fit, sample, groups)
-    scores = []
+    refit, scores = fit.model.without_strata(groups), []
     with Progress("Cross-validating", "folds", count) as progress:
         for fold in dealt:
             try:
@@ -92,67 +91,39 @@ def cross_validate(
             progress.advance()
     if options.survey is not None:  # a weight is no number of copies
         dealt = [fold._replace(copies=np.ones(len(fold.strata))) for fold in dealt]
-    result = CrossValidation(fit, scores, dealt, whole)
+    result = CrossValidation(fit, scores, dict(zip(names, dealt, strict=True)), whole)
     if any(score.coefficients.limits is not None for score in scores):
         warnings.warn(result.notes[0], SeparationWarning, stacklevel=2)
     return result
 
 
-def _kept_whole(sample: Sample, by: Any) -> tuple[str, Codes | None]:
-    """What no fold splits, in words, and (strata,) its groups. None for the strata themselves or the fit's clusters."""
+def _fold_name(label: Any) -> Any:
+    """A file's labels are text, but its fold 2 is the number 2."""
+    is_whole = isinstance(label, str) and label.isdecimal() and str(int(label)) == label
+    return int(label) if is_whole else as_typed(label)
+
+
+def _kept_whole(sample: Sample, by: Any) -> tuple[str, Codes | None, list[Any]]:
+    """What no fold splits, in words, and (strata,) its groups with their labels. None for strata or clusters."""
     options = sample.options
     if by is None and options.group is None:
         column = options.described("cluster") or options.described("psu")
-        return f"{'clusters' if options.survey is None else 'PSUs'} ({column})" if column else "strata", None
+        are_whole = column and sample.clusters is not None and sample.clusters.of_row is None
+        return f"{'clusters' if options.survey is None else 'PSUs'} ({column})" if are_whole else "strata", None, []
     by = options.group if by is None else by
     name = by if isinstance(by, str) else own_name(by, "by")
     labels = code_labels((name,), [column_by(sample, by, as_labels=True)])
     if (unlabelled := (labels.codes < 0) & sample.problem.strata.informative_rows()).any():
         raise DataError(f"{name} is missing in {at_row(unlabelled.argmax())}, so that row has no fold. Fill it in.")
-    return f"groups ({name})", groups_of_strata(sample, labels, sample.problem.strata.informative_rows())
-
-
-class _Refit(NamedTuple):
-    """A fit without one fold.
-
-    Attributes:
-        coefficients: Its estimates, or their means over groups.
-        loglik: Its log-likelihood of other strata, given those and (strata,) their places in the sample.
-    """
-
-    coefficients: Coefficients
-    loglik: Callable[[Problem, Any], float]
-
-
-def _refit(state: FitState, training: Problem) -> _Refit:
-    options, whole = state.sample.options, state.solution.coefficients
-    start, threads = whole.beta if whole.is_regular else None, options.thread_count
-    found = solve_problem(training, threads, firth=options.method == "firth", start=start).coefficients
-    return _Refit(found, lambda rest, _: logliks(rest, found.beta[None], threads).item())
-
-
-def _mixed_refit(fit: Any, sample: Sample, kept_whole: Codes | None) -> Callable[[Problem], _Refit]:
-    from clogit.mixed.groups import group_labels  # slow to import
-    from clogit.mixed.held_out import new_groups_loglik, refitted
-
-    assert kept_whole is not None
-    groups, informative = groups_of_strata(sample, group_labels(sample)), sample.problem.strata.informative
-    if pd.Series(kept_whole[informative]).groupby(groups[informative]).nunique().max() > 1:
-        raise DataError(
-            f"by= splits the groups of {sample.options.group}, and a mixed fit is scored on whole new groups. Leave "
-            "out by=, or give a column whose groups hold those whole."
-        )
-
-    def refit(training: Problem) -> _Refit:
-        part = refitted(fit, sample, training)
-        loglik = partial(new_groups_loglik, part.random.population, threads=sample.options.thread_count)
-        return _Refit(part.estimates.coefficients, lambda rest, places: loglik(rest, groups[places]))
-
-    return refit
+    return (
+        f"groups ({name})",
+        groups_of_strata(sample, labels, sample.problem.strata.informative_rows()),
+        labels.index().tolist(),
+    )
 
 
 class _Score(NamedTuple):
-    """One fold's.
+    """The scores of one fold.
 
     Attributes:
         coefficients: Those of the refit.
@@ -169,16 +140,15 @@ class _Score(NamedTuple):
     unscored: int
 
 
-def _score(sample: Sample, fold: Fold, refit: _Refit) -> _Score:
+def _score(sample: Sample, fold: Fold, refit: HeldOut) -> _Score:
     """A ranking is scored by its successive choices, and an ordered outcome at each of its thresholds."""
     options, coefficients = sample.options, refit.coefficients
     held, origins = fold.split(sample.problem)[1].expanded()
     places = np.arange(len(held.strata.sizes)) if origins is None else origins.stratum
-    signs, constant = certainties(coefficients, held, options), options.family.loglik_constant(held)
+    signs, constant = limiting_outcomes(coefficients, held, options), options.family.loglik_constant(held)
     rest, lost = uncertain_part(held, signs)
     null = logliks(held, np.zeros((1, len(coefficients.beta))), options.thread_count).item()
-    is_binary = held.response.y.dtype.kind == "b"
-    ranking = ranking_of(held, coefficients.beta, signs, options.thread_count) if is_binary else None
+    ranking = None if options.family.is_count else ranking_of(held, coefficients.beta, signs, options.thread_count)
     height = -math.inf if lost.any() else refit.loglik(rest, places) + constant
     return _Score(coefficients, height, null + constant, ranking, len(np.unique(places[lost])))
 
@@ -192,7 +162,8 @@ class CrossValidation:
         concordance (float): The share of case-control pairs within strata whose case has the higher predictor.
         hit_rate (float): The share of cases that are among their stratum's top m, where it has m cases. Rows that are
             tied at the edge share the places left.
-        folds (pandas.DataFrame): By label, the fold, from 1, of each informative stratum, and its copies there.
+        folds (pandas.DataFrame): By label, the fold of each informative stratum, and its copies there. Folds count
+            from 1, unless each group of `by` is a fold and gives it its label.
         account (Account): What became of the data's rows and strata.
         notes (list): What a reader must know.
 
@@ -201,17 +172,15 @@ class CrossValidation:
         >>> scores = clogit.cross_validate(clogit.fit(formula, "examples/data/infert.csv"))
     """
 
-    def __init__(self, fit: FitResult, scores: list[_Score], folds: list[Fold], kept_whole: str) -> None:
-        sizes = [int(fold.copies.sum()) for fold in folds]
+    def __init__(self, fit: FitResult, scores: list[_Score], folds: dict[Any, Fold], kept_whole: str) -> None:
+        sizes = [int(fold.copies.sum()) for fold in folds.values()]
         rows = [_measures([score]) for score in scores]
-        self._table = pd.DataFrame({"fold": range(1, len(folds) + 1), "strata": sizes}).join(pd.DataFrame(rows))
+        self._table = pd.DataFrame({"fold": list(folds), "strata": sizes}).join(pd.DataFrame(rows))
         self.loglik, self.null_loglik, self.concordance, self.hit_rate = _measures(scores).values()
-        self.folds = folds_table(folds, fit.need_rows("cross_validate()").sample.stratum_labels())
+        self.folds = folds_table(list(folds.values()), fit.model.rows("cross_validation").stratum_labels(), list(folds))
         self.account, self.notes = fit.account, _notes(fit, scores)
         self._title = f"Cross-validation of a {fit.words.model}"
-        facts = {} if fit.design.formula is None else {"Formula": " ".join(fit.design.formula.split())}
-        facts |= {"Estimator": fit.estimator, "Weighting": weighting_words(fit)}
-        facts |= account_facts(fit.account, fit.words, fit.design.strata)
+        facts = {label: text for label, text in model_facts(fit.model).items() if label != "Variance"}
         self._facts = facts | {"Folds": f"{len(folds):,}, of whole {kept_whole}"}
 
     def tidy(self) -> pd.DataFrame:
@@ -264,8 +233,7 @@ class CrossValidation:
             columns |= {
                 name.replace("_", " "): map("{:.3f}".format, rows[name]) for name in ("concordance", "hit_rate")
             }
-        facts, notes = {label: one_line(text) for label, text in self._facts.items()}, tuple(map(one_line, self.notes))
-        return Summary(self._title, facts, TextTable.of(columns), None, TextTable((), (), ()), "", notes)
+        return Summary(self._title, self._facts, TextTable.of(columns), self.notes)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -286,7 +254,7 @@ def _measures(scores: list[_Score]) -> dict[str, float]:
 
 
 def _notes(fit: FitResult, scores: list[_Score]) -> list[str]:
-    """That on separation is first."""
+    """The note on separation comes first, since the warning quotes it."""
     notes, is_known = [], fit.term_status.to_numpy() != "aliased"
     status = np.array([score.coefficients.status for score in scores], str).reshape(len(scores), -1)
 
@@ -303,7 +271,7 @@ def _notes(fit: FitResult, scores: list[_Score]) -> list[str]:
                 "so the log-likelihood is minus infinity."
             )
         has_firth = fit.estimates.options.supports("firth")
-        notes.append(f"{note} Merge rare categories" + ', or fit with method="firth"' * has_firth + ".")
+        notes.append(f"{note} Merge rare categories" + (', or fit with method="firth".' if has_firth else "."))
     if aliased := where("aliased"):
         notes.append(f"The strata that were left give no estimate for {aliased}. There the coefficient is taken as 0.")
     if scores[0].ranking is None:

@@ -49,13 +49,13 @@ def written_out(data, fit):
 
 def both(terms, data, **options):
     fit = clogit.fit(f"y ~ {terms} + strata(s)", data, **options)
-    assert fit.state.solution.packed.sparse is not None
+    assert fit.model.solution.packed.sparse is not None
     arrays = {name: data[value] if value in list(data) else value for name, value in options.items()}
     whole = clogit.fit_arrays(data.y, written_out(data, fit), data.s, data.o if "offset" in terms else None, **arrays)
-    assert whole.state.solution.packed.sparse is None
+    assert whole.model.solution.packed.sparse is None
     assert_allclose(fit.params, whole.params, rtol=1e-8, atol=1e-10)
     assert_allclose(fit.bse, whole.bse, rtol=1e-7)
-    assert_allclose(fit.estimates.loglik, whole.estimates.loglik, rtol=1e-12)
+    assert_allclose(fit.llf, whole.llf, rtol=1e-12)
     return fit, whole
 
 
@@ -88,7 +88,7 @@ def test_what_follows_a_fit():
     assert_allclose(fit.influence().leverage, whole.influence().leverage, atol=1e-8)
     assert_allclose(fit.bootstrap(3, seed=1).draws, whole.bootstrap(3, seed=1).draws, atol=1e-7)
     rows = data[data.groupby("s").y.transform("nunique") == 2]
-    assert fit.state.sample.level_counts()["f"].cases == tuple(rows.groupby("f").y.sum())
+    assert fit.model.sample.level_counts()["f"].cases == tuple(rows.groupby("f").y.sum())
     smaller = clogit.fit("y ~ f + strata(s)", data)
     assert clogit.lr_test(smaller, fit).df == 1
 
@@ -135,7 +135,7 @@ def test_a_sparse_matrix(kind):
     X = rng.normal(size=(len(data), 60)) * (rng.random((len(data), 60)) < 0.03)
     X[:, 5], X[3, 7] = data.x, np.nan
     fit, whole = (clogit.fit_arrays(data.y.to_numpy(), each, data.s.to_numpy()) for each in (kind(X), X))
-    assert fit.state.solution.packed.sparse is not None
+    assert fit.model.solution.packed.sparse is not None
     assert fit.nobs == whole.nobs
     assert_allclose(fit.params, whole.params, atol=1e-9)
     assert_allclose(fit.cov_params(), whole.cov_params(), atol=1e-9)
@@ -166,7 +166,7 @@ def test_a_well_predicted_outlier_costs_no_digits(outlier):
     x[-1, 0, 0] = outlier  # this pair is then certain, and says nothing
     X = x.reshape(-1, 30)
     fit, without = clogit.fit_arrays(y, sparse.csr_array(X), s), clogit.fit_arrays(y[:-2], X[:-2], s[:-2])
-    assert fit.state.solution.packed.sparse is not None
+    assert fit.model.solution.packed.sparse is not None
     assert_allclose(fit.params, without.params, rtol=1e-6)
     assert_allclose(fit.bse, without.bse, rtol=1e-6)
 

@@ -140,7 +140,7 @@ def test_rows_that_are_certain_in_only_some_copies(family):
     assert fit.params["z"] == np.inf
     assert_allclose(numbers(fit), numbers(want), rtol=1e-6)
     assert_allclose(fit.residuals(), want.residuals().groupby(level=0).sum(), atol=1e-7)
-    rows = data.loc[written_out(family, data).index[want.state.solution.perfect].unique()]
+    rows = data.loc[written_out(family, data).index[want.model.solution.perfect].unique()]
     assert f"for {len(rows)} rows in {rows.s.nunique()} strata" in fit.notes[0]
     data["gappy"] = data.a.mask(data.index % 10 == 0)
     found = clogit.scan("y ~ C(b) + z + strata(s)", data, ["a", "gappy"], family=family)

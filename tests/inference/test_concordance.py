@@ -40,7 +40,7 @@ def drawn(seed):
 @pytest.mark.parametrize("kind", PREDICTORS)
 def test_every_size_of_stratum(kind):
     data = drawn(0)
-    problem = clogit.fit("y ~ x + strata(s)", data, counts="n", stratum_counts="w").state.sample.problem
+    problem = clogit.fit("y ~ x + strata(s)", data, counts="n", stratum_counts="w").model.sample.problem
     eta = PREDICTORS[kind](np.random.default_rng(1), len(data))
     np.testing.assert_allclose(rank_cases(problem, eta), by_pairs(data, eta), rtol=1e-12)
 

@@ -91,7 +91,7 @@ def test_reml_integrates_the_mean_out():
     fit, ml = clogit.fit(formula, frame), clogit.fit(formula, frame, reml=False)
     assert abs(fit.random.sd["a"] - sd) < 0.05 * variance**0.5 < (sd - ml.random.sd["a"]) / 3
     assert fit.random.tidy().std_error[0] == pytest.approx(variance**0.5, rel=0.05)
-    assert fit.estimates.loglik == pytest.approx(height, abs=0.1)
+    assert fit.llf == pytest.approx(height, abs=0.1)
 
 
 @pytest.mark.parametrize(("groups", "reml"), [(49, True), (50, False)])

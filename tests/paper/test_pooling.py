@@ -29,7 +29,7 @@ def fits_of(terms, **options):
 def test_one_coefficient_as_in_mice(complete, df, fmi):
     """From pool.scalar in R's mice 3.15."""
     variance, first = PooledVariance([Variance(u, df=complete) for u in COVARIANCES], BETAS), np.eye(3)[:1]
-    found = variance.errors(first) ** 2, variance.degrees_of_freedom(first), variance.missing_information(first)
+    found = variance.errors(first) ** 2, variance.degrees_of_freedom(first), variance.missing_information(first, df)
     assert_allclose(np.ravel(found), [0.136197916667, df, fmi], rtol=1e-9)
     assert_allclose(variance.wald_test(first, np.ones(1)).p_value, 2 * stats.t.sf(0.136197916667**-0.5, df))
 

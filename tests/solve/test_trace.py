@@ -45,7 +45,7 @@ def test_bounds_of_levels_that_never_or_always_win(family, by_the_score_alone, m
     monkeypatch.setattr(DeferredBlocks, "reduce", None)  # the zeros are never written out
     never, always = [(0, k, k - 140) for k in range(150, 170)], [(k, 0, k - 169) for k in range(170, 180)]
     fit = contests(star(0, range(1, 150)) + never + always, family)
-    assert fit.state.solution.packed.sparse is not None
+    assert fit.model.solution.packed.sparse is not None
     limits = fit.conf_int().to_numpy()
     np.testing.assert_allclose(limits[149:169], [(-np.inf, -log_odds_at(n)) for *_, n in never], atol=1e-8)
     np.testing.assert_allclose(limits[169:], [(log_odds_at(n), np.inf) for *_, n in always], atol=1e-8)

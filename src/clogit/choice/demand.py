@@ -14,9 +14,10 @@ from clogit.arrays import Floats, Ints
 from clogit.choice.kernels import add_demand, work_for
 from clogit.choice.sets import ChoiceSets, alternatives_of, chooser_variables, read_sets, stacked, stacked_slopes
 from clogit.choice.sparse import SparseChances
-from clogit.choice.tastes import NO_SLOPE, require_known, table, tastes_of
+from clogit.choice.tastes import NO_SLOPE, model_of_choice, quantity_of, require_known
 from clogit.errors import DataError
 from clogit.formula.slopes import Slopes, Variable
+from clogit.inference.delta import Quantity, Scale, as_frame
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
 from clogit.report.result import FitResult
@@ -67,21 +68,19 @@ def shares(
     """
     check_alpha(alpha)
     single_columns(by=by)
-    sets = read_sets(tastes_of(fit), data, str(by), weights, counts, file_options)
+    sets = read_sets(model_of_choice(fit), data, str(by), weights, counts, file_options)
     alternatives, codes = alternatives_of(sets, by)
     _require_room(by, len(alternatives), MOST_SHARE_VALUES // len(sets.columns))
-    rows = _demand(sets, codes, len(alternatives), None)
-    share, (errors, margins) = rows[:, -1].clip(0, 1), sets.tastes.margins(rows[:, :-1], alpha)
-    if len(share) == 1:
-        share[0], errors[0], margins[0] = 1.0, 0.0, 0.0
-    elif sets.impossible is not None:
-        errors[(share == 0) | (np.count_nonzero(share) == 1)] = np.nan
+    share, gradients = _demand(sets, codes, len(alternatives), None)
+    share = share.clip(0, 1) if len(share) > 1 else np.ones(1)
     rest = 1 - share
     rest[share.argmax()] = np.delete(share, share.argmax()).sum()  # a share near 1 leaves the rest no digits
-    with np.errstate(divide="ignore", invalid="ignore"):
-        logit, margins = np.log(share / rest), np.where(errors == 0, 0.0, margins + 0 * errors) / (share * rest)
-    low, high = (np.where(errors == 0, share, special.expit(logit + side * margins)) for side in (-1, 1))
-    return table(share, errors, low, high, alternatives)
+    with np.errstate(divide="ignore"):
+        logit = Scale(np.log(share / rest), 1 / (share * rest), special.expit)
+    table = Quantity(share, gradients * (len(share) > 1)).table(sets.draws.variance, alpha, logit)
+    if sets.impossible is not None and len(share) > 1:
+        table[(share == 0) | (np.count_nonzero(share) == 1), 1:] = np.nan
+    return as_frame(table, alternatives)
 
 
 def elasticities(
@@ -125,31 +124,31 @@ def elasticities(
     """
     check_alpha(alpha)
     single_columns(by=by, attribute=attribute)
-    tastes = tastes_of(fit)
+    model = model_of_choice(fit)
     changing = Variable(fit.design, attribute, NO_SLOPE)
     if attribute in chooser_variables(fit.design):
         raise DataError(
             f"{attribute!r} belongs to the chooser, so it cannot change for one alternative alone. Compare the "
             "shares() of two scenarios that change it in all rows."
         )
-    sets = read_sets(tastes, data, str(by), weights, counts, file_options)
+    sets = read_sets(model, data, str(by), weights, counts, file_options)
     alternatives, codes = alternatives_of(sets, by)
     count = len(alternatives)
     _require_room(by, count, math.isqrt(MOST_VALUES // len(sets.columns)))
     slopes = changing.slopes(sets.rows, in_logs=True)
-    require_known(tastes.fit, slopes, sets.order, attribute)
-    rows = _demand(sets, codes, count, slopes)
-    share, change = np.tile(rows[:count], (count, 1)), rows[count:]
-    is_chosen = share[:, -1] > 0
-    share[~is_chosen] = 1.0
-    estimates = change[:, -1] / share[:, -1]
-    gradients = (change[:, :-1] - estimates[:, None] * share[:, :-1]) / share[:, -1:]
-    errors, margins = tastes.margins(gradients, alpha)
+    require_known(model, slopes, sets.order, attribute)
+    demand = _demand(sets, codes, count, slopes)
+    is_chosen = demand.values[:count] > 0
+    share = Quantity(np.where(is_chosen, demand.values[:count], 1.0), demand.gradients[:count])
+    table = (
+        demand.rows(slice(count, None))
+        .over(share.rows(np.tile(np.arange(count), count)))
+        .table(sets.draws.variance, alpha)
+    )
     if sets.impossible is not None:
-        errors[~is_chosen[:count].repeat(count)] = margins[~is_chosen[:count].repeat(count)] = np.nan
-    estimates[~is_chosen] = errors[~is_chosen] = np.nan
-    index = pd.MultiIndex.from_product([alternatives, alternatives], names=["changed", "affected"])
-    return table(estimates, errors, estimates - margins, estimates + margins, index)
+        table[~is_chosen.repeat(count), 1:] = np.nan
+    table[~np.tile(is_chosen, count)] = np.nan
+    return as_frame(table, pd.MultiIndex.from_product([alternatives, alternatives], names=["changed", "affected"]))
 
 
 def _require_room(by: str, count: int, limit: int) -> None:
@@ -160,12 +159,12 @@ def _require_room(by: str, count: int, limit: int) -> None:
         )
 
 
-def _demand(sets: ChoiceSets, alternative: Ints, count: int, slopes: Slopes | None) -> Floats:
-    """The rows of `add_demand`'s quantities."""
+def _demand(sets: ChoiceSets, alternative: Ints, count: int, slopes: Slopes | None) -> Quantity:
+    """All of `add_demand`'s quantities."""
     weights, width = sets.weights, len(sets.columns)
     assert weights is not None
     if sets.is_sparse:
-        return SparseChances(sets, weights).demand(alternative, count, slopes)
+        return quantity_of(SparseChances(sets, weights).demand(alternative, count, slopes))
 
     def add(rows: Any, piece: Ints, starts: Ints, b: Floats, sums: Floats) -> None:
         x = stacked(sets.columns, rows, starts[-1])
@@ -173,4 +172,4 @@ def _demand(sets: ChoiceSets, alternative: Ints, count: int, slopes: Slopes | No
         places = np.full((2, count), -1, np.int64)
         add_demand(x, dx, starts, weights[piece], alternative[rows], places, b, work_for(starts, width), sums)
 
-    return sets.mean(add, count if slopes is None else count * (1 + count), weights)
+    return quantity_of(sets.mean(add, count if slopes is None else count * (1 + count), weights))

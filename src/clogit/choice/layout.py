@@ -11,7 +11,6 @@ from clogit.errors import DataError
 from clogit.messages import NAME_PART, joined, listed
 from clogit.studies.readings import Layout, Reading, columns_in, folded, readings
 
-ALTERNATIVE = "alternative"  # the column that a long table adds
 _WORDS_FOR_ALTERNATIVE = ("alt", "alternative", "concept", "opt", "option", "profile")
 
 

@@ -14,27 +14,25 @@ import pandas as pd
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.choice.kernels import padded
-from clogit.choice.layout import ALTERNATIVE
-from clogit.choice.tastes import RandomTastes, Tastes
 from clogit.engine.columns import Columns, SparseColumns, extended, stored_whole
 from clogit.engine.problem import Problem
 from clogit.errors import DataError, SeparationWarning, StudyWarning
 from clogit.families.logit.family import LOGIT
-from clogit.families.poisson.family import Poisson
 from clogit.formula.covariates import Rows
 from clogit.formula.design import Design
 from clogit.formula.factors import distinct_values
 from clogit.formula.parser import variables_of
 from clogit.formula.slopes import Slopes
-from clogit.formula.value_labels import as_the_model_uses
-from clogit.inference.fitted import FittedModel
+from clogit.inference.draws import Draws
+from clogit.inference.model import Model
 from clogit.inference.prediction import possible_cases
 from clogit.io.columns import either, if_any
 from clogit.io.file_options import FileOptions
-from clogit.io.frames import Table, common_index, open_table
-from clogit.io.labels import Labels, code_labels, label_texts
-from clogit.messages import at_row, counted, shown
-from clogit.sample.new_data import counts_needed
+from clogit.io.frames import Table, common_index
+from clogit.io.labels import ALTERNATIVE, Labels, code_labels, label_texts
+from clogit.messages import at_row, counted
+from clogit.sample.matching import label_keys, places_among
+from clogit.sample.new_data import NewData, counts_needed, read_new
 from clogit.sample.options import Options
 from clogit.sample.screening import screen_variables
 from clogit.sample.source import OpenedModel
@@ -54,7 +52,8 @@ class ChoiceSets:
     """Arrays by row are aligned with the input's, and may hold anything in a row that is left out.
 
     Attributes:
-        tastes: The fit.
+        model: The fit.
+        draws: Its choosers' coefficients.
         table: The input.
         rows: Its variables, with the terms calculated from them.
         labels: The sets'.
@@ -63,7 +62,8 @@ class ChoiceSets:
         weights: (sets,) 0 for a set with no row left. None if they were not asked for.
     """
 
-    tastes: Tastes
+    model: Model
+    draws: Draws
     table: Table
     rows: Rows
     labels: Labels
@@ -79,7 +79,7 @@ class ChoiceSets:
     @property
     def is_sparse(self) -> bool:
         """Whether sums are best taken without the zeros. With many draws, to write a set out is the least of it."""
-        return isinstance(self.columns, SparseColumns) and not isinstance(self.tastes, RandomTastes)
+        return isinstance(self.columns, SparseColumns) and self.draws.is_one
 
     @cached_property
     def order(self) -> Ints:
@@ -104,12 +104,16 @@ class ChoiceSets:
 
     def mean(self, add: Adder, quantities: int, weights: Floats) -> Floats:
         """A row for each quantity: its gradient and value, averaged over the sets and the population."""
-        tastes, width, sets = self.tastes, len(self.columns), np.flatnonzero(weights)
-        lots = tastes.lots(len(sets))
-        draws = tastes.draws(lots)
+        population, width, sets = self.draws, len(self.columns), np.flatnonzero(weights)
+        lots = population.lots(len(sets))
+        draws = population.values(lots)
         draws = padded(np.insert(draws, width - 1, 1.0, axis=2))
         # A set's draws go by its label, so they are the same in every scenario and for any order of the rows.
-        lot_of = np.zeros(len(sets)) if lots == 1 else pd.util.hash_array(_keys(self.labels).to_numpy()[sets]) % lots
+        lot_of = (
+            np.zeros(len(sets))
+            if lots == 1
+            else pd.util.hash_array(label_keys(self.labels.index()).to_numpy()[sets]) % lots
+        )
         most_rows = max(_PIECE // width, quantities)  # so that the sums cost no more than the rows
         pieces = [
             (lot, piece)
@@ -127,11 +131,11 @@ class ChoiceSets:
                 chosen = slice(first, first + at_once)
                 sums = np.zeros((len(draws[lot, chosen]), quantities, draws.shape[2]))
                 add(rows, piece, np.append(0, sizes.cumsum()), draws[lot, chosen], sums)
-                gradients = tastes.in_parameters(sums[..., : width - 1], lots, lot, chosen)
+                gradients = population.in_parameters(sums[..., : width - 1], lots, lot, chosen)
                 rows_of_sum = rows_of_sum + np.column_stack([gradients, sums[..., width - 1].sum(axis=0)])
             return rows_of_sum
 
-        threads, result = tastes.fit.estimates.options.thread_count, np.zeros(())
+        threads, result = self.model.options.thread_count, np.zeros(())
         wave = threads if quantities * width > _PIECE // 64 else len(pieces)  # large sums are not all kept at once
         for first in range(0, len(pieces), wave):
             result = sum(map_in_order(total, pieces[first : first + wave], threads), result)
@@ -159,44 +163,27 @@ def stacked_slopes(slopes: Slopes, width: int, rows: Any, count: int) -> Floats:
     return matrix
 
 
-def _keys(labels: Labels) -> pd.Index[Any]:
-    """The labels as text, which matches between a frame and a file."""
-    index = labels.index()
-    levels = [label_texts(index.get_level_values(level)) for level in range(index.nlevels)]
-    return levels[0] if len(levels) == 1 else pd.Index(list(map(repr, zip(*levels, strict=True))), dtype=object)
-
-
-def places_among(labels: Labels, others: Labels) -> Ints:
-    """Where each set of `labels` stands among the `others`, or -1."""
-    if labels.index().equals(others.index()):
-        return np.arange(labels.count)
-    if not (keys := _keys(others)).is_unique:
-        raise DataError(f"Labels such as {shown(keys[keys.duplicated()][0])} differ only by spaces. Correct them.")
-    return keys.get_indexer(_keys(labels))
-
-
 def read_sets(
-    tastes: Tastes, data: Any, by: str | None, weights: Any, counts: Any, file_options: FileOptions | None
+    model: Model, data: Any, by: str | None, weights: Any, counts: Any, file_options: FileOptions | None
 ) -> ChoiceSets:
     """`weights` and `counts` are the fit's own if None. With `...` for `weights`, none are read."""
-    fit, design, model = tastes.fit, tastes.fit.design, tastes.fit.design.model
-    _require_choice_sets(fit)
-    if counts is None and fit.estimates.options.described("counts") == "an array":
+    design, options = model.design, model.options
+    _require_choice_sets(model)
+    if counts is None and options.described("counts") == "an array":
         raise counts_needed()
-    counts = fit.estimates.options.counts if counts is None else counts
-    own_weights = _own_weights(fit.estimates.options) if weights is None else None
-    needed = [*model.predictor_variables, *variables_of(*(each for each in model.strata if each.code is not None))]
-    needed += [name for name in (weights, counts) if isinstance(name, str)]
-    optional = [name for name in (by, own_weights) if name is not None]
-    table = as_the_model_uses(open_table(data, needed, model.label_columns, file_options, optional=optional), model)
+    counts = options.counts if counts is None else counts
+    own_weights = _own_weights(options) if weights is None else None
+    table = read_new(
+        design, NewData(data, file_options=file_options), also=(weights, counts), optional=(by, own_weights)
+    )
     common_index({"weights": weights, "counts": counts}, table.index)
     if own_weights is not None and own_weights not in table.columns:
         raise DataError(f"The fit was weighted by {own_weights!r}, which this data lacks. {_WEIGHTS_REMEDY}")
     if by is not None and by not in table.columns:
         raise DataError(f"The data has no column {by!r}. Give the column that names each row's alternative as by=.")
-    source = OpenedModel(model, Options(LOGIT), table).source(has_outcome=False)
-    labels = code_labels(design.strata, source.strata)
-    rows = screen_variables(source.variables, design.states(), model.only_in_code, labels.gaps)
+    source = OpenedModel(design.model, Options(LOGIT), table).source(has_outcome=False)
+    labels = code_labels(source.strata_names, source.strata)
+    rows = screen_variables(source.variables, design.states(), design.model.only_in_code, labels.gaps)
     missing, zero = rows.dropped, None
     try:
         columns, offset = design.apply(rows)
@@ -212,8 +199,8 @@ def read_sets(
     of_set = None
     if weights is not ...:
         of_set = _set_weights(own_weights or weights, table, labels)
-        if weights is None and isinstance(fit.estimates.options.family, Poisson):
-            of_set = of_set * _choices_made(fit, labels)
+        if weights is None and options.family.is_count:
+            of_set = of_set * _choices_made(model, labels)
         missing = either(missing, if_any(np.append(np.isnan(of_set), False)[labels.codes]))
         of_set = np.nan_to_num(of_set)
         has_rows = True if dropped is None else np.bincount(labels.codes[~dropped], minlength=labels.count) > 0
@@ -222,20 +209,27 @@ def read_sets(
         raise DataError("No choice set is left: the data has no row that is complete and has a weight above 0.")
     if missing is not None:
         _warn_of_missing(missing, table)
-    impossible = _impossible_rows(tastes, columns, offset, labels, dropped)
+    impossible = _impossible_rows(model, columns, offset, labels, dropped)
     weight = None if of_set is None else of_set / of_set.max()
     return ChoiceSets(
-        tastes, table, replace(rows, dropped=dropped), labels, extended(columns, [offset]), impossible, weight
+        model,
+        model.draws(),
+        table,
+        replace(rows, dropped=dropped),
+        labels,
+        extended(columns, [offset]),
+        impossible,
+        weight,
     )
 
 
-def _require_choice_sets(fit: FittedModel) -> None:
-    account, family = fit.account, fit.estimates.options.family
-    if fit.design.formula is None:
+def _require_choice_sets(model: Model) -> None:
+    account, family = model.estimates.facts.account, model.options.family
+    if model.design.formula is None:
         raise DataError(
             "A fit to arrays has no formula by which to read a scenario. Put the arrays in a table, and use clogit.fit."
         )
-    if family is LOGIT and account.cases != account.informative_strata:
+    if family.has_controls and account.cases != account.informative_strata:
         raise DataError(
             f"A choice set has one case, but the fit's strata have up to {account.stratum_cases[1]:,}. Make each "
             'choice a stratum, as in strata(person, task). If the outcome counts choices, use family="poisson".'
@@ -269,12 +263,12 @@ def _set_weights(given: Any, table: Table, labels: Labels) -> Floats:
     return np.where(of_set < 0, np.nan, of_set)
 
 
-def _choices_made(fit: FittedModel, labels: Labels) -> Floats:
+def _choices_made(model: Model, labels: Labels) -> Floats:
     """(sets,) the fitted totals of a model of counts. A scenario's own would lack those of a withdrawn alternative."""
     if labels.count == 1:
         return np.ones(1)
-    sample = None if fit.state is None else fit.state.sample
-    if sample is None or ((places := places_among(labels, sample.screened.labels)) < 0).any():
+    sample = model.template.sample
+    if sample is None or ((places := places_among(labels.index(), sample.stratum_labels())) < 0).any():
         why = "this fit no longer holds them" if sample is None else "some of these sets were not fitted"
         raise DataError(f"A set counts once for each choice that it had in the fit, but {why}. {_WEIGHTS_REMEDY}")
     return sample.problem.strata.cases[places]
@@ -305,19 +299,19 @@ def _warn_of_missing(missing: Bools, table: Table) -> None:
 
 
 def _impossible_rows(
-    tastes: Tastes, columns: Columns, offset: Floats, labels: Labels, dropped: Bools | None
+    model: Model, columns: Columns, offset: Floats, labels: Labels, dropped: Bools | None
 ) -> Bools | None:
     """Also refuses sets whose chances need a coefficient that the fit does not give."""
-    if tastes.coefficients.is_regular:
+    if model.estimates.coefficients.is_regular:
         return None
     codes = labels.codes if dropped is None else np.where(dropped, np.int32(-1), labels.codes)
     one_of_each = np.zeros(labels.count + 1, np.intp)
     one_of_each[codes] = np.arange(len(codes))
     y = one_of_each[codes] == np.arange(len(codes))
     problem = Problem(
-        LOGIT.response(y, 1, codes, labels.count, None, "conditional"), columns, tastes.fit.design.names, offset
+        LOGIT.response(y, 1, codes, labels.count, None, "conditional"), columns, model.design.names, offset
     )
-    is_possible, is_open = possible_cases(tastes.coefficients, problem)
+    is_possible, is_open = possible_cases(model.estimates.coefficients, problem)
     if is_open.any():
         raise DataError(
             f"Separation leaves the chances in the set with {labels.describe(is_open.argmax())} undetermined. Drop "

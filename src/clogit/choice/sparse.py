@@ -17,7 +17,7 @@ class SparseChances:
 
     def __init__(self, sets: ChoiceSets, weights: Floats) -> None:
         self._rows, self._count, self._weights = sets.order, sets.labels.count, weights / weights.sum()
-        self._set, self._beta = sets.labels.codes[sets.order], np.append(sets.tastes.coefficients.beta, 1.0)
+        self._set, self._beta = sets.labels.codes[sets.order], np.append(sets.draws.coefficients.beta, 1.0)
         self._x = as_sparse(chosen_rows(sets.columns, sets.order))
         predictor, highest = self._x @ self._beta, np.full(self._count, -np.inf)
         np.maximum.at(highest, self._set, predictor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -13,19 +13,26 @@ import pandas as pd
 from clogit.arguments import check_alpha, single_columns
 from clogit.arrays import Floats, Ints
 from clogit.choice.kernels import add_surplus, padded, work_for
-from clogit.choice.sets import ChoiceSets, chooser_variables, places_among, read_sets, stacked
+from clogit.choice.sets import ChoiceSets, chooser_variables, read_sets, stacked
 from clogit.choice.sparse import SparseChances
-from clogit.choice.tastes import NO_SLOPE, Tastes, fieller_limits, free_directions, require_known, table, tastes_of
+from clogit.choice.tastes import NO_SLOPE, fieller_limits, free_directions, model_of_choice, quantity_of, require_known
 from clogit.engine.columns import chosen_rows
 from clogit.errors import DataError, StudyWarning
+from clogit.formula.parser import variables_of
 from clogit.formula.slopes import Slopes, Variable
-from clogit.inference.combinations import CANCELS
+from clogit.inference.combinations import CANCELS, is_unidentified
+from clogit.inference.delta import COLUMNS, Quantity, as_frame
+from clogit.inference.draws import Draws
+from clogit.inference.effects import Where, effects
+from clogit.inference.exposure import Exposure
+from clogit.inference.model import Model
 from clogit.inference.prediction import along_direction
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, is_file_source, open_table
 from clogit.io.labels import label_texts
 from clogit.messages import joined, shown
 from clogit.report.result import FitResult
+from clogit.sample.matching import places_among
 from clogit.sample.options import RowValues
 from clogit.sample.screening import screen_variables
 
@@ -38,21 +45,23 @@ def willingness_to_pay(
     alpha: float = 0.05,
     method: Literal["fieller", "delta"] = "fieller",
 ) -> pd.DataFrame:
-    """The rise in price that makes up for one unit of each other term: minus its coefficient over the price's.
+    """The rise in price that makes up for each other effect: minus that effect over the price's.
 
     For a mixed fit it is the mean over the population, which needs a price whose coefficient is fixed or lognormal.
 
     Args:
         fit: A fit in which the price is a straight line, such as `price`, `I(price / 100)` or `price:income`.
         price: The data's column of prices. The results are in its units.
-        at: Where the price's effect depends on other columns, their values, as in `{"income": 4000}`.
+        at: The values of the columns that the price or an attribute interacts with, as in `{"income": 4000}`. A
+            curved attribute with a value here gets its slope at that value.
         alpha: One minus the confidence level.
         method: "fieller" gives the r at which b + r b_price is just significant by Wald's test. If the price itself
             is not significant, the limits are infinite. "delta" gives the estimate plus and minus its margin.
 
     Returns:
-        A row for each coefficient that does not involve the price: estimate, std_error (by the delta method),
-        conf_low and conf_high. An aliased term's are NaN, and a term that diverges has only an infinite estimate.
+        A row for each effect that does not involve the price, as in `odds_ratios`: estimate, std_error (by the delta
+        method), conf_low and conf_high. An aliased term's are NaN, and a term that diverges has only an infinite
+        estimate.
 
     Examples:
         >>> long = clogit.choice.from_wide("examples/data/fishing.csv", choice="mode", quiet=True)
@@ -67,26 +76,66 @@ def willingness_to_pay(
         Transportation 39, 19.
     """
     _check(alpha, method)
-    tastes = tastes_of(fit)
-    attribute, names = _price(fit, price), fit.design.names
-    slopes = _slopes_at(attribute, {} if at is None else at)
-    only_row = np.zeros(1, np.int64)
-    require_known(fit, slopes, only_row, price)
-    rows = tastes.mean_ratios(_as_matrix(tastes, slopes, price, only_row).toarray()[0])
-    if rows[-1, -1] > 0:
+    model, at = model_of_choice(fit), {} if at is None else at
+    attribute, draws, only_row = _price(fit, price), model.draws(), np.zeros(1, np.int64)
+    if not isinstance(at, Mapping) or any(np.ndim(value) or pd.isna(value) for value in at.values()):
+        raise DataError(f'at= takes one value for each column, as in {{"income": 4000}}, not {shown(at)}.')
+    at = {name: Exposure(model, name).read(x) if name in fit.design.variables else x for name, x in at.items()}
+    slopes = _slopes_at(attribute, {name: at[name] for name in attribute.partners() if name in at})
+    require_known(model, slopes, only_row, price)
+    names, weights, used = _other_effects(model, attribute, at)
+    if extra := [name for name in at if name not in (*used, *attribute.partners())]:
+        raise DataError(f"at= has no use for {extra[0]!r}: no effect depends on it.")
+    wanted = model.inference.combine(weights, is_unidentified(draws.coefficients, weights))
+    is_finite = np.isfinite(wanted.estimates)
+    numerators = np.zeros((len(names) + 1, weights.shape[1] + 1))
+    numerators[:-1, :-1], numerators[-1, -1] = -wanted.weights * is_finite[:, None], 1.0
+    ratios = draws.mean_ratios(numerators, _as_matrix(draws, slopes, price, only_row).toarray()[0])
+    if (reciprocal := ratios.rows(slice(-1, None))).values[0] > 0:
         warnings.warn(
             f"In this fit a higher {price!r} attracts choosers, so what they like has a negative value. Check the "
             "model, and that the column is a cost.",
             StudyWarning,
             stacklevel=2,
         )
-    others = np.delete(np.arange(len(names)), attribute.positions)
-    params = tastes.coefficients.params[others]
-    result = _in_money(tastes, -rows[others] * np.isfinite(params)[:, None], rows[-1], price, alpha, method)
-    result[~np.isfinite(params)] = np.nan
-    result[np.isinf(params), 0] = -params[np.isinf(params)] * np.sign(rows[-1, -1])
-    estimates, errors, low, high = result.T
-    return table(estimates, errors, low, high, pd.Index([names[j] for j in others], name="term"))
+    result = _in_money(draws, ratios.rows(slice(-1)), reciprocal, price, alpha, method)
+    result[~is_finite] = np.nan
+    result[~is_finite, 0] = -wanted.estimates[~is_finite] * np.sign(reciprocal.values[0])
+    return as_frame(result, pd.Index(names, name="term"))
+
+
+def _other_effects(model: Model, price: Variable, at: Mapping[str, Any]) -> tuple[list[str], Floats, set[str]]:
+    """The names and weights of the effects that do not involve the price, and the columns of `at` that they need."""
+    design = model.design
+    held = {name: value for name, value in at.items() if name in design.variables}
+    slopes, used = {}, set[str]()
+    for name in held:  # a curved attribute has a slope at its own value
+        with suppress(DataError):  # it enters in steps, so its steps are its effects
+            attribute = Variable(design, name, "")
+            needed = set(
+                variables_of(
+                    *(each.expression for each in (*attribute.part.covariates.values(), *attribute.part.offsets))
+                )
+            )
+            if attribute.curved() and needed <= held.keys():
+                row = screen_variables(
+                    open_table({k: [held[k]] for k in needed}, None).columns, attribute.part.states(), ()
+                )
+                slope = attribute.slopes(row).matrix(np.zeros(1, np.int64), len(design.names) + 1).toarray()[0, :-1]
+                slopes[name], used = (attribute.positions, slope), used | needed
+    taken = {*price.positions, *(j for positions, _ in slopes.values() for j in positions)}
+    found = effects(
+        model, Where(reference=held), [j for j in range(len(design.names)) if j not in taken], keep=["names"]
+    )
+    rows = [
+        (row.columns[0], row.name, weights)
+        for row, weights in zip(found.rows, found.weights, strict=True)
+        if not row.is_reference
+    ]
+    rows += [(positions[0], name, slope) for name, (positions, slope) in slopes.items()]
+    rows.sort(key=lambda row: row[0])
+    weights = np.reshape([row[2] for row in rows], (len(rows), len(design.names)))
+    return [row[1] for row in rows], weights, used | {name for _, name in found.used}
 
 
 def surplus(
@@ -132,14 +181,14 @@ def surplus(
     _check(alpha, method)
     if np.ndim(counts):  # type: ignore[arg-type]
         raise DataError("counts= must be the name of a column of both tables, or one number, as their rows may differ.")
-    tastes = tastes_of(fit)
+    model = model_of_choice(fit)
     attribute = _price(fit, price)
     # Options for files are refused if neither table is one.
     for_data = file_options if is_file_source(data) or not is_file_source(scenario) else None
     with _naming("data"):
-        before = read_sets(tastes, data, None, weights, counts, for_data)
+        before = read_sets(model, data, None, weights, counts, for_data)
     with _naming("scenario"):
-        after = read_sets(tastes, scenario, None, ..., counts, file_options if is_file_source(scenario) else None)
+        after = read_sets(model, scenario, None, ..., counts, file_options if is_file_source(scenario) else None)
     assert before.weights is not None
     sets, places = _paired(before, after)
     old, new = (_slopes_of_sets(attribute, each) for each in (before, after))
@@ -148,7 +197,7 @@ def surplus(
             f"The scenario changes the effect of {price!r} in the set with {_described(before, sets[differs][0])}, so "
             f"money has no one value there. Leave {joined(attribute.partners())} as in the data."
         )
-    if (old[sets] @ np.append(tastes.coefficients.beta, 1.0) >= 0).any():
+    if (old[sets] @ np.append(before.draws.coefficients.beta, 1.0) >= 0).any():
         raise DataError(
             f"In this fit a higher {price!r} does not put {'every chooser' if attribute.partners() else 'choosers'} "
             "off, so it gives no value of money. Check the model, and that the column is a cost."
@@ -156,9 +205,9 @@ def surplus(
     _require_same_zero(before, after, sets, places, price)
     new_weights = np.zeros(after.labels.count)
     new_weights[places] = before.weights[sets]
-    (start, reciprocal), (end, _) = _log_sums(before, old, before.weights), _log_sums(after, new, new_weights)
-    result = _in_money(tastes, (end - start)[None], reciprocal, price, alpha, method)
-    return pd.Series(result[0], ["estimate", "std_error", "conf_low", "conf_high"], name="surplus")
+    start, end = quantity_of(_log_sums(before, old, before.weights)), quantity_of(_log_sums(after, new, new_weights))
+    result = _in_money(before.draws, end.minus(start).rows([0]), start.rows([1]), price, alpha, method)
+    return pd.Series(result[0], COLUMNS, name="surplus")
 
 
 def _check(alpha: float, method: str) -> None:
@@ -180,10 +229,6 @@ def _price(fit: FitResult, price: str) -> Variable:
 
 def _slopes_at(attribute: Variable, at: Mapping[str, Any]) -> Slopes:
     partners, price, part = attribute.partners(), attribute.name, attribute.part
-    if not isinstance(at, Mapping) or any(np.ndim(value) or pd.isna(value) for value in at.values()):
-        raise DataError(f'at= takes one value for each column, as in {{"income": 4000}}, not {shown(at)}.')
-    if extra := [name for name in at if name not in partners]:
-        raise DataError(f"at= has no use for {extra[0]!r}: the effect of {price!r} does not depend on it.")
     if absent := [name for name in partners if name not in at]:
         raise DataError(
             f"Through an interaction, the effect of {price!r} depends on {joined(absent)}, and so does willingness to "
@@ -195,23 +240,20 @@ def _slopes_at(attribute: Variable, at: Mapping[str, Any]) -> Slopes:
     return attribute.of_line(screen_variables(variables, part.states(), ()))
 
 
-def _as_matrix(tastes: Tastes, slopes: Slopes, price: str, rows: Ints) -> Any:
+def _as_matrix(draws: Draws, slopes: Slopes, price: str, rows: Ints) -> Any:
     """Sparse (rows, columns and the offset), of a price by which money can be valued."""
-    matrix = slopes.matrix(rows, len(tastes.coefficients.beta) + 1)
+    matrix = slopes.matrix(rows, len(draws.coefficients.beta) + 1)
     if not abs(matrix).sum(axis=1).all():
         raise DataError(f"{price!r} has no effect at these values of the other columns, so it gives no value of money.")
-    tastes.require_one_sign(matrix, price)
+    draws.require_one_sign(matrix, price)
     return matrix
 
 
-def _in_money(tastes: Tastes, ratios: Floats, reciprocal: Floats, price: str, alpha: float, method: str) -> Floats:
-    """(ratios, 4) their estimates, errors and limits. `reciprocal` is the row of one over the price's coefficient."""
-    if method == "delta":
-        errors, margins = tastes.margins(ratios[:, :-1], alpha)
-        limits = ratios[:, -1:] + np.outer(margins, [-1, 1])
-    else:
-        errors = tastes.errors(ratios[:, :-1])
-        limits = fieller_limits(tastes, ratios, errors, reciprocal, alpha)
+def _in_money(draws: Draws, ratios: Quantity, reciprocal: Quantity, price: str, alpha: float, method: str) -> Floats:
+    """(ratios, 4) their estimates, errors and limits. `reciprocal` is one over the price's coefficient."""
+    table = ratios.table(draws.variance, alpha)
+    if method == "fieller":
+        table[:, 2:] = limits = fieller_limits(draws.variance, ratios, table[:, 1], reciprocal, alpha)
         if np.isinf(limits).any():
             warnings.warn(
                 f"The effect of {price!r} is too uncertain to be told from 0 at this level, so the data put no bounds "
@@ -219,7 +261,7 @@ def _in_money(tastes: Tastes, ratios: Floats, reciprocal: Floats, price: str, al
                 StudyWarning,
                 stacklevel=3,
             )
-    return np.column_stack([ratios[:, -1], errors, limits])
+    return table
 
 
 @contextmanager
@@ -237,7 +279,7 @@ def _described(sets: ChoiceSets, code: int) -> str:
 def _paired(before: ChoiceSets, after: ChoiceSets) -> tuple[Ints, Ints]:
     """The sets that count, and where each is in the scenario."""
     assert before.weights is not None
-    places, sets = places_among(before.labels, after.labels), np.flatnonzero(before.weights)
+    places, sets = places_among(before.labels.index(), after.labels.index()), np.flatnonzero(before.weights)
     is_empty, is_new = np.append(after.sizes, 0)[places[sets]] == 0, after.sizes > 0
     is_new[places[(places >= 0) & (before.sizes > 0)]] = False
     if is_empty.any() or is_new.any():
@@ -260,7 +302,7 @@ def _rows_differ(a: Any, b: Any) -> Any:
 
 def _shared_within_sets(before: ChoiceSets, after: ChoiceSets, price: str) -> Iterator[str]:
     """The columns with no term of their own that no set varies, as a chooser's is in I(income * (mode == "air"))."""
-    design = before.tastes.fit.design
+    design = before.model.design
     alone = [design.covariates[term[0]] for term in design.model.terms if len(term) == 1]
     has_own_term = {each.expression.variables for each in (*alone, *design.offsets)}
 
@@ -275,9 +317,9 @@ def _shared_within_sets(before: ChoiceSets, after: ChoiceSets, price: str) -> It
 
 def _require_same_zero(before: ChoiceSets, after: ChoiceSets, sets: Ints, places: Ints, price: str) -> None:
     """Choices tell only differences within a set, so the scenario may not move what the strata absorb."""
-    fit, pairs = before.tastes.fit, ((before, sets), (after, places))
+    model, pairs = before.model, ((before, sets), (after, places))
     rows = [each.first_rows[codes] for each, codes in pairs]
-    for name in dict.fromkeys([*chooser_variables(fit.design), *_shared_within_sets(before, after, price)]):
+    for name in dict.fromkeys([*chooser_variables(model.design), *_shared_within_sets(before, after, price)]):
         old, new = (each.table.columns[name].take(first) for (each, _), first in zip(pairs, rows, strict=True))
         if old.is_numeric and new.is_numeric:
             is_changed = _differ(old.values.astype(np.float64), new.values.astype(np.float64)).any()
@@ -288,29 +330,30 @@ def _require_same_zero(before: ChoiceSets, after: ChoiceSets, sets: Ints, places
                 f"The scenario changes {name!r}, which belongs to the chooser. Choices do not tell what that is worth. "
                 "Give it the same values in both tables."
             )
-    for direction in free_directions(fit):
+    for direction in free_directions(model):
         (start, slack), (end, more_slack) = (
             along_direction(chosen_rows(each.columns, first), np.append(direction, 0.0), len(first))
             for (each, _), first in zip(pairs, rows, strict=True)
         )
         if (np.abs(end - start) > slack + more_slack).any():
             raise DataError(
-                f"The scenario changes {fit.design.names[np.flatnonzero(direction)[-1]]}, which has no finite estimate "
-                "(see the summary), so the change has no value in money. Leave it as in the data, or refit without it."
+                f"The scenario changes {model.design.names[np.flatnonzero(direction)[-1]]}, which has no finite "
+                "estimate (see the summary), so the change has no value in money. Leave it as in the data, or refit "
+                "without it."
             )
 
 
 def _slopes_of_sets(attribute: Variable, sets: ChoiceSets) -> Any:
     """Sparse (sets, columns and the offset): the price's slopes, which a set's rows must share."""
     slopes, width = attribute.of_line(sets.rows), len(sets.columns)
-    require_known(sets.tastes.fit, slopes, sets.order, attribute.name)
+    require_known(sets.model, slopes, sets.order, attribute.name)
     firsts = sets.first_rows.repeat(sets.sizes)
     if attribute.partners() and _rows_differ(slopes.matrix(sets.order, width), slopes.matrix(firsts, width)).any():
         raise DataError(
             f"The effect of {attribute.name!r} differs between a set's alternatives, through "
             f"{joined(attribute.partners())}, so money has no one value. Refit with one coefficient for it."
         )
-    return _as_matrix(sets.tastes, slopes, attribute.name, sets.first_rows)
+    return _as_matrix(sets.draws, slopes, attribute.name, sets.first_rows)
 
 
 def _log_sums(sets: ChoiceSets, price_slopes: Any, weights: Floats) -> Floats:

@@ -11,12 +11,12 @@ import pandas as pd
 
 from clogit.arguments import single_columns
 from clogit.arrays import Bools, Ints
-from clogit.choice.layout import ALTERNATIVE, questions_in, refuse_inner_names, with_unchosen
+from clogit.choice.layout import questions_in, refuse_inner_names, with_unchosen
 from clogit.errors import DataError
 from clogit.io.columns import Column
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, Table
-from clogit.io.labels import label_texts
+from clogit.io.labels import ALTERNATIVE, label_texts
 from clogit.io.outcome import read_outcome
 from clogit.messages import WIDE_DATA, as_typed, at_row, listed, shown, some, unknown_column
 from clogit.studies.builder import CASE, BuildLog, Fill, fills_by_name, names_of, suggested_formula

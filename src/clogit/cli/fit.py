@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,6 +22,7 @@ from clogit.cli.options import (
     stratum_counts_option,
     subset_option,
     threads_option,
+    with_effect_options,
     with_file_options,
 )
 from clogit.errors import DataError, import_extra
@@ -126,6 +126,8 @@ _WEIGHTS_ARE_AMBIGUOUS = (
 @click.option("--ratios/--no-ratios", default=True, help="Show odds or rate ratios, or only the coefficients.")
 @click.option("--report", metavar="PAGE.html", help="Also write a self-contained report.")
 @click.option("--table", metavar="FILE", help="Also write the ratios, as .docx, .xlsx, .md, .tex, .html or .csv.")
+@click.option("--save", metavar="FIT.json", help="Also save the fit, for clogit.load.")
+@with_effect_options
 @label_option
 @json_option
 @threads_option
@@ -146,6 +148,7 @@ def command(
     ratios: bool,
     report: str | None,
     table: str | None,
+    save: str | None,
     labels: dict[str, str],
     as_json: bool,
     **options: Any,
@@ -157,12 +160,12 @@ def command(
       clogit fit study.csv "case ~ dose + C(smoking) + strata(set)"
       clogit fit panel.dta "union ~ married + strata(id)" --cluster id --report study.html
       clogit fit panel.dta "union ~ married + C(year) + strata(id)" --terms married --no-ratios
+      clogit fit days.csv "deaths ~ ns(temp, df=4) + o3 + strata(month)" --family poisson --at temp=p99 --per o3=10
       clogit fit register/ "case ~ pm25 + strata(id)" --workers 4 --memory-limit 8GB
       clogit fit steps.csv "case ~ forest + (forest | animal) + strata(animal, step)"
     """
     import clogit
     from clogit.io.export import strict_json
-    from clogit.report.ratios import ratio_table
 
     if weights is not None:
         raise DataError(_WEIGHTS_ARE_AMBIGUOUS)
@@ -179,17 +182,27 @@ def command(
         raise DataError(
             "--terms and --no-ratios shape the printed summary, which --json replaces. Leave out one of them."
         )
-    check_outputs([file], reports={"--report": report}, ratios={"--table": table})
+    where = {name: options.pop(name) for name in ("at", "reference", "per")}
+    if as_json and any(where.values()) and report is None and table is None:
+        raise DataError(
+            "--at, --reference and --per shape the summary and tables, and --json has the coefficients. Leave out "
+            "one of them."
+        )
+    check_outputs([file], reports={"--report": report}, ratios={"--table": table}, fits={"--save": save})
     fit = fit_file(formula, file, **options)
     if as_json:
         text = strict_json(fit.to_dict(alpha, intervals))
         for note in fit.notes:
             advice.echo(note, err=True)
     else:
-        text = advice.with_flags(str(fit.summary(alpha, intervals, terms=terms or None, ratios=ratios)), command)
+        text = advice.with_flags(
+            str(fit.summary(alpha, intervals, terms=terms or None, ratios=ratios, **where)), command
+        )
     if report is not None:
-        fit.report(report, alpha, intervals, labels=labels)
+        fit.report(report, alpha, intervals, labels=labels, **where)
     if table is not None:
-        tabulate = partial(ratio_table, fit) if fit.estimates.options.group is None else fit.odds_ratios
-        tabulate(alpha, intervals, labels=labels).save(table)
+        tabulate = fit.rate_ratios if fit.model.supports("rate_ratios") else fit.odds_ratios
+        tabulate(alpha, intervals, labels=labels, **where).save(table)
+    if save is not None:
+        fit.save(save)
     click.echo(text)

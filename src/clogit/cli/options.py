@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,34 @@ def _labels(_context: click.Context, _parameter: click.Parameter, values: tuple[
 
 def _signs(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
     return _by_name(values, "TERM=SIGN, such as price=negative", "signs") or None
+
+
+def _value(text: str) -> Any:
+    """A number, true or false if the text spells one."""
+    for read in (int, float, {"true": True, "false": False}.__getitem__):
+        with suppress(ValueError, KeyError):
+            return read(text.strip().lower())
+    return text.strip()
+
+
+def _values(_context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, Any] | None:
+    texts = _by_name(values, f"{parameter.metavar}, such as temp=20", "values")
+    if parameter.name == "at":
+        return {name: list(map(_value, text.split(","))) for name, text in texts.items()} or None
+    return {name: _value(text) for name, text in texts.items()} or None
+
+
+def with_effect_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    helps = {
+        "--per": ("NAME=STEP", "The step for a straight line's effect, such as o3=10 or o3=IQR."),
+        "--reference": ("NAME=VALUE", "The value to compare with: a number, a level, a percentile or minimum."),
+        "--at": ("NAME=VALUES", "The values at which to show a variable, such as temp=-15,30,p99."),
+    }
+    for flag, (metavar, text) in helps.items():
+        function = click.option(flag, metavar=metavar, multiple=True, callback=_values, help=f"{text} Repeatable.")(
+            function
+        )
+    return function
 
 
 label_option = click.option(
@@ -168,10 +197,12 @@ def check_outputs(
     plots: Paths = _NONE,
     ratios: Paths = _NONE,
     reports: Paths = _NONE,
+    fits: Paths = _NONE,
     as_json: bool = False,
 ) -> None:
     """Refuse what cannot be written, or would destroy something. Each kind of output maps flags to their paths."""
     from clogit.io.export import table_format
+    from clogit.io.fit_file import check_fit_path
     from clogit.report.documents import document_format
     from clogit.report.plots.figures import figure_format
     from clogit.report.tables import page_format
@@ -184,7 +215,7 @@ def check_outputs(
     sources = ["/dev/stdin" if source == "-" else source for source in inputs if source is not None]
     written: dict[str, str] = {}
     kinds = (tables, table_format), (plots, figure_format), (ratios, document_format), (reports, page_format)
-    for paths, check_format in kinds:
+    for paths, check_format in (*kinds, (fits, check_fit_path)):
         for flag, path in paths.items():
             if path is None or flag in printing:
                 continue

@@ -27,17 +27,18 @@ from clogit.engine.kernels.sweeps import add_to_groups
 from clogit.engine.packed import Packed
 from clogit.errors import DataError
 from clogit.families.logit.passes import as_conditional
-from clogit.families.logit.unconditional import UnconditionalResult
+from clogit.families.logit.unconditional import Unconditional
 from clogit.formula.design import Design
 from clogit.inference.clustered import bread, with_sandwich
-from clogit.inference.estimates import estimates_of
+from clogit.inference.estimates import StudyFacts, estimates_of
+from clogit.inference.model import Model
 from clogit.inference.sandwich import Summed
 from clogit.inference.variance import Variance
 from clogit.io.columns import as_column
 from clogit.io.labels import code_labels
 from clogit.messages import listed
 from clogit.progress import Progress
-from clogit.report.result import FitResult
+from clogit.report.result import FitResult, result_of
 from clogit.sample.account import require_informative
 from clogit.sample.options import Options
 from clogit.sample.pitfalls import refuse_rounded, warn_of_lagged_outcomes
@@ -143,11 +144,11 @@ def fit_dask(formula: str, data: Any, options: Options) -> FitResult:
         if totals.lagged:
             notes = [*notes, warn_of_lagged_outcomes(sorted(totals.lagged))]
         options = replace(options, threads=threads)
-        result = _result(design, packed, totals, options, notes)
-        if isinstance(result, UnconditionalResult):
+        result = _model(design, packed, totals, options, notes)
+        if isinstance(result, Unconditional):
             options = replace(options, method="conditional")
-            result.conditional = _result(design, packed.changed(as_conditional), totals, options, notes)
-    return result
+            result.conditional = _model(design, packed.changed(as_conditional), totals, options, notes)
+    return result_of(result)
 
 
 def _pack(runner: Runner, data: Any, roles: ColumnRoles) -> tuple[Design, Packed, PartTotals]:
@@ -179,18 +180,18 @@ def _parts(
     return runner.keep(parts, [task("totals", attrgetter("totals"), part) for part in parts], "Packing")
 
 
-def _result(design: Design, packed: Packed, totals: PartTotals, options: Options, notes: Sequence[str]) -> FitResult:
+def _model(design: Design, packed: Packed, totals: PartTotals, options: Options, notes: Sequence[str]) -> Model:
     solution, cluster = solve_remote(packed, design.names), options.described("cluster")
     estimates = estimates_of(
         solution,
         design.names,
         options,
-        totals.account,
+        StudyFacts(totals.account, totals.common_count, notes),
         None if cluster is None else remote_cluster_variance(solution, cluster),
         totals.loglik_constant,
-        common_count=totals.common_count,
-        data_notes=notes,
-        level_counts=totals.level_counts,
     )
-    result: FitResult = options.family.result_type(options.method)(estimates, design)
-    return result
+    model: Model = (options.family.model_type(options.method) or Model)(design, estimates, None, solution)
+    model.keep_level_counts(totals.level_counts)
+    model.settle()
+    model.solution = None  # the workers are about to free its rows
+    return model

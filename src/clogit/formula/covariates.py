@@ -205,7 +205,8 @@ def _with_compared(expression: Expression, state: State, rows: Rows) -> State:
         return state
     column, informative = rows.columns[expression.variables[0]], rows.strata.informative_rows()
     known = informative if column.gaps is None else informative & ~column.gaps
-    return replace(state, spread=state.spread.among(column.values[known]))
+    individuals = None if rows.individuals is None else rows.individuals[known]
+    return replace(state, spread=state.spread.among(column.values[known], individuals))
 
 
 def learn_covariate(

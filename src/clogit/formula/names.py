@@ -3,44 +3,45 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from clogit.errors import DataError
 from clogit.formula.design import Design
 from clogit.formula.lags import unlagged
-from clogit.messages import listed, not_in_model, shown
-
-
-def columns_by_name(design: Design) -> dict[str, tuple[int, ...]]:
-    """What a user may name: a column, a term, or a factor's variable if no other covariate uses it."""
-    uses = Counter(name for covariate in design.covariates.values() for name in covariate.expression.variables)
-    variables = {each.variable: design.terms[each.term] for each in design.factors if uses[each.variable] == 1}
-    return variables | design.terms | {name: (column,) for column, name in enumerate(design.names)}
+from clogit.messages import listed
 
 
 def column_of(design: Design, name: str) -> int:
     """The place of a column, named itself or by a term or variable that has only one."""
-    choices = columns_by_name(design)
-    if not isinstance(name, str) or name not in choices:
-        raise DataError(f"The model has no term {shown(name)}. Its columns are: {listed(design.names) or 'none'}.")
-    if len(choices[name]) != 1:
-        columns = listed(design.names[column] for column in choices[name])
-        raise DataError(f"One coefficient is needed here, but {name!r} has several. Name one of: {columns}.")
-    return choices[name][0]
+    if len(columns := design.select(name)) != 1:
+        names = listed(design.names[column] for column in columns)
+        raise DataError(f"One coefficient is needed here, but {name!r} has several. Name one of: {names}.")
+    return columns[0]
 
 
-def terms_named(design: Design, name: object) -> list[str]:
+def terms_named(design: Design, name: str) -> list[str]:
     """A term itself and, for a variable, every term that uses it and no other variable."""
+    own = design.spelt(name)
     alone = {term: unlagged(each.expression).variables for term, each in design.covariates.items()}
-    return [term for term in design.terms if name == term or alone.get(term) == (name,)]
+    return [term for term in design.terms if own == term or alone.get(term) == (own,)]
 
 
-def columns_named(design: Design, name: object) -> list[int]:
-    """All the columns of `terms_named`, or the one that has this name."""
-    found = [j for term in terms_named(design, name) for j in design.terms[term]]
-    if not found and name not in design.names:
-        raise not_in_model(name, "term", [*design.variables, *design.terms, *design.names])
-    return found or [design.names.index(name)]
+def columns_shown(design: Design, names: str | Sequence[str] | None) -> list[int]:
+    """The columns that the argument `terms` chooses, in order. A variable brings all the terms of `terms_named`."""
+    if names is None:
+        return list(range(len(design.names)))
+    found = (
+        [j for term in terms_named(design, name) for j in design.terms[term]] or design.select(name)
+        for name in listed_names(names)
+    )
+    return list(dict.fromkeys(j for columns in found for j in columns))
+
+
+def listed_names(names: Any) -> list[str]:
+    if not (wanted := list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]):
+        raise DataError("terms= is empty. Name the variables to show, or leave it out to show all.")
+    return wanted
 
 
 def short_name(design: Design, term: str) -> str:

@@ -235,8 +235,9 @@ def _bar(summand: Summand) -> Bar:
         raise DataError(f"{calls[0]} has no coefficient, so it cannot be random. Move it out of the bracket.")
     if not (summands := tuple(_summands(left))):
         raise DataError(
-            f"A random intercept for {':'.join(group)} cancels within strata, as every intercept does. Leave it out, "
-            f"or name the terms whose effects vary: (dose | {':'.join(map(in_formula, group))})."
+            f"A random intercept for {':'.join(group)} cancels within strata, as every intercept does. If it labels "
+            f"the matched sets, write strata({', '.join(map(in_formula, group))}) in its place. Otherwise leave it "
+            f"out, or name the terms whose effects vary: (dose | {':'.join(map(in_formula, group))})."
         )
     return Bar(summands, is_correlated, group)
 

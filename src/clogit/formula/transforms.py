@@ -59,12 +59,13 @@ class Spread(NamedTuple):
     values: tuple[float, ...] | None
     compared: tuple[float, float, float]
 
-    def among(self, informative: NDArray[Any]) -> "Spread":
+    def among(self, informative: NDArray[Any], individuals: Floats | None) -> "Spread":
         """With `compared` taken from these values. Their median is the lower one, which occurs."""
         if not len(x := informative[np.isfinite(informative)]):
             return self
-        middle = (len(x) - 1) // 2
-        return self._replace(compared=(float(x.min()), float(np.partition(x, middle)[middle]), float(x.max())))
+        weights = None if individuals is None else individuals[np.isfinite(informative)]
+        median = np.quantile(x, 0.5, method="inverted_cdf", weights=weights)
+        return self._replace(compared=(float(x.min()), float(median), float(x.max())))
 
 
 def spread_of(column: Column, individuals: Floats | None) -> Spread | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,52 +13,78 @@ from clogit.arguments import check_alpha, is_number
 from clogit.arrays import Bools, Floats, Ints
 from clogit.errors import DataError
 from clogit.inference.contrasts import design_rows
-from clogit.inference.curves import Exposure, exposure_and_reference
-from clogit.inference.fitted import FittedModel
+from clogit.inference.curves import exposure_and_reference
+from clogit.inference.exposure import Exposure
 from clogit.inference.means import MeanErrors, row_weights
-from clogit.inference.variance import critical_values
+from clogit.inference.model import Model
 from clogit.messages import listed, shown
 from clogit.sample.sample import Sample
 
 
 def attributable_fraction(
-    fit: FittedModel, variable: str, reference: Any, counted: Sequence[Any] | None, alpha: float
+    model: Model, variable: str, reference: Any, counted: Sequence[Any] | None, alpha: float
 ) -> tuple[float, float, float]:
     """The estimate and its limits. `counted` is the argument `range`."""
     check_alpha(alpha)
-    fit.estimates.options.require("attributable")
-    exposure, reference = exposure_and_reference(fit, variable, reference)
-    state = fit.need_rows("attributable_fraction()")
-    sample, inference = state.sample, fit.inference
-    sample.problem.verify_unchanged()
+    sample, solution = model.solved("attributable")
+    exposure, reference = exposure_and_reference(model, variable, reference)
     if exposure.held and not exposure.means_minimum(reference):
         raise DataError(f"Each case keeps its own {listed(exposure.held)}. Give only the value of {variable}.")
-    for offset in fit.design.offsets:
+    for offset in model.design.offsets:
         if not exposure.columns.keys().isdisjoint(offset.expression.variables):
             raise DataError(
                 f"Part of the effect of {variable} is in {offset.expression.name}. Fit without that offset."
             )
-    shares = _shares_of_cases(sample)
+    if counted is not None and (isinstance(counted, str | Mapping) or not np.iterable(counted)):
+        raise DataError(f"range must be (low, high) or a list of levels, not {shown(counted)}.")
+    shares, errors = _shares_of_cases(sample), MeanErrors(sample, solution)
     cases = np.flatnonzero(shares)
-    shares, changes = shares[cases], _changes(exposure, _reference(exposure, reference, sample), counted, sample, cases)
-    aliased, is_moved = fit.estimates.coefficients.aliased, changes != 0
-    doubtful = changes[np.flatnonzero(is_moved[:, aliased].sum(axis=1))]
+
+    def fraction(minimum: float | None) -> tuple[float, float, float]:
+        def placed(value: Any) -> Any:
+            return minimum if minimum is not None and exposure.means_minimum(value) else exposure.read(value)
+
+        unexposed = _reference(exposure, placed(reference), sample)
+        ends = None if counted is None else list(map(placed, counted))
+        return _fraction(
+            exposure, _changes(exposure, unexposed, ends, sample, cases), cases, shares[cases], errors, alpha
+        )
+
+    estimate, low, high = fraction(None)
+    if not any(map(exposure.means_minimum, [reference, *(() if counted is None else counted)])):
+        return estimate, low, high
+    # The minimum is itself estimated, so take the outermost limits over the values that it could have.
+    if np.isnan(minima := exposure.plausible_minima(alpha)).any():
+        return estimate, math.nan, math.nan
+    ends = [end for end in (() if counted is None else counted) if is_number(end)]
+    if ends and counted is not None and any(map(exposure.means_minimum, counted)):  # the range must not turn over
+        minima = minima.clip(max=ends[0]) if exposure.means_minimum(next(iter(counted))) else minima.clip(min=ends[0])
+    _, lows, highs = np.array([(estimate, low, high), *map(fraction, minima.tolist())]).T
+    return estimate, float(lows.min()), float(highs.max())
+
+
+def _fraction(
+    exposure: Exposure, changes: Any, cases: Ints, shares: Floats, errors: MeanErrors, alpha: float
+) -> tuple[float, float, float]:
+    model = exposure.model
+    coefficients, inference, is_moved = model.estimates.coefficients, model.inference, changes != 0
+    doubtful = changes[np.flatnonzero(is_moved[:, coefficients.aliased].sum(axis=1))]
     inference.identified(doubtful if isinstance(doubtful, np.ndarray) else doubtful.toarray())
     is_used = is_moved.sum(axis=0) > 0
-    is_used[aliased] = False
-    if not np.isfinite(fit.estimates.coefficients.params[is_used]).all():
-        raise DataError(f'The {fit.words.ratio}s of {variable} are not all finite. Refit with method="firth".')
+    is_used[coefficients.aliased] = False
+    if not np.isfinite(coefficients.params[is_used]).all():
+        ratio = model.options.family.words.ratio
+        raise DataError(f'The {ratio}s of {exposure.variable} are not all finite. Refit with method="firth".')
     if not is_used.any():
         return 0.0, 0.0, 0.0
-    spared = np.exp(-(changes @ np.where(is_used, fit.estimates.coefficients.beta, 0.0)))
+    spared = np.exp(-(changes @ np.where(is_used, coefficients.beta, 0.0)))
     left = float(shares @ spared)  # 1 - fraction, whose logarithm is nearer to normal
     slope = inference.combine(np.where(is_used, -(shares * spared) @ changes / left, 0.0)[None])
-    errors = MeanErrors(state)
-    own = errors.by_unit([np.ones(sample.problem.rows)], cases, shares * (spared / left - 1))
-    error = errors.of(own, slope.weights, slope.errors).item()
-    margin = critical_values(alpha, slope.df).item() * error
+    own = errors.by_unit([np.ones(model.estimates.facts.account.rows)], cases, shares * (spared / left - 1))
+    limits = errors.table(own, slope, inference, alpha, "wald" if inference.is_profiled(None) else None)[1]
     with np.errstate(over="ignore"):
-        return 1 - left, float(1 - left * np.exp(margin)), float(1 - left * np.exp(-margin))
+        high, low = 1 - left * np.exp(limits[0] - slope.estimates)
+    return 1 - left, float(low), float(high)
 
 
 def _shares_of_cases(sample: Sample) -> Floats:
@@ -67,8 +94,6 @@ def _shares_of_cases(sample: Sample) -> Floats:
 
 
 def _reference(exposure: Exposure, reference: Any, sample: Sample) -> Any:
-    if exposure.means_minimum(reference):
-        return exposure.minimum
     if reference is not None:
         if exposure.coding is not None and reference not in exposure.coding.values:
             raise DataError(f"reference must be a level of {exposure.variable}: {listed(exposure.coding.values)}.")
@@ -110,15 +135,12 @@ def _changes(exposure: Exposure, reference: Any, counted: Sequence[Any] | None, 
 def _is_counted(exposure: Exposure, values: pd.Series, counted: Sequence[Any] | None) -> Bools:
     if counted is None:
         return np.ones(len(values), np.bool_)
-    if isinstance(counted, str | Mapping) or not np.iterable(counted):
-        raise DataError(f"range must be (low, high) or a list of levels, not {shown(counted)}.")
     if exposure.coding is not None or exposure.spread is None:
         levels = exposure.grid()
         if not len(counted) or any(level not in levels for level in counted):
             raise DataError(f"range must list levels of {exposure.variable}, from among {listed(levels)}.")
         return values.isin(list(counted)).to_numpy()
-    ends = [exposure.minimum if exposure.means_minimum(end) else end for end in counted]
-    ends = [(-np.inf, np.inf)[side > 0] if end is None else end for side, end in enumerate(ends)]
+    ends = [(-np.inf, np.inf)[side > 0] if end is None else end for side, end in enumerate(counted)]
     if len(ends) != 2 or not all(is_number(end) or end in (-np.inf, np.inf) for end in ends) or ends[0] > ends[1]:
         raise DataError(f'range must be (low, high), each a number, None or "minimum", not {shown(counted)}.')
     return values.astype(np.float64).between(ends[0], ends[1]).to_numpy()

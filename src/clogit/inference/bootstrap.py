@@ -12,7 +12,7 @@ import pandas as pd
 from clogit.arguments import check_alpha, whole_number
 from clogit.arrays import Floats
 from clogit.errors import ConvergenceError, DataError, StudyWarning
-from clogit.inference.fitted import FittedModel
+from clogit.inference.model import Model
 from clogit.messages import listed
 from clogit.progress import Progress
 from clogit.sample.sample import Sample
@@ -117,6 +117,11 @@ def _resampler(sample: Sample) -> Callable[[np.random.Generator], Floats]:
             raise DataError("The bootstrap resamples strata, and there is only one. Use conf_int() instead.")
         return lambda rng: rng.multinomial(total, copies / total) * informative / np.maximum(copies, 1)
 
+    if clusters.of_row is not None:
+        raise DataError(
+            "The bootstrap resamples whole strata, and this fit's clusters cut across its strata. Use conf_int(), or "
+            "give a cluster= that holds whole strata."
+        )
     members, sizes = np.argsort(clusters.design_stratum, kind="stable"), np.bincount(clusters.design_stratum)
     # Rao and Wu: draw one PSU fewer than the design stratum has, and scale up. Else two give half the variance.
     drawn = sizes - clusters.is_sampled
@@ -130,9 +135,9 @@ def _resampler(sample: Sample) -> Callable[[np.random.Generator], Floats]:
     return draw
 
 
-def bootstrap(fit: FittedModel, replicates: int, seed: int) -> Bootstrap:
-    sample, solution = fit.need_rows("The bootstrap")
-    problem, whole, firth = sample.problem, solution.coefficients, fit.method == "firth"
+def bootstrap(model: Model, replicates: int, seed: int) -> Bootstrap:
+    sample, solution = model.solved("bootstrap", are_read=False)
+    problem, whole, firth = sample.problem, solution.coefficients, model.options.method == "firth"
     if not isinstance(replicates, Integral) or not 2 <= replicates <= MAX_REPLICATES:
         raise DataError(f"replicates must be a whole number from 2 to {MAX_REPLICATES:,}, not {replicates!r}.")
     seed = whole_number("seed", seed, least=0)
@@ -156,8 +161,8 @@ def bootstrap(fit: FittedModel, replicates: int, seed: int) -> Bootstrap:
 
     with Progress("Bootstrap", "replicates", replicates) as progress:
         draws = map_in_order(replicate, range(replicates), sample.options.thread_count)
-    names, variance = list(sample.design.names), fit.estimates.variance
-    df: Floats | int = fit.account.informative_strata - 1
+    names, variance = list(sample.design.names), model.estimates.variance
+    df: Floats | int = sample.account.informative_strata - 1
     if variance.clusters:
-        df = np.where(np.isfinite(whole.params), fit.inference.terms().df, variance.df)
+        df = np.where(np.isfinite(whole.params), model.inference.terms().df, variance.df)
     return Bootstrap(pd.DataFrame(np.array(draws), columns=names), pd.Series(df, names))

@@ -12,11 +12,11 @@ import pandas as pd
 from clogit.arrays import Floats
 from clogit.engine.columns import SparseColumns, as_sparse
 from clogit.errors import DataError
+from clogit.formula.covariates import Values
 from clogit.formula.design import Design
 from clogit.formula.names import column_of
-from clogit.inference.combinations import Combinations, IntervalMethod
-from clogit.inference.fitted import FittedModel
-from clogit.inference.variance import critical_values
+from clogit.inference.combinations import Combinations
+from clogit.inference.variance import t_quantiles
 from clogit.io.frames import open_table
 from clogit.messages import listed
 from clogit.sample.screening import screen_variables
@@ -84,11 +84,8 @@ def _as_frame(given: Any, role: str, design: Design) -> pd.DataFrame:
     return frame
 
 
-def design_rows(design: Design, values: Mapping[str, Any], count: int, *, may_be_sparse: bool = False) -> Any:
-    """A covariate that was not given takes any one value: it is only in terms that are equal in every row.
-
-    With `may_be_sparse`, the rows of a design with a large factor are SciPy's compressed rows.
-    """
+def covariate_values(design: Design, values: Mapping[str, Any]) -> dict[str, Values]:
+    """Those of the covariates whose variables are all given."""
     given = {name: each for name, each in design.covariates.items() if set(each.expression.variables) <= values.keys()}
     states = {each.expression: each.state_for_new_data() for each in given.values() if each.expression.code}
     rows = screen_variables(open_table(values, None).columns, states, design.model.only_in_code)
@@ -96,11 +93,16 @@ def design_rows(design: Design, values: Mapping[str, Any], count: int, *, may_be
         row = int(rows.dropped.argmax())
         name = next(name for name, column in values.items() if pd.isna(column[row]))
         raise DataError(f"A value of {name!r} is missing in the {'profiles' if row else 'reference'}. Fill it in.")
-    by_covariate = {
-        name: covariate.values(rows) if name in given else [np.zeros(count, np.uint8) for _ in covariate.suffixes]
-        for name, covariate in design.covariates.items()
-    }
-    columns = design.expand(by_covariate, 1)
+    return {name: covariate.values(rows) for name, covariate in given.items()}
+
+
+def design_rows(design: Design, values: Mapping[str, Any], count: int, *, may_be_sparse: bool = False) -> Any:
+    """A covariate that was not given takes any one value: it is only in terms that are equal in every row.
+
+    With `may_be_sparse`, the rows of a design with a large factor are SciPy's compressed rows.
+    """
+    others = {name: [np.zeros(count, np.uint8)] * len(each.suffixes) for name, each in design.covariates.items()}
+    columns = design.expand(others | covariate_values(design, values), 1)
     if may_be_sparse and isinstance(columns, SparseColumns):
         matrix = as_sparse(columns)
         infinite = matrix.indices[~np.isfinite(matrix.data)]
@@ -156,7 +158,7 @@ def excess_risk(effects: Combinations, covariance: Floats, alpha: float) -> tupl
     def margin(side: float, level: float) -> float:
         """From each odds ratio's distance to whichever of its own limits moves RERI to that side."""
         with np.errstate(over="ignore"):
-            moves = np.expm1(side * _SIGNS * critical_values(level, effects.df) * effects.errors)
+            moves = np.expm1(side * _SIGNS * t_quantiles(level, effects.df) * effects.errors)
         distances = np.abs(signed * moves).clip(max=_FAR) * _SIGNS
         return float(np.sqrt(distances @ correlation @ distances))
 
@@ -172,11 +174,3 @@ def excess_risk(effects: Combinations, covariance: Floats, alpha: float) -> tupl
     else:
         p_value = math.exp(brentq(overshoot, *_LOG_LEVELS))
     return estimate, float(np.sqrt(signed @ covariance @ signed)), p_value, low, high
-
-
-def compare(fit: FittedModel, profiles: Any, reference: Any, alpha: float, method: IntervalMethod) -> pd.DataFrame:
-    """The table of each profile against the reference."""
-    labels, weights = differences(fit.design, profiles, reference)
-    return pd.DataFrame(
-        fit.inference.table(fit.inference.combine(weights), np.zeros(len(weights)), alpha, method), labels
-    )

@@ -9,13 +9,11 @@ import pandas as pd
 from clogit.arrays import Floats
 from clogit.engine.columns import chosen_rows, weighted_sum
 from clogit.engine.problem import Problem
-from clogit.errors import DataError
-from clogit.inference.fitted import FittedModel
-from clogit.inference.held_out import certainties
+from clogit.inference.held_out import limiting_outcomes
+from clogit.inference.model import Model
 from clogit.inference.prediction import expected_outcomes
 from clogit.inference.ranking import Ranking, rank_cases
-from clogit.sample.new_data import NewData
-from clogit.sample.observed import observed_sample
+from clogit.sample.new_data import NewData, observed_sample
 from clogit.threads import map_in_order
 
 _CACHED_ROWS = 2**15  # whose predictor stays in the cache while the columns are added to it
@@ -52,14 +50,15 @@ class Influence:
         return pd.concat([self.leverage, self.cooks_distance, self.dfbeta.add_prefix("dfbeta ")], axis=1)
 
 
-def influence(fit: FittedModel) -> Influence:
-    fit.estimates.options.require("influence")
-    sample, solution = fit.need_rows("influence()")
+def influence(model: Model) -> Influence:
+    sample, solution = model.solved("influence", are_read=False)
     scores, leverage = solution.unit_scores(len(sample.problem.strata.sizes))
     if sample.options.survey is not None and (weights := sample.problem.stratum_weights) is not None:
         scores, leverage = scores * weights[:, None], leverage * weights
     changes = scores @ solution.inverse_information()
-    distance = np.einsum("sj,sj->s", scores, changes) / (max(scores.shape[1], 1) * fit.estimates.variance.scale)
+    distance = np.einsum("sj,sj->s", scores, changes) / (
+        max(scores.shape[1], 1) * model.estimates.likelihood_scale.scale
+    )
     dfbeta = changes if solution.basis is None else changes @ solution.basis.T
     dfbeta[:, ~np.isfinite(solution.coefficients.params)] = np.nan
     labels = sample.stratum_labels()
@@ -70,30 +69,27 @@ def influence(fit: FittedModel) -> Influence:
     )
 
 
-def concordance(fit: FittedModel, new: NewData, y: Any, stratum_counts: Any) -> float:
+def concordance(model: Model, new: NewData) -> float:
     """Of the case-control pairs within strata, the share whose case has the higher predictor. A tie counts a half."""
-    options, coefficients = fit.estimates.options, fit.estimates.coefficients
+    options, coefficients = model.options, model.estimates.coefficients
     options.require("concordance")
     signs: Floats | None
     if new.data is None:
-        for name, value in {**new._asdict(), "y": y, "stratum_counts": stratum_counts}.items():
-            if value is not None:
-                raise DataError(f"{name}= has no use here: it describes new data, and none was given.")
-        sample, solution = fit.need_rows("concordance() without new data")
+        new.refuse_without_data()
+        sample, solution = model.solved("concordance() without new data")
         problem = sample.problem
-        problem.verify_unchanged()
         perfect = solution.perfect
         signs = None if perfect is None else np.where(perfect, np.where(problem.response.is_case, 1.0, -1.0), 0.0)
     else:
-        problem = observed_sample(fit.design, options, fit.account, new, y, stratum_counts).problem
+        problem = observed_sample(model.design, options, model.estimates.facts.account, new).problem
         if coefficients.aliases.size:  # refuses a term that varies here, and did not in the fit
             expected_outcomes(coefficients, problem, options)
-        signs = certainties(coefficients, problem, options)
+        signs = limiting_outcomes(coefficients, problem, options)
     return ranking_of(problem, coefficients.beta, signs, options.thread_count).concordance
 
 
 def ranking_of(problem: Problem, beta: Floats, signs: Floats | None, threads: int) -> Ranking:
-    """Rows that `certainties` give `signs` go above or below all the rest. A stratum that they leave open is tied."""
+    """Rows with `signs` from `limiting_outcomes` go above or below the rest. A stratum that is left open is tied."""
 
     def part(rows: Any) -> None:
         offset = None if problem.offset is None else problem.offset[rows]

@@ -5,25 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from clogit.arguments import check_alpha
-from clogit.arrays import Bools, Floats
-from clogit.errors import DataError
-from clogit.formula.design import Design
-from clogit.inference.combinations import Combinations, Inference, IntervalMethod, TestMethod
-from clogit.inference.estimates import Estimates
-from clogit.inference.hypotheses import term_constraints
-from clogit.inference.notes import notes_of, refit_notes
+from clogit.arrays import Floats
+from clogit.inference.combinations import INDEPENDENT_COUNTS, Combinations, Inference, IntervalMethod, TestMethod
+from clogit.inference.model import Model
+from clogit.inference.trends import term_test
 from clogit.inference.variance import FTest, Test
 from clogit.progress import Progress
 from clogit.sample.account import Account, LevelCounts
 from clogit.sample.family import Vocabulary
-from clogit.sample.sample import Sample
-from clogit.solve.solution import Solution
 
 
 @lru_cache(maxsize=32)
@@ -40,56 +34,31 @@ def table_of_tests(tests: dict[str, Test]) -> pd.DataFrame:
     return table
 
 
-class FitState(NamedTuple):
-    """What a fit keeps of the study, for refits and for results by row."""
-
-    sample: Sample
-    solution: Solution
-
-
-class Variation(NamedTuple):
-    """Which coefficients vary between groups, as far as comparing two fits needs to know.
-
-    Attributes:
-        covariances: The pairs of names whose covariance is estimated. One name alone stands for its variance.
-        lognormal: The names of the coefficients that have one sign, each with that sign.
-    """
-
-    covariances: frozenset[frozenset[str]] = frozenset()
-    lognormal: frozenset[tuple[str, float]] = frozenset()
-
-
 class FittedModel:
-    """Estimates, their design and, unless it was pickled or made on a cluster, the rows. Names follow statsmodels."""
+    """A `Model` under the names that statsmodels uses."""
 
     converged = True
 
-    def __init__(self, estimates: Estimates, design: Design, state: FitState | None = None) -> None:
-        self.estimates, self.design, self.state = estimates, design, state
-        self._limits: dict[tuple[float, IntervalMethod], Floats] = {}
+    def __init__(self, model: Model) -> None:
+        self.model, self.estimates, self.design = model, model.estimates, model.design
 
     @property
     def inference(self) -> Inference:
-        return Inference(self.estimates, None if self.state is None else self.state.solution)
+        return self.model.inference
 
     @property
     def words(self) -> Vocabulary:
         return self.estimates.options.family.words
 
-    def need_rows(self, purpose: str) -> FitState:
-        if self.state is None:
-            raise self.inference.lacks_rows(purpose)
-        return self.state
-
     @property
     def account(self) -> Account:
         """What became of the data's rows and strata."""
-        return self.estimates.account
+        return self.estimates.facts.account
 
     @property
     def sample(self) -> Account:
         """The same as `account`."""
-        return self.estimates.account
+        return self.estimates.facts.account
 
     def _by_term(self, values: Any) -> pd.Series:
         return pd.Series(values, _index(self.design.names).view(), copy=False)
@@ -102,7 +71,7 @@ class FittedModel:
     @property
     def estimator(self) -> str:
         """The likelihood that was maximised, in words."""
-        return self.estimates.options.family.estimator(self.estimates.options.features)
+        return self.model.describe().estimator
 
     @property
     def params(self) -> pd.Series:
@@ -134,7 +103,7 @@ class FittedModel:
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided Wald p-values, or penalised likelihood-ratio ones for Firth's fit."""
+        """Two-sided Wald p-values, or for Firth's fit the penalised likelihood ratio's. NaN if unconditional."""
         return self._by_term(self._tests[1].copy())
 
     @property
@@ -158,30 +127,16 @@ class FittedModel:
 
         Firth's includes the penalty. Under `survey=` it is the weighted objective, which supports no test.
         """
-        return self.estimates.loglik
+        return self.model.height.loglik
 
     @property
     def llnull(self) -> float:
         """`llf` with every coefficient 0 and the offset kept."""
-        return self.estimates.null_loglik
-
-    @property
-    def _variation(self) -> Variation:
-        return Variation()
-
-    def _spreads(self, alpha: float) -> pd.DataFrame | None:
-        """The SDs and correlations of random coefficients, as `RandomCoefficients.tidy` has them."""
-        return None
-
-    @cached_property
-    def _grouping(self) -> object:
-        """Equal for two fits whose random terms have the same groups."""
-        return None
+        return self.model.height.null_loglik
 
     def _criterion(self, penalty: float) -> float:
         self.estimates.options.require("comparison")
-        intercepts = self.sample.informative_strata if self.method == "unconditional" else 0
-        return -2 * self.llf + penalty * (self.df_model + intercepts + len(self._variation.covariances))
+        return -2 * self.llf + penalty * self.model.height.parameters
 
     @property
     def aic(self) -> float:
@@ -226,7 +181,8 @@ class FittedModel:
         Args:
             alpha: One minus the confidence level.
             method: "wald" or "profile". By default Wald's, but profile limits for Firth's fit, and the one-sided
-                profile bound for an infinite term.
+                profile bound for an infinite term. Where many coefficients bias an estimate by over half a standard
+                error, the default limits allow for that. An unconditional fit has no default limits.
 
         Returns:
             A row for each term, with the limits in columns 0 and 1.
@@ -239,13 +195,13 @@ class FittedModel:
             Venzon and Moolgavkar (1988). A method for computing profile-likelihood-based confidence intervals. Applied
             Statistics 37, 87.
         """
-        check_alpha(alpha)
-        if (alpha, method) not in self._limits:
-            limits = self.inference.limits(self._terms, alpha, method)
-            if method == "profile":
-                limits[np.array(self.estimates.coefficients.status, str) == "undetermined"] = -np.inf, np.inf
-            self._limits[alpha, method] = limits
-        return pd.DataFrame(self._limits[alpha, method].copy(), list(self.design.names))
+        limits = self.inference.limits(self._terms, alpha, method)
+        return self._noted(pd.DataFrame(limits, list(self.design.names)), method)
+
+    def _noted(self, table: pd.DataFrame, method: str | None) -> pd.DataFrame:
+        if method in ("profile", "lr") and self.estimates.variance.clusters:
+            table.attrs["note"] = INDEPENDENT_COUNTS
+        return table
 
     def tidy(self, alpha: float = 0.05, method: IntervalMethod = None) -> pd.DataFrame:
         """The table of coefficients.
@@ -258,7 +214,8 @@ class FittedModel:
 
         Returns:
             A row for each term: term, estimate, std_error, statistic, p_value, conf_low, conf_high and status. Where
-            the variance is estimated a last column, df, has the degrees of freedom of t.
+            the variance is estimated a last column, df, has the degrees of freedom of t. Pooled fits add fmi, the
+            fraction of missing information.
 
         Examples:
             >>> fit.tidy()["std_error"].round(3).tolist()
@@ -267,27 +224,20 @@ class FittedModel:
         References:
             Cox and Hinkley (1974). Theoretical Statistics, chapter 9. Chapman and Hall.
         """
-        limits = self.conf_int(alpha, method).to_numpy()
-        terms = self._terms
-        statistics, p_values = (
-            self._tests if method is None else self.inference.tests(terms, np.zeros(len(limits)), method)
-        )
-        return pd.DataFrame(
-            {
-                "term": list(self.design.names),
-                "estimate": terms.estimates,
-                "std_error": terms.errors,
-                "statistic": statistics,
-                "p_value": p_values,
-                "conf_low": limits[:, 0],
-                "conf_high": limits[:, 1],
-                "status": self.estimates.coefficients.status,
-            }
-            | ({"df": terms.df} if self.estimates.variance.is_estimated else {})
-        )
+        numbers = self.inference.table(self._terms, alpha, method)
+        table = {
+            "term": list(self.design.names),
+            **{
+                name: numbers[name]
+                for name in ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+            },
+            "status": self.estimates.coefficients.status,
+            **({"df": numbers["df"]} if "df" in numbers else {}),
+        }
+        return self._noted(pd.DataFrame(table | self.model.more_columns(self._terms)), method)
 
     def global_tests(self) -> pd.DataFrame:
-        """Tests that every coefficient is 0. Under `cluster=` or `survey=` there is only "wald".
+        """Tests that every coefficient is 0. Clustered, survey, mixed and pooled fits have only "wald".
 
         Returns:
             Rows "lr", "wald" and "score", and columns statistic, df and p_value. Where the variance is estimated, also
@@ -303,19 +253,14 @@ class FittedModel:
             Tipton and Pustejovsky (2015). Small-sample adjustments for tests of moderators and model fit using robust
             variance estimation in meta-regression. Journal of Educational and Behavioral Statistics 40, 604.
         """
-        return table_of_tests(self.estimates.global_tests())
-
-    def _global_wald_test(self) -> pd.DataFrame:
-        """`global_tests` for estimates that are not the solver's own maximum."""
-        weights = np.delete(np.eye(len(self.design.names)), self.estimates.coefficients.aliased, axis=0)
-        return table_of_tests({"wald": self.inference.test(weights, np.zeros(len(weights)), "wald")})
+        return table_of_tests(self.inference.global_tests())
 
     def term_tests(self, method: TestMethod = None) -> pd.DataFrame:
         """A test of each formula term as a whole, with all other terms kept.
 
         Args:
-            method: "lr" refits without the term, on the same rows. It is the default, except under `cluster=` or
-                `survey=`, which have only "wald".
+            method: "lr" refits without the term, on the same rows. It is the default, except in clustered, survey,
+                mixed and pooled fits, where the default is "wald".
 
         Returns:
             A row for each term, and columns statistic, df and p_value. Where the variance is estimated, also
@@ -331,58 +276,25 @@ class FittedModel:
             Tipton and Pustejovsky (2015). Small-sample adjustments for tests of moderators and model fit using robust
             variance estimation in meta-regression. Journal of Educational and Behavioral Statistics 40, 604.
         """
-        tests, inference = {}, self.inference
+        tests = {}
         with Progress("Testing", "terms", len(self.design.terms)) as progress:
-            for term, columns in self.design.terms.items():
-                constraints = term_constraints(self.estimates.coefficients, columns)
-                tests[term] = inference.test(constraints, np.zeros(len(constraints)), method)
+            for term in self.design.terms:
+                tests[term] = term_test(self.model, term, method)
                 progress.advance()
-        return table_of_tests(tests)
-
-    @property
-    def conditional(self) -> FittedModel:
-        """For an unconditional fit, the conditional fit to the same rows."""
-        raise only_unconditional("a conditional fit beside it")
+        return self._noted(table_of_tests(tests), method)
 
     @property
     def notes(self) -> list[str]:
         """What a reader must know: separation, why terms are aliased, and the like. The summary prints them."""
-        return notes_of(self.estimates) + refit_notes(self.design.names, self._lacks_refit())
+        return self.model.notes()
 
-    def more_measures(self) -> list[str]:
-        """What a family adds to the summary's line on the likelihood."""
-        return []
-
-    def _lacks_refit(self) -> Bools:
-        """The terms with an estimate for which a profile limit or p-value, of those computed so far, is missing."""
-        is_profiled = self.inference.is_profiled
-        results = [limits for (_, method), limits in self._limits.items() if is_profiled(method)]
-        if is_profiled(None) and "_tests" in vars(self):
-            results.append(self._tests[1])
-        has_estimate = ~np.isnan(self.estimates.coefficients.params)
-        return np.asarray(has_estimate & np.isnan(np.column_stack([has_estimate, *results])).any(axis=1))
-
-    @cached_property
+    @property
     def level_counts(self) -> Mapping[str, LevelCounts]:
         """Cases and controls at each level of each factor, by term."""
-        counts = self.estimates.level_counts
-        return self.need_rows("Counting cases by level").sample.level_counts() if counts is None else counts
-
-    def _settle(self) -> None:
-        """Compute, while the rows are at hand, what the default summary and tables need."""
-        _ = self.level_counts, self._tests, self.conf_int(), self._grouping
+        return self.model.level_counts
 
     def __copy__(self) -> Self:
         return self  # a result never changes, and a copy made as a pickle is would lose the rows
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self.state is not None:
-            self._settle()
-        return {**self.__dict__, "state": None}
-
-
-def only_unconditional(what: str) -> DataError:
-    return DataError(f'Only a fit with method="unconditional" has {what}: conditioning removes the intercepts.')

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from clogit.sample.options import Options
 from clogit.sample.sample import Sample
 from clogit.solve.solution import Coefficients
 
-_CERTAIN = 1e-13  # under the least chance of one among 1e12 individuals, and over rounding error
+_ZERO_PROBABILITY = 1e-13  # under the least chance of one among 1e12 individuals, and over rounding error
 _MOST_DEALT = 10**9  # the limit of NumPy's hypergeometric draws
 
 
@@ -52,7 +53,7 @@ def deal_folds(
     """
     strata = sample.problem.strata.informative.nonzero()[0]
     copies, what = stratum_copies(sample.problem)[strata], "groups"
-    if groups is None and sample.clusters is not None:
+    if groups is None and sample.clusters is not None and sample.clusters.of_row is None:
         groups, what = sample.clusters.of_stratum, "clusters"
     if groups is not None:
         unit, units = code_values(groups[strata])
@@ -79,15 +80,15 @@ def _deal_copies(strata: Ints, left: Ints, count: int, rng: np.random.Generator)
     return folds
 
 
-def folds_table(folds: list[Fold], labels: pd.Index[Any]) -> pd.DataFrame:
+def folds_table(folds: list[Fold], labels: pd.Index[Any], names: Sequence[Any] | None = None) -> pd.DataFrame:
     """By label, the fold from 1 in which each informative stratum was held out, and its copies there."""
     strata, copies = (np.concatenate(parts) for parts in zip(*folds, strict=True))
-    number = np.repeat(np.arange(1, len(folds) + 1), [len(fold.strata) for fold in folds])
+    number = pd.Index(names or range(1, len(folds) + 1)).repeat([len(fold.strata) for fold in folds])
     table = pd.DataFrame({"fold": number, "copies": copies.astype(np.int64)}, labels[strata])
     return table.iloc[np.argsort(strata, kind="stable")]
 
 
-def certainties(coefficients: Coefficients, problem: Problem, options: Options) -> Floats | None:
+def limiting_outcomes(coefficients: Coefficients, problem: Problem, options: Options) -> Floats | None:
     """(rows,) 1 where diverging terms make a case, -1 where they rule one out, NaN where it is open, and else 0.
 
     None if no term diverges.
@@ -96,13 +97,13 @@ def certainties(coefficients: Coefficients, problem: Problem, options: Options) 
         return None
     bare = coefficients._replace(beta=np.zeros(len(coefficients.beta)), aliases=np.empty((0, 0)))
     expected = expected_outcomes(bare, replace(problem, offset=None), options)
-    is_sure = (expected > 1 - _CERTAIN) & (problem.response.y.dtype.kind == "b")  # a count has no upper limit
-    signs = np.where(np.isnan(expected), np.nan, 1.0 * is_sure - (expected < _CERTAIN))
+    is_sure = (expected > 1 - _ZERO_PROBABILITY) & (not options.family.is_count)  # a count has no upper limit
+    signs = np.where(np.isnan(expected), np.nan, 1.0 * is_sure - (expected < _ZERO_PROBABILITY))
     return np.where(problem.strata.informative_rows(), signs, 0.0)
 
 
 def uncertain_part(problem: Problem, signs: Floats | None) -> tuple[Problem, Bools]:
-    """The rows that `certainties` leave uncertain, and (strata,) those whose outcome they rule out or leave open."""
+    """The rows that `limiting_outcomes` leave uncertain, and the strata whose outcome is ruled out or open."""
     strata, lost = problem.strata, np.zeros(len(problem.strata.sizes), np.bool_)
     if signs is None:
         return problem, lost

@@ -13,7 +13,7 @@ from scipy.linalg import null_space
 from clogit.arrays import Floats
 from clogit.errors import DataError
 from clogit.formula.design import Design
-from clogit.formula.names import column_of, columns_by_name
+from clogit.formula.names import column_of
 from clogit.inference.combinations import along
 from clogit.messages import shown
 from clogit.solve.solution import Coefficients
@@ -30,7 +30,10 @@ def identified_part(coefficients: Coefficients, constraints: Floats) -> Floats:
     """The combinations of these rows that no alias can change."""
     aliases = along(constraints, coefficients.aliases)
     aliases = aliases[:, aliases.any(axis=0)]
-    return null_space((aliases / np.abs(aliases).max(axis=0)).T).T @ constraints if aliases.size else constraints
+    if not aliases.size:
+        return constraints
+    basis = null_space((aliases / np.abs(aliases).max(axis=0)).T).T
+    return np.asarray(np.where(np.abs(basis) < 1e-12, 0.0, basis) @ constraints)  # rounding, in rows of length 1
 
 
 class Hypotheses(NamedTuple):
@@ -66,15 +69,15 @@ def read_hypotheses(given: Any, design: Design) -> Hypotheses:
     given = list(given) if is_list else [given]
     if is_list and given and isinstance(given[0], Real):  # one vector of weights
         given = [given]
-    choices = columns_by_name(design)
     rows = []
     for one in given:
         if not isinstance(one, str):
             rows.append(_read_weights(one, design))
-        elif one in choices:
-            rows += [(design.names[j] if len(choices[one]) > 1 else one, _unit(design, j)) for j in choices[one]]
+        elif design.spelt(one):
+            columns = design.select(one)
+            rows += [(design.names[j] if len(columns) > 1 else one, _unit(design, j)) for j in columns]
         else:
-            rows += _parse(one, design, list(choices))
+            rows += _parse(one, design, list(dict.fromkeys([*design.names, *design.terms, *design.variables])))
     if not rows:
         raise DataError(f'No combination was given. Name at least one, such as "{design.names[0]}".')
     for label, row in rows:

@@ -4,33 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
 from clogit.arrays import Bools, Floats
 from clogit.errors import DataError
+from clogit.inference.combinations import Inference
 from clogit.inference.estimates import Estimates
 from clogit.inference.variance import FTest, Test, Variance, f_test
-from clogit.sample import support
-from clogit.sample.options import Options
-
-_NEED_A_LIKELIHOOD = ("likelihood", "comparison")
-
-
-class PooledOptions(Options):
-    """Those of the fits, less what needs one likelihood."""
-
-    def supports(self, key: str) -> bool:
-        return key not in _NEED_A_LIKELIHOOD and super().supports(key)
-
-    def require(self, result: str) -> None:
-        if result in _NEED_A_LIKELIHOOD:
-            raise DataError(
-                f"Pooled fits have no {support.RESULTS[result]}, as each imputation has its own likelihood. Use the "
-                "Wald tests and intervals: term_tests(), joint_test() and conf_int()."
-            )
-        super().require(result)
 
 
 class PooledVariance(Variance):
@@ -47,7 +29,7 @@ class PooledVariance(Variance):
         self.parts, self.clusters = parts, parts[0].clusters
         self.deviations = (shifts - shifts.mean(axis=0)) * math.sqrt((1 + 1 / m) / (m - 1))
         total = np.mean([part.covariance for part in parts], axis=0) + self.deviations.T @ self.deviations
-        super().__init__(total, df=min(part.df for part in parts))
+        super().__init__(total, None, min(part.df for part in parts), float(np.mean([part.scale for part in parts])))
 
     @property
     def is_estimated(self) -> bool:
@@ -63,6 +45,9 @@ class PooledVariance(Variance):
     def of(self, weights: Floats) -> Floats:
         spread = weights @ self.deviations.T
         return np.asarray(self._within(weights) + spread @ spread.T)
+
+    def between(self, weights: Floats, other: Floats) -> Floats:
+        return self.of(np.vstack([weights, other]))[:-1, -1]
 
     def errors(self, weights: Floats) -> Floats:
         within = np.mean([part.errors(weights) ** 2 for part in self.parts], axis=0)
@@ -82,10 +67,10 @@ class PooledVariance(Variance):
         complete = np.mean([part.degrees_of_freedom(weights) for part in self.parts], axis=0)
         return _small_sample_df(share**2 / (len(self.parts) - 1), complete, share)
 
-    def missing_information(self, weights: Floats) -> Floats:
+    def missing_information(self, weights: Floats, df: Floats) -> Floats:
         """The fraction for each row, with Rubin's allowance for a finite number of imputations."""
         share = self._share_missing(weights)
-        return share + (1 - share) * 2 / (self.degrees_of_freedom(weights) + 3)
+        return share + (1 - share) * 2 / (df + 3)
 
     def wald_test(self, weights: Floats, gaps: Floats) -> Test:
         """Li, Raghunathan and Rubin's D1. For one row it is the t test."""
@@ -116,9 +101,11 @@ def _small_sample_df(inverse_df: Floats, complete: Floats, share: Floats) -> Flo
         return np.asarray(1 / (inverse_df + (1 + 2 / (complete + 1)) / (complete * (1 - share))))
 
 
-def pool_estimates(parts: Sequence[Estimates]) -> Estimates:
+def pool_estimates(fits: Sequence[Inference]) -> Estimates:
     """For fits with the same columns and options. It refuses those whose estimates cannot be averaged."""
+    parts = [fit.estimates for fit in fits]
     first = parts[0]
+    options = replace(first.options, purpose=(*first.options.purpose, "pooled"))
     for number, part in enumerate(parts, 1):
         coefficients, aliases = part.coefficients, first.coefficients.aliases
         if coefficients.limits is not None:
@@ -134,15 +121,9 @@ def pool_estimates(parts: Sequence[Estimates]) -> Estimates:
                 "coefficients mean different things. Leave it out, or merge rare categories."
             )
     betas = np.array([part.coefficients.beta for part in parts])
-    return replace(
-        first,
-        options=PooledOptions(
-            **{each.name: getattr(first.options, each.name) for each in fields(Options) if each.init}
-        ),
-        coefficients=first.coefficients._replace(beta=betas.mean(axis=0)),
-        variance=PooledVariance([part.variance for part in parts], betas),
-        loglik=math.nan,
-        null_loglik=math.nan,
-        optimum=None,
-        dispersion=None,
+    coefficients = first.coefficients._replace(beta=betas.mean(axis=0))
+    pooled = Estimates(
+        first.names, options, first.facts, coefficients, PooledVariance([part.variance for part in parts], betas)
     )
+    Inference(pooled, None).recall("bias", lambda: np.mean([fit.bias() for fit in fits], axis=0))
+    return pooled

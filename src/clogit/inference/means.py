@@ -8,10 +8,11 @@ import numpy as np
 
 from clogit.arrays import Floats, Ints
 from clogit.engine.columns import Columns, SparseColumns, as_sparse, chosen_rows, compressed_rows
-from clogit.inference.fitted import FitState
+from clogit.inference.combinations import Combinations, Inference, IntervalMethod
 from clogit.inference.prediction import weighted_residuals
 from clogit.inference.variance import model_variance
 from clogit.sample.sample import Sample
+from clogit.solve.solution import Solution
 
 
 def row_weights(sample: Sample) -> Floats:
@@ -26,13 +27,12 @@ def row_weights(sample: Sample) -> Floats:
 class MeanErrors:
     """From the influence of each independent unit: a stratum, cluster or PSU (Graubard and Fears, 2005)."""
 
-    def __init__(self, state: FitState) -> None:
-        sample, solution = state
+    def __init__(self, sample: Sample, solution: Solution) -> None:
         problem, weights = sample.problem, sample.screened.weights
         self._units = problem.strata.of_row if weights.units is None else weights.units.codes
         self._count = int(self._units.max()) + 1
         self._variance, rows = model_variance(solution), np.flatnonzero(problem.strata.informative_rows())
-        self._scores = self.by_unit(problem.columns, rows, weighted_residuals(*state)[rows])
+        self._scores = self.by_unit(problem.columns, rows, weighted_residuals(sample, solution)[rows])
         # Each copy of a stratum is a unit of its own.
         copies = weights.copies if weights.units is None else None
         self._copies = np.ones(1) if copies is None else copies[: self._count].clip(min=1)
@@ -50,7 +50,20 @@ class MeanErrors:
             return np.reshape(sums, (len(columns), self._count)).T
         return compressed_rows([units], [weights], self._count).T @ as_sparse(chosen_rows(columns, rows))
 
-    def of(self, own: Floats, slopes: Floats, through_beta: Floats) -> Floats:
+    def table(
+        self, own: Floats, wanted: Combinations, inference: Inference, alpha: float, method: IntervalMethod
+    ) -> tuple[Floats, Floats]:
+        """Each mean's standard error, and (means, 2) its limits around `wanted.estimates`. `wanted` are its slopes."""
+        varies, limits = wanted.errors > 0, inference.limits(wanted, alpha, method)
+        errors = np.where(varies, self._errors(own, wanted.weights, wanted.errors), wanted.errors)
+        # Stretching the coefficients' own limits keeps the shape of a profile interval, and any allowance for bias.
+        limits[varies] = (limits[varies] - wanted.estimates[varies, None]) * (errors[varies] / wanted.errors[varies])[
+            :, None
+        ]
+        limits[varies] += wanted.estimates[varies, None]
+        return errors, limits
+
+    def _errors(self, own: Floats, slopes: Floats, through_beta: Floats) -> Floats:
         """Each mean's.
 
         Args:

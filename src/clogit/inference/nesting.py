@@ -1,14 +1,16 @@
 """The likelihood-ratio test of two fits, one a special case of the other on the same rows."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from clogit.engine.objective import Evaluation
 from clogit.engine.packing import pack
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
-from clogit.inference.estimates import Estimates
+from clogit.inference.combinations import INDEPENDENT_COUNTS
 from clogit.inference.fitted import FittedModel
 from clogit.inference.variance import Test, chi_square_test
 from clogit.solve.rank import identify
@@ -74,6 +76,8 @@ def lr_test(smaller: FittedModel, larger: FittedModel) -> Test:
     if len(shared) < len(smaller.design.names) or not same_offset:
         _require_nested(smaller, larger)
     test = chi_square_test(2 * (larger.llf - smaller.llf), larger.df_model - smaller.df_model + len(added))
+    if larger.estimates.variance.clusters:
+        return replace(test, note=INDEPENDENT_COUNTS)
     return _on_boundary(test) if any(len(pair) == 1 for pair in added) else test
 
 
@@ -86,8 +90,8 @@ def _on_boundary(test: Test) -> Test:
 
 
 def _added_covariances(smaller: FittedModel, larger: FittedModel) -> frozenset[frozenset[str]]:
-    small, large = smaller._variation, larger._variation
-    if small.covariances and large.covariances and smaller._grouping != larger._grouping:
+    small, large = smaller.model.variation, larger.model.variation
+    if small.covariances and large.covariances and small.grouping != large.grouping:
         raise DataError("The two fits' random terms have different groups, so neither contains the other. Use aic.")
     if not small.covariances <= large.covariances:
         raise DataError(
@@ -106,16 +110,24 @@ def _added_covariances(smaller: FittedModel, larger: FittedModel) -> frozenset[f
     return large.covariances - small.covariances
 
 
+def have_same_rows(a: FittedModel, b: FittedModel) -> bool:
+    """Whether two fits' likelihoods are of one kind and of the same outcomes, so that their heights compare."""
+    shared = [
+        name for name in a.design.names if name in b.design.names and None not in (a.design.formula, b.design.formula)
+    ]
+    return a.method == b.method and a.words.model == b.words.model and _same_rows(a, b, shared)
+
+
 def _same_rows(a: FittedModel, b: FittedModel, shared: list[str]) -> bool:
     in_a, in_b = ([fit.design.names.index(name) for name in shared] for fit in (a, b))
-    return a.nobs == b.nobs and _agree_at_zero(a.estimates, in_a, b.estimates, in_b)
+    first, second = a.model.height.fingerprint, b.model.height.fingerprint
+    assert first is not None and second is not None
+    return a.nobs == b.nobs and _agree_at_zero(first, in_a, second, in_b)
 
 
 def _require_nested(smaller: FittedModel, larger: FittedModel) -> None:
     """For models that are written differently, such as a line and a spline."""
-    small, large = (fit.need_rows("Checking that these models are nested").sample for fit in (smaller, larger))
-    small.problem.verify_unchanged()
-    large.problem.verify_unchanged()
+    small, large = (fit.model.rows("Checking that these models are nested") for fit in (smaller, larger))
     if not _lies_within(small.problem, large.problem, larger.df_model, large.options.thread_count):
         raise DataError(
             "The first model is not a special case of the second on the same rows in the same order, so the test does "
@@ -123,12 +135,11 @@ def _require_nested(smaller: FittedModel, larger: FittedModel) -> None:
         )
 
 
-def _agree_at_zero(a: Estimates, in_a: list[int], b: Estimates, in_b: list[int]) -> bool:
+def _agree_at_zero(first: Evaluation, in_a: list[int], second: Evaluation, in_b: list[int]) -> bool:
     """Whether the given columns have the same likelihood, score and information at zero, as on the same rows they must.
 
     This needs no rows, and does not depend on their order or labels.
     """
-    first, second = a.null_fingerprint, b.null_fingerprint
     information = first.information[np.ix_(in_a, in_a)]
     spread, size = np.sqrt(information.diagonal()), abs(first.loglik)
     return bool(

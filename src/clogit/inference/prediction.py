@@ -12,15 +12,14 @@ from clogit.arrays import Bools, Floats
 from clogit.engine.columns import Columns, magnitudes, weighted_sum
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
-from clogit.formula.design import Design
 from clogit.inference.combinations import CANCELS, direction_limits
 from clogit.sample.account import Account
-from clogit.sample.new_data import NewData, new_columns, with_totals
+from clogit.sample.new_data import NewRows, with_totals
 from clogit.sample.options import Options
 from clogit.sample.sample import Sample
 from clogit.solve.solution import Coefficients, Solution
 
-_CERTAIN = 800.0  # a gap in log-odds beyond which a chance rounds to 0
+_DECISIVE_LOG_ODDS = 800.0  # a gap in log-odds beyond which a chance rounds to 0
 POPULATION_DRAWS = 4096  # of random coefficients, to average a prediction over
 
 
@@ -31,15 +30,9 @@ def along_direction(columns: Columns, direction: Floats, rows: int) -> tuple[Flo
     return weighted_sum(columns, direction, None, rows), slack
 
 
-def check_prediction_kind(kind: object) -> None:
-    if kind not in ("probability", "linear"):
-        raise DataError(f"kind must be 'probability' or 'linear', not {kind!r}.")
-
-
-def predict_linear(coefficients: Coefficients, design: Design, new: NewData) -> pd.Series:
+def predict_linear(coefficients: Coefficients, rows: NewRows) -> Floats:
     """x'beta + offset for new rows."""
-    columns, offset, missing, index = new_columns(design, new)
-    return pd.Series(np.where(missing, np.nan, linear_predictor(coefficients, columns, offset, len(missing))), index)
+    return np.where(rows.missing, np.nan, linear_predictor(coefficients, rows.columns, rows.offset, len(rows.missing)))
 
 
 def predict_expected(coefficients: Coefficients, sample: Sample, cases: Any, account: Account) -> Floats:
@@ -65,7 +58,7 @@ def possible_cases(coefficients: Coefficients, problem: Problem) -> tuple[Bools,
     offset, is_open = _limit_as_offset(coefficients, coefficients.divergent, problem)
     with np.errstate(invalid="ignore"):  # rows left out may hold anything
         lift = pd.Series(offset - (0.0 if problem.offset is None else problem.offset))
-    return (lift > lift.groupby(problem.strata.of_row).transform("max") - _CERTAIN / 2).to_numpy(), is_open
+    return (lift > lift.groupby(problem.strata.of_row).transform("max") - _DECISIVE_LOG_ODDS / 2).to_numpy(), is_open
 
 
 def _require_known_effects(coefficients: Coefficients, problem: Problem) -> None:
@@ -81,10 +74,9 @@ def unknown_effect(name: str) -> DataError:
     )
 
 
-def fitted_predictor(sample: Sample, solution: Solution) -> Floats:
+def fitted_predictor(sample: Sample, coefficients: Coefficients) -> Floats:
     problem = sample.problem
-    problem.verify_unchanged()
-    predictor = linear_predictor(solution.coefficients, problem.columns, problem.offset, problem.rows)
+    predictor = linear_predictor(coefficients, problem.columns, problem.offset, problem.rows)
     predictor[problem.strata.of_row < 0] = np.nan
     return predictor
 
@@ -143,7 +135,7 @@ def _limit_as_offset(coefficients: Coefficients, divergent: Floats, problem: Pro
     stratum, count = problem.strata.of_row + 1, len(problem.strata.sizes) + 1
     offset = np.zeros(len(stratum)) if problem.offset is None else problem.offset.copy()
     finite = weighted_sum(problem.columns, coefficients.beta, problem.offset, len(stratum))
-    gap = _CERTAIN + 2 * np.abs(finite[stratum > 0]).max(initial=0.0)
+    gap = _DECISIVE_LOG_ODDS + 2 * np.abs(finite[stratum > 0]).max(initial=0.0)
     # A direction of unknown sign leaves a stratum open. So do two, unless the rows that lead in all hold its total.
     directions, is_unsigned, is_leading = np.zeros(count), np.zeros(count, np.bool_), np.ones(len(stratum), np.bool_)
     for direction, limit in zip(divergent.T, direction_limits(coefficients), strict=True):

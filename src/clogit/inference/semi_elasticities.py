@@ -17,23 +17,23 @@ from clogit.arguments import check_alpha
 from clogit.arrays import Floats
 from clogit.errors import DataError, StudyWarning
 from clogit.inference.combinations import IntervalMethod, along
-from clogit.inference.fitted import FitState, FittedModel
+from clogit.inference.delta import as_frame
 from clogit.inference.means import MeanErrors, row_weights
+from clogit.inference.model import Model
 from clogit.inference.row_slopes import UNIDENTIFIED, Piece, row_slopes
 from clogit.io.labels import COHORT_ROW
 from clogit.messages import counted, named
 from clogit.sample.sample import Sample
+from clogit.solve.solution import Solution
 
 _AT_ONCE = 2**22  # values in the influences or the gradients of the quantities that are taken together
 
 
-def semi_elasticities(fit: FittedModel, alpha: float, method: IntervalMethod) -> pd.DataFrame:
+def semi_elasticities(model: Model, alpha: float, method: IntervalMethod) -> pd.DataFrame:
     check_alpha(alpha)
-    fit.estimates.options.require("semi_elasticities")
-    state = fit.need_rows("semi_elasticities()")
-    state.sample.problem.verify_unchanged()
-    _require_a_panel(state.sample)
-    means, design = _Means(fit, state), state.sample.design
+    sample, solution = model.solved("semi_elasticities")
+    _require_a_panel(sample)
+    means, design = _Means(model, sample, solution), sample.design
     order, table, refused = [], {}, defaultdict(list)
     plain: list[int] = []
 
@@ -44,7 +44,7 @@ def semi_elasticities(fit: FittedModel, alpha: float, method: IntervalMethod) ->
             else:
                 table[name] = row
 
-    for names, slope in row_slopes(state.sample):
+    for names, slope in row_slopes(sample):
         order += names
         if isinstance(slope, str):
             refused[slope] += names
@@ -53,28 +53,28 @@ def semi_elasticities(fit: FittedModel, alpha: float, method: IntervalMethod) ->
         else:
             add(names, slope)
     if plain:
-        ones = np.ones(state.sample.problem.rows)
+        ones = np.ones(sample.problem.rows)
         add([design.names[j] for j in plain], [Piece(np.eye(len(plain), dtype=bool), [ones], np.c_[plain])])
     for reason, names in refused.items():
         warnings.warn(f"There is no semi-elasticity for {named(names)}. {reason}", StudyWarning, stacklevel=3)
     values = np.reshape([table.get(name, np.full(4, np.nan)) for name in order], (-1, 4))
-    return pd.DataFrame(values, order, ["estimate", "std_error", "conf_low", "conf_high"])
+    return as_frame(values, order)
 
 
 class _Means:
     """Of 1 - y, or for counts of 1, times slopes of the predictor, over all the rows kept."""
 
-    def __init__(self, fit: FittedModel, state: FitState) -> None:
-        problem, self._fit, self._errors = state.sample.problem, fit, MeanErrors(state)
+    def __init__(self, model: Model, sample: Sample, solution: Solution) -> None:
+        problem, self._model, self._errors = sample.problem, model, MeanErrors(sample, solution)
         self._kept, y = np.flatnonzero(problem.strata.of_row >= 0), problem.response.y
-        shares = row_weights(state.sample)[self._kept]
+        shares = row_weights(sample)[self._kept]
         shares /= shares.sum()
-        self._weighted = shares * ~y[self._kept] if y.dtype.kind == "b" else shares
+        self._weighted = shares * ~y[self._kept] if sample.options.family.has_controls else shares
         self._unit_shares = self._errors.by_unit([np.ones(problem.rows)], self._kept, shares)
 
     def rows(self, pieces: list[Piece], alpha: float, method: IntervalMethod) -> Iterator[Floats | None]:
         """Each quantity's estimate, error and limits, or None if it is not identified."""
-        coefficients = self._fit.estimates.coefficients
+        coefficients = self._model.estimates.coefficients
         beta = np.append(coefficients.beta, 1.0)
         sums = [self._errors.by_unit(each.partners, self._kept, self._weighted) for each in pieces]
         count, at_once = len(pieces[0].steps), max(_AT_ONCE // max(len(beta), len(self._unit_shares)), 1)
@@ -93,13 +93,10 @@ class _Means:
 
     def _table(self, weights: Floats, own: Floats, alpha: float, method: IntervalMethod) -> Floats:
         """(quantities, 4) for weights @ (coefficients, 1), on which the units have this influence of their `own`."""
-        inference, offset = self._fit.inference, weights[:, -1:]
+        inference, offset = self._model.inference, weights[:, -1:]
         wanted = inference.combine(weights[:, :-1])
-        values, limits, varies = wanted.estimates[:, None], inference.limits(wanted, alpha, method), wanted.errors > 0
-        errors = np.where(varies, self._errors.of(own, wanted.weights, wanted.errors), wanted.errors)
-        stretch = errors[varies, None] / wanted.errors[varies, None]  # which keeps a profile interval's shape
-        limits[varies] = values[varies] + (limits[varies] - values[varies]) * stretch
-        return np.column_stack([values + offset, errors, limits + offset])
+        errors, limits = self._errors.table(own, wanted, inference, alpha, method)
+        return np.column_stack([wanted.estimates[:, None] + offset, errors, limits + offset])
 
 
 def _require_a_panel(sample: Sample) -> None:
@@ -112,7 +109,7 @@ def _require_a_panel(sample: Sample) -> None:
     most, account = strata.cases.max(), sample.account
     if source.options.built or (source.table is not None and COHORT_ROW in source.table.columns):
         sign = "these strata were built around their cases"
-    elif sample.problem.response.y.dtype.kind != "b":
+    elif not sample.options.family.has_controls:
         return
     elif most <= 1:
         sign = "no stratum has more than one case, as in matched sets or choices"

@@ -1,9 +1,10 @@
-"""Tests of an exposure's shape: a trend across its categories, and a curve against a straight line."""
+"""Tests of a term: as a whole, for a trend across its categories, and of a curve against a straight line."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,34 +21,47 @@ from clogit.formula.lags import is_crossbasis
 from clogit.formula.names import terms_named
 from clogit.formula.operators import numbers
 from clogit.formula.transforms import SPLINES, quantiles_of
-from clogit.inference.combinations import Inference, TestMethod
-from clogit.inference.curves import Exposure
-from clogit.inference.estimates import estimate
-from clogit.inference.fitted import FittedModel
-from clogit.inference.hypotheses import identified_part
+from clogit.inference.combinations import TestMethod
+from clogit.inference.exposure import Exposure
+from clogit.inference.hypotheses import identified_part, term_constraints
+from clogit.inference.model import Model
 from clogit.inference.variance import Test
 from clogit.io.columns import Column
 from clogit.messages import listed, not_in_model
+from clogit.sample.matching import places_among
 from clogit.sample.sample import Sample
 
 _STRAIGHT = 1e-9  # what is left of a column of length 1 beside a line, if it is only rounding error
 
 
-def _refuse_interactions(fit: FittedModel, covariates: Sequence[str], test: str) -> None:
-    for term in fit.design.model.terms:
+def _refuse_interactions(model: Model, covariates: Sequence[str], test: str) -> None:
+    for term in model.design.model.terms:
         if len(term) > 1 and not set(term).isdisjoint(covariates):
             raise DataError(f"Through {':'.join(term)} there is no one {test} to test. Fit without that interaction.")
 
 
-def trend_test(fit: FittedModel, variable: str, method: TestMethod, scores: Sequence[float] | None) -> Test:
-    inference = trend_refit(fit, variable, scores)
-    slope = np.eye(len(inference.estimates.names))[-1:]
-    return inference.test(inference.identified(slope), np.zeros(1), method)
+def term_test(model: Model, term: str, method: TestMethod) -> Test:
+    """That a term can be left out."""
+    return _test_of_columns(model, term, model.design.terms[term], method)
 
 
-def trend_refit(fit: FittedModel, variable: str, scores: Sequence[float] | None = None) -> Inference:
-    """The fit to the same rows with a factor's scores in its place. Their slope is the last coefficient."""
-    design = fit.design
+def curve_test(model: Model, variable: str, method: TestMethod) -> Test:
+    """That all the terms which read a variable, or its lags, can be left out."""
+    spans = model.design.blocks_with(Exposure(model, variable).covariates).values()
+    return _test_of_columns(model, f"the curve of {variable}", [j for span in spans for j in span], method)
+
+
+def _test_of_columns(model: Model, name: str, columns: Sequence[int], method: TestMethod) -> Test:
+    inference, coefficients = model.inference, model.estimates.coefficients
+    return inference.recall_test(
+        name, method, lambda: inference.test(term_constraints(coefficients, columns), None, method)
+    )
+
+
+def trend_test(model: Model, variable: str, method: TestMethod, scores: Any) -> Test:
+    """The test of one slope in a factor's scores, refitted in the factor's place."""
+    design = model.design
+    model.options.require("trend")
     if not (terms := terms_named(design, variable)) and variable not in design.variables:
         raise not_in_model(variable, "variable", [*design.variables, *design.terms])
     if len(factors := [each for each in design.factors if each.term in terms]) != 1:
@@ -56,19 +70,53 @@ def trend_refit(fit: FittedModel, variable: str, scores: Sequence[float] | None 
             f"or C({variable}). For a number, the test is its coefficient's."
         )
     [factor] = factors
-    _refuse_interactions(fit, [factor.term], "trend")
-    sample = fit.need_rows("trend_test()").sample
-    problem, options = sample.problem, sample.options
-    problem.verify_unchanged()
-    given = _default_scores(sample, factor) if scores is None else scores
-    if np.shape(given) != (len(factor.levels),) or not all(map(is_number, given)) or len(set(given)) < 2:
+    _refuse_interactions(model, [factor.term], "trend")
+    given = None if scores is None else _by_level(scores, factor)
+
+    def with_scores(sample: Sample) -> Sample:
+        steps, own = (
+            np.array(_default_scores(sample, factor) if given is None else given, float),
+            design.terms[factor.term],
+        )
+        steps = np.delete(steps - steps[factor.positions.index(None)], factor.positions.index(None))
+        column = weighted_sum(sample.problem.only(own).columns, steps, None, sample.problem.rows)
+        others = sample.problem.only(j for j in range(len(design.names)) if j not in own)
+        return replace(sample, problem=others.with_more([column], [f"the trend in {variable}"]))
+
+    def compute() -> Test:
+        inference = model.refit("trend", with_scores)
+        return inference.test(inference.identified(inference.terms([-1]).weights), None, method)
+
+    return model.inference.recall_test(f"a trend in {factor.term}{'' if given is None else given}", method, compute)
+
+
+def _by_level(scores: Any, factor: Factor) -> list[float]:
+    """Scores in the levels' order. Those of a dict, or of a Series with an index of its own, go by their keys."""
+    is_keyed = isinstance(scores, Mapping) or (isinstance(scores, pd.Series) and not _is_by_position(scores, factor))
+    if is_keyed:
+        scores = pd.Series(scores)
+        places = places_among(pd.Index(factor.levels, tupleize_cols=False), scores.index)
+        scores = scores.to_numpy()[places] if (places >= 0).all() else ()
+    if np.shape(scores) != (len(factor.levels),) or not all(map(is_number, scores)) or len(set(scores)) < 2:
         raise DataError(f"scores must be a number for each of {listed(factor.levels)}, and not all the same.")
-    steps, own = np.array(given, np.float64), design.terms[factor.term]
-    steps = np.delete(steps - steps[factor.positions.index(None)], factor.positions.index(None))
-    column = weighted_sum(problem.only(own).columns, steps, None, problem.rows)
-    others = problem.only(j for j in range(len(design.names)) if j not in own)
-    trend = others.with_more([column], [f"the trend in {variable}"])
-    return Inference(*estimate(trend, options, sample.account, sample.clusters, options.thread_count))
+    return list(map(float, scores))
+
+
+def _is_by_position(scores: pd.Series, factor: Factor) -> bool:
+    return isinstance(scores.index, pd.RangeIndex) and set(scores.index) != set(factor.levels)
+
+
+def ordered_scores(model: Model, factor: Factor) -> str:
+    """What a table's test for trend would go by. Empty if the levels have no known order: C(x) may hold mere codes."""
+    if factor.medians is not None or calls(model.design.covariates[factor.term].expression, ["cut"]):
+        return "the categories' medians"
+
+    def is_ordered() -> bool:
+        return (sample := model.template.sample) is not None and _is_ordered(sample.variable(factor.variable))
+
+    return (
+        "the levels in order" if model.template.inference.recall(f"order of {factor.term}", is_ordered).item() else ""
+    )
 
 
 def _default_scores(sample: Sample, factor: Factor) -> Sequence[float]:
@@ -111,10 +159,17 @@ def _medians(sample: Sample, covariate: Covariate, cut: Node) -> list[float]:
     return [quantiles_of(x[each], None if individuals is None else individuals[each], half).item() for each in members]
 
 
-def nonlinearity_test(fit: FittedModel, variable: str, method: TestMethod) -> Test:
-    """The hypothesis is that nothing is left of the curve, at any lag, once a line is taken out."""
-    exposure = Exposure(fit, variable)
-    _refuse_interactions(fit, list(exposure.covariates), "curve")
+def nonlinearity_test(model: Model, variable: str, method: TestMethod) -> Test:
+    exposure, inference = Exposure(model, variable), model.inference
+    return inference.recall_test(
+        f"a straight line in {exposure.variable}", method, lambda: inference.test(_bends(exposure), None, method)
+    )
+
+
+def _bends(exposure: Exposure) -> Floats:
+    """The constraints that leave nothing of the curve, at any lag, once a line is taken out."""
+    model, variable = exposure.model, exposure.variable
+    _refuse_interactions(model, list(exposure.covariates), "curve")
     values = exposure.grid()
     if not all(map(is_number, values)):
         raise DataError(f"{variable} is not numbers, so it has no straight line to test against.")
@@ -134,8 +189,7 @@ def nonlinearity_test(fit: FittedModel, variable: str, method: TestMethod) -> Te
             f"No straight line in {variable} is a special case of this model, so there is nothing to test against. "
             f"Fit a spline, such as rcs({variable}, 4), or add {variable} itself."
         )
-    constraints = identified_part(fit.estimates.coefficients, bends * lengths)
-    return fit.inference.test(constraints, np.zeros(len(constraints)), method)
+    return identified_part(model.estimates.coefficients, bends * lengths)
 
 
 def _abscissa(exposure: Exposure, values: Floats) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -31,11 +31,19 @@ class Test(Sequence[float]):
         statistic: On the chi-square scale.
         df: The number of restrictions.
         p_value: The upper tail.
+        note: What the test assumes, where the fit's default tests do not assume it. Usually empty.
     """
 
     statistic: float
     df: int
     p_value: float
+    note: str = field(default="", kw_only=True, repr=False)
+
+    def __str__(self) -> str:
+        return f"{self!r}\n{self.note}".rstrip()
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        printer.text(str(self))
 
     def __getitem__(self, index: Any) -> Any:
         return (self.statistic, self.df, self.p_value)[index]
@@ -78,6 +86,11 @@ def t_p_values(statistics: Floats, df: Floats) -> Floats:
 
 def critical_values(alpha: float, df: Floats) -> Floats:
     check_alpha(alpha)
+    return t_quantiles(alpha, df)
+
+
+def t_quantiles(alpha: float, df: Floats) -> Floats:
+    """Those that leave `alpha` in the two tails together."""
     return np.asarray(-np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2)))
 
 
@@ -133,6 +146,10 @@ class Variance:
         """For each row, whether one cluster alone informs a part of it, so that it has no standard error."""
         return np.zeros(len(weights), np.bool_)
 
+    def is_lognormal(self, weights: Floats) -> Bools:
+        """For each row, whether it is the mean of a coefficient with one sign, whose limits are on the log scale."""
+        return np.zeros(len(weights), np.bool_)
+
     def degrees_of_freedom(self, weights: Floats) -> Floats:
         """Those of t, for each row of weights @ beta."""
         return np.full(len(weights), self.df)
@@ -152,7 +169,7 @@ class Variance:
 
     def _theta_scales(self) -> Floats:
         """A positive unit for each of the solver's coordinates."""
-        return np.asarray(np.sqrt(self.identified.diagonal()))
+        return np.asarray(np.sqrt(np.where(self.identified.diagonal() > 0, self.identified.diagonal(), 1.0)))
 
     def test_of_theta(self, rows: Floats, gaps: Floats) -> Test:
         """`wald_test` in the solver's coordinates."""
@@ -173,6 +190,12 @@ class Variance:
         if not self.is_estimated:
             return test
         return f_test(test.statistic, restrictions, test.statistic / max(restrictions, 1), self.df)
+
+    def hotelling_test(self, statistic: float, restrictions: int, df: float) -> Test:
+        """For Wald's statistic from a covariance that is like a Wishart matrix with these degrees of freedom."""
+        if not (rest := df - restrictions + 1) > 0:
+            return self.no_test(restrictions)
+        return f_test(statistic, restrictions, statistic * rest / (df * restrictions), rest)
 
     def no_test(self, restrictions: int) -> Test:
         return (FTest if self.is_estimated else Test)(math.nan, restrictions, math.nan)

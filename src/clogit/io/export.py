@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from clogit.errors import DataError
 from clogit.io.distinct import bytes_of, one_chunk
-from clogit.io.paths import PARQUET_SUFFIXES, replacing
+from clogit.io.paths import PARQUET_SUFFIXES, drafted, replacing
 from clogit.io.paths import PathLike as PathLike
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
@@ -34,13 +34,15 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 class InertFrame(pd.DataFrame):
     """A DataFrame that holds users' text, which must stay text when a spreadsheet opens it."""
 
-    def to_csv(self, *args: Any, **options: Any) -> Any:
+    def to_csv(self, path_or_buf: Any = None, **options: Any) -> Any:
         """As in pandas, at full precision. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-        return self._inert().to_csv(*args, **options)
+        with drafted(path_or_buf, keeps_contents="w" not in options.get("mode", "w")) as destination:
+            return self._inert().to_csv(destination, **options)
 
-    def to_excel(self, *args: Any, **options: Any) -> None:  # type: ignore[misc]
+    def to_excel(self, excel_writer: Any, **options: Any) -> None:  # type: ignore[misc]
         """As in pandas. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-        self._inert().to_excel(*args, **options)
+        with drafted(excel_writer) as destination:
+            self._inert().to_excel(destination, **options)
 
     def _inert(self) -> pd.DataFrame:
         table: pd.DataFrame = pd.DataFrame(self).apply(

@@ -180,3 +180,4 @@ def crossed_labels(columns: Sequence[Column]) -> Column:
 # The columns through which a table from `case_crossover` keeps its meaning in any file.
 STRATUM, SITE_MONTH, STRATUM_COUNT = "stratum", "site_month", "stratum_count"
 COHORT_ROW = "cohort_row"  # likewise of `nested_case_control`
+ALTERNATIVE = "alternative"  # and of `from_wide`

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -26,23 +26,37 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Give a stream whose contents replace the file at `path` only if the block succeeds."""
+    with drafted(local_path(path), os.fspath(path)) as draft, open(draft, "wb") as stream:
+        yield stream
+
+
+@contextmanager
+def drafted(path: Any, spelling: str | None = None, *, keeps_contents: bool = False) -> Iterator[Any]:
+    """Give a path of the same name, whose file replaces that at `path` only if the block succeeds.
+
+    A stream or a URL is given back as it is. With `keeps_contents` the draft starts as a copy, for appending.
+    """
+    if not isinstance(path, str | os.PathLike) or "://" in os.fspath(path):
+        yield path
+        return
     target = local_path(path)
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-        # A pipe or device is written in place. A folder or read-only file raises the system's own error.
-        with open(target, "wb") as stream:
-            yield stream
+        yield target  # a pipe or device is written in place, and a folder or read-only file raises the system's error
         return
-    target = target.resolve()  # write through a link, as open() does
-    draft = target.with_name(f".clogit-{os.urandom(8).hex()}.tmp")
+    name, target = target.name, target.resolve()  # write through a link, as open() does
+    folder = target.with_name(f".clogit-{os.urandom(8).hex()}.tmp")
     try:
-        with open(draft, "xb") as stream:
-            if target.exists():
-                shutil.copymode(target, draft)  # before writing, so private contents are never readable by others
-            yield stream
-        os.replace(draft, target)
+        # Only we may look inside, so private contents are never exposed. On Windows that would outlast the move.
+        folder.mkdir(0o777 if os.name == "nt" else 0o700)
+        if keeps_contents and target.exists():
+            shutil.copyfile(target, folder / name)
+        yield folder / name
+        if target.exists():
+            shutil.copymode(target, folder / name)
+        os.replace(folder / name, target)
     except OSError as error:
-        if error.filename == str(draft):
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        if error.filename in (str(folder), str(folder / name)):
+            raise OSError(error.errno, error.strerror, spelling or os.fspath(path)) from None
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -36,8 +36,8 @@ class DeferredLimits:
         if alpha not in self.known:
             if self._compute is None:
                 raise DataError(
-                    f"Profiling the SDs at alpha={alpha} needs the study's rows, which a pickled fit leaves out. Use "
-                    f"alpha=0.05, or call random.tidy({alpha}) before pickling, or fit again."
+                    f"Profiling the SDs at alpha={alpha} needs the study's rows, which a saved or pickled fit "
+                    f"leaves out. Use alpha=0.05, or call random.tidy({alpha}) before saving or pickling, or fit again."
                 )
             self.known[alpha] = self._compute(alpha)
         return self.known[alpha]

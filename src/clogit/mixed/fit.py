@@ -1,34 +1,31 @@
-"""From a sample with random terms to its result. The pooled fit settles rank and separation first."""
+"""From a sample with random terms to its model. The fit without them settles rank and separation first."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.errors import ConvergenceError, DataError
 from clogit.formula.design import Design
-from clogit.formula.names import columns_by_name
-from clogit.inference.estimates import Estimates, estimate
-from clogit.inference.fitted import FitState
+from clogit.inference.estimates import Estimates, StudyFacts, estimate_sample
 from clogit.messages import counted, listed, shown
 from clogit.mixed.deferred import Deferred, DeferredLimits
 from clogit.mixed.groups import fitted_groups
 from clogit.mixed.identification import EXPLAINED, group_information, require_groups_to_compare, require_identified
 from clogit.mixed.likelihoods import GroupLikelihoods
 from clogit.mixed.maximum import Maximum, Structure, maximise
+from clogit.mixed.model import Mixed, MixedRows
 from clogit.mixed.population import Population, posteriors_at
 from clogit.mixed.profile import profile_limits
 from clogit.mixed.quadrature import Quadrature
 from clogit.mixed.random import Estimation, LogLikelihood, RandomCoefficients
-from clogit.mixed.result import MixedResult
 from clogit.mixed.variance import MixedVariance
 from clogit.progress import Progress
 from clogit.sample.sample import Sample
+from clogit.solve.linalg import in_beta
 from clogit.solve.solution import Solution
 from clogit.threads import SERIAL_BLAS
 
@@ -38,15 +35,15 @@ _NO_RESTRICTED_MAXIMUM = "The restricted likelihood (REML) has no maximum here, 
 _SIGNS = {"positive": 1.0, "negative": -1.0}
 
 
-def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | None) -> MixedResult:
+def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | None) -> Mixed:
     design, problem, threads = sample.design, sample.problem, sample.options.thread_count
     options = sample.options
     random, blocks = _random_columns(design)
     signs = _signs(design, random, {} if lognormal is None else lognormal)
     groups, of_stratum = fitted_groups(sample, problem.strata.informative)
     with Progress("Fitting", "passes") as progress, SERIAL_BLAS:
-        facts: dict[str, Any] = {"common_count": sample.common_count(), "data_notes": sample.notes}
-        pooled, solution = estimate(problem, options, sample.account, None, threads, on_pass=progress.advance, **facts)
+        plain, solution = estimate_sample(sample)
+        notes = list(plain.facts.notes)
         columns = _estimable_columns(solution, design, random, signs)
         problem, by_copy = problem.expanded()[0], solution.packed.by_packed_stratum
         if solution.perfect_copies is not None:  # those rows are certain whatever a group's coefficients are
@@ -56,7 +53,7 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
             before, (groups, of_stratum) = len(groups), fitted_groups(sample, informative)
             if lost := before - len(groups):
                 note = f"The fixed terms predict all of {counted(lost, 'group')} perfectly, which the groups leave out."
-                pooled = replace(pooled, data_notes=[*pooled.data_notes, note])
+                notes.append(note)
         likelihoods = GroupLikelihoods(problem.only(columns), by_copy(of_stratum), len(groups), threads)
         quadrature = Quadrature(likelihoods, len(columns), signs, threads)
         names, reach = tuple(design.names[j] for j in random), solution.packed.max_abs_centred[columns]
@@ -74,7 +71,7 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
                 raise
             structure = structure._replace(reml=False)
             maximum = maximise(quadrature, structure, beta, progress.advance)
-            pooled = replace(pooled, data_notes=[*pooled.data_notes, _NO_RESTRICTED_MAXIMUM])
+            notes.append(_NO_RESTRICTED_MAXIMUM)
     constant = options.family.loglik_constant(problem)
 
     def unrestricted() -> LogLikelihood:
@@ -84,12 +81,16 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
 
     parameters = maximum.loadings[maximum.free[:, 0], maximum.free[:, 1]]
     population = Population(columns, signs, maximum.free, parameters, maximum.covariance)
-    estimation = Estimation(structure.reml, reml is None, maximum.nodes, maximum.error, Deferred(unrestricted))
+    estimation = Estimation(structure.reml, maximum.nodes, maximum.error, Deferred(unrestricted))
     posteriors = Deferred(partial(posteriors_at, maximum, quadrature, population))
     limits = DeferredLimits(partial(profile_limits, quadrature, structure, maximum))
     varying = RandomCoefficients(design.names, groups, blocks, population, posteriors, limits, estimation)
-    estimates = _of_means(pooled, varying, maximum, maximum.loglik + constant)
-    return MixedResult(estimates, design, FitState(sample, solution), varying)
+    estimates = _of_means(plain, plain.facts._replace(notes=notes), varying, maximum)
+    # A fold has fewer groups, so a default of REML stays so, and may still give way where REML has no maximum.
+    refit = partial(fit_mixed, lognormal=lognormal, reml=None if structure.reml and reml is None else structure.reml)
+    assert plain.peak is not None
+    at_zero = plain.peak.null_loglik, plain.peak.fingerprint
+    return Mixed(design, estimates, varying, at_zero, sample, MixedRows(of_stratum, solution.recession, refit))
 
 
 def _random_columns(design: Design) -> tuple[list[int], list[list[int]]]:
@@ -112,22 +113,22 @@ def _random_columns(design: Design) -> tuple[list[int], list[list[int]]]:
 def _signs(design: Design, random: list[int], lognormal: Mapping[str, str]) -> Floats:
     if not isinstance(lognormal, Mapping):
         raise DataError(f'lognormal= takes a dict such as {{"price": "negative"}}, not {lognormal!r}.')
-    signs, choices = np.zeros(len(random)), columns_by_name(design)
+    signs = np.zeros(len(random))
     for name, sign in lognormal.items():
-        if name not in choices or not set(choices[name]) <= set(random):
+        if not design.spelt(name) or not set(columns := design.select(name)) <= set(random):
             raise DataError(
                 f"lognormal= names {shown(name)}, which is not a random term. Those are: "
                 f"{listed(design.names[j] for j in random)}."
             )
         if not isinstance(sign, str) or sign not in _SIGNS:
             raise DataError(f'In lognormal=, the sign of {name} must be "positive" or "negative", not {sign!r}.')
-        signs[[random.index(j) for j in choices[name]]] = _SIGNS[sign]
+        signs[[random.index(j) for j in columns]] = _SIGNS[sign]
     return signs
 
 
-def _estimable_columns(pooled: Solution, design: Design, random: list[int], signs: Floats) -> Ints:
+def _estimable_columns(plain: Solution, design: Design, random: list[int], signs: Floats) -> Ints:
     """The random columns, each of which must have a finite mean, and then the other identified ones."""
-    coefficients = pooled.coefficients
+    coefficients = plain.coefficients
     for j, sign in zip(random, signs, strict=True):
         name, aliases = design.names[j], coefficients.aliases[:, coefficients.aliases[j] != 0]
         if j in coefficients.aliased or (sign and aliases.size):
@@ -142,18 +143,20 @@ def _estimable_columns(pooled: Solution, design: Design, random: list[int], sign
                 f"Separation: the random term {name} helps to predict the outcome perfectly in every group, so its "
                 "mean is not finite and its variance cannot be estimated. Make it a fixed term."
             )
-    assert pooled.finite is not None
-    return np.array([*random, *(j for j in pooled.finite.kept.tolist() if j not in random)], np.int64)
+    assert plain.finite is not None
+    return np.array([*random, *(j for j in plain.finite.kept.tolist() if j not in random)], np.int64)
 
 
-def _of_means(pooled: Estimates, random: RandomCoefficients, maximum: Maximum, loglik: float) -> Estimates:
-    """The pooled fit's account of the columns, with the population's means in place of its coefficients."""
-    means, covariance = random.population.delta(random.population.means)
-    basis = np.eye(len(pooled.names))[:, random.population.columns]
+def _of_means(plain: Estimates, facts: StudyFacts, random: RandomCoefficients, maximum: Maximum) -> Estimates:
+    """The population's means. The `plain` fit, without random terms, says which columns are aliased or diverge."""
+    means, gradients = random.population.quantity(random.population.means)
+    covariance = in_beta(random.population.covariance, gradients)
+    basis = np.eye(len(plain.names))[:, random.population.columns]
     is_between = _is_between_groups(maximum.modes.information, len(random.terms))
-    variance = MixedVariance(covariance, basis, len(random.groups), is_between, bool(random.pairs))
-    coefficients = pooled.coefficients._replace(beta=basis @ means)
-    return replace(pooled, coefficients=coefficients, variance=variance, loglik=loglik, optimum=None)
+    variance = MixedVariance(
+        covariance, basis, len(random.groups), is_between, bool(random.pairs), random.population.signs
+    )
+    return Estimates(plain.names, plain.options, facts, plain.coefficients._replace(beta=basis @ means), variance)
 
 
 def _is_between_groups(information: Floats, q: int) -> Bools:

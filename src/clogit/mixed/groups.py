@@ -39,9 +39,3 @@ def fitted_groups(sample: Sample, informative: Bools) -> tuple[pd.Index[Any], Co
     place = np.full(labels.count + 1, -1, np.int32)
     place[used] = np.arange(len(used))
     return index[used], place[of_stratum]
-
-
-def places_among(fitted: pd.Index[Any], labels: Labels) -> Codes:
-    """(rows,) each row's place among the `fitted` groups, or -1 for a new group."""
-    known = {text: place for place, text in enumerate(label_texts(fitted))}
-    return np.array([*(known.get(text, -1) for text in label_texts(labels.index())), -1], np.int32)[labels.codes]

@@ -1,34 +1,19 @@
-"""A mixed model refitted without some groups, and its likelihood for those."""
+"""A fitted population's likelihood for groups that it has not seen."""
 
 from __future__ import annotations
-
-from dataclasses import replace
 
 import numpy as np
 
 from clogit.arrays import Codes
 from clogit.engine.problem import Problem
 from clogit.io.labels import code_values
-from clogit.mixed.fit import fit_mixed
 from clogit.mixed.likelihoods import SCORE, GroupLikelihoods
 from clogit.mixed.maximum import integrated_loglik
 from clogit.mixed.population import Population
 from clogit.mixed.quadrature import Moments, Quadrature
-from clogit.mixed.result import MixedResult
-from clogit.sample.sample import Sample
 from clogit.threads import SERIAL_BLAS
 
 _FIRST_NODES = 256  # enough to place the nodes, and to estimate the error by which they are then doubled
-
-
-def refitted(fit: MixedResult, sample: Sample, training: Problem) -> MixedResult:
-    """The same model, of the strata that inform `training`."""
-    terms, signs = fit.random.terms, fit.random.population.signs
-    lognormal = {term: "positive" if sign > 0 else "negative" for term, sign in zip(terms, signs, strict=True) if sign}
-    part = sample.without(~training.strata.informative_rows())
-    # A fold has fewer groups, so a default of REML stays so, and may still give way where REML has no maximum.
-    reml = None if fit.random.reml and fit.random.estimation.is_default else fit.random.reml
-    return fit_mixed(replace(part, notes=()), lognormal, reml)
 
 
 def new_groups_loglik(population: Population, problem: Problem, groups: Codes, threads: int) -> float:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from clogit.errors import DataError
-from clogit.formula.names import columns_named
+from clogit.formula.names import columns_shown
 from clogit.inference.variance import critical_values
 from clogit.messages import listed
 from clogit.mixed.random import RandomCoefficients
-from clogit.report.plots.figures import GUIDE, INK, Axes, axes_for, plain, wrapped
+from clogit.mixed.result import MixedResult
+from clogit.report.plots.figures import GUIDE, INK, Axes, axes_for, detached_axes, plain, wrapped
 from clogit.report.plots.methods import FitPlots
 from clogit.report.tables import confidence
 from clogit.report.wording import DisplayNames
@@ -30,7 +31,15 @@ class MixedPlots(FitPlots):
         >>> fit = clogit.fit(formula, "examples/data/fisher_steps.csv")
     """
 
-    _random: RandomCoefficients = field(repr=False)
+    @property
+    def _random(self) -> RandomCoefficients:
+        assert isinstance(self._fit, MixedResult)
+        return self._fit.random
+
+    def _for_report(self, alpha: float, labels: Mapping[str, str] | None) -> Iterator[tuple[Axes, str]]:
+        # A group's label is often a person's identifier, and a report gets passed around.
+        ax = self.groups(alpha=alpha, labels=labels, legend=False, ax=detached_axes())
+        yield ax, "Each group's coefficients, in order of size, beside the population's mean."
 
     def groups(
         self,
@@ -80,8 +89,7 @@ class MixedPlots(FitPlots):
 
     def _chosen(self, terms: str | Sequence[str] | None) -> list[str]:
         design, random = self._fit.design, self._random.terms
-        asked = random if terms is None else [terms] if isinstance(terms, str) else terms
-        chosen = [design.names[j] for name in asked for j in columns_named(design, name)]
+        chosen = list(random) if terms is None else [design.names[j] for j in columns_shown(design, terms)]
         if not chosen or not set(chosen) <= set(random):
             raise DataError(f"Only random terms differ by group. Choose among: {listed(random)}.")
-        return list(random) if terms is None else list(dict.fromkeys(chosen))
+        return chosen

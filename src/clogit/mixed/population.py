@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Floats, Ints
+from clogit.inference.delta import Quantity
+from clogit.inference.variance import Variance
 from clogit.mixed.maximum import Maximum
 from clogit.mixed.quadrature import (
     Quadrature,
@@ -75,17 +77,17 @@ class Population(NamedTuple):
         tilted[: len(covariance)] -= covariance
         return np.asarray(reciprocal * np.append(self.means(tilted), 1.0))
 
-    def slopes(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> Floats:
-        """(parameters, values) the derivatives of an analytic function of the parameters, by a complex step."""
+    def quantity(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> Quantity:
+        """An analytic function of the parameters, with its derivatives by a complex step."""
         steps = 1j * _COMPLEX_STEP * np.eye(len(self.parameters))
-        return np.array([function(self.parameters + step).imag / _COMPLEX_STEP for step in steps])
-
-    def delta(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> tuple[Floats, Floats]:
-        """An analytic function of the parameters, and its covariance by the delta method."""
         with np.errstate(divide="ignore", invalid="ignore"):  # a variance of 0 has no correlations
-            slopes = self.slopes(function)
-            covariance = slopes.T @ self.covariance @ slopes
-            return function(self.parameters), (covariance + covariance.T) / 2
+            slopes = [function(self.parameters + step).imag / _COMPLEX_STEP for step in steps]
+            return Quantity(function(self.parameters), np.array(slopes).T)
+
+    def estimate(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> tuple[Floats, Floats]:
+        """Such a function's values and standard errors."""
+        values, gradients = self.quantity(function)
+        return values, Variance(self.covariance).errors(gradients)
 
     def normals(self, count: int) -> Floats:
         """(count, q) values of u at Sobol's points, which are the same on every call."""

@@ -49,7 +49,6 @@ class Estimation(NamedTuple):
     """How the estimates were found. After REML, `loglik` takes a refit by maximum likelihood."""
 
     reml: bool
-    is_default: bool  # whether `reml` was left to the fit
     nodes: int
     error: float
     loglik: Deferred[LogLikelihood]
@@ -82,7 +81,7 @@ class RandomCoefficients:
         self._posteriors, self.limits = posteriors, limits
         self._names = [names[j] for j in population.columns]
         self.terms = tuple(self._names[: len(population.signs)])
-        self.pairs = [pair for block in blocks for pair in combinations(block, 2)]
+        self.blocks, self.pairs = blocks, [pair for block in blocks for pair in combinations(block, 2)]
 
     @property
     def posteriors(self) -> Posteriors:
@@ -135,12 +134,11 @@ class RandomCoefficients:
         """
         check_alpha(alpha)
         low, high = self.limits.at(float(alpha)).T
-        values, covariance = self.population.delta(self._sds_and_correlations)
+        values, errors = self.population.estimate(self._sds_and_correlations)
         is_sd = np.arange(len(values)) < len(self.terms)
         values = np.where(~is_sd & (np.abs(values) > _PERFECT), np.sign(values), values)
         is_inside = np.where(is_sd, values > 0, np.abs(values) < 1)
-        with np.errstate(all="ignore"):
-            errors = np.where(is_inside, np.sqrt(covariance.diagonal()), np.nan)
+        errors = np.where(is_inside, errors, np.nan)
         return pd.DataFrame(
             {
                 "kind": np.where(is_sd, "sd", "correlation"),
@@ -195,9 +193,9 @@ class RandomCoefficients:
         }
         table = {}
         for name, measure in measures.items():
-            values, covariance = population.delta(measure)
+            values, errors = population.estimate(measure)
             table[name] = values
-            table[f"{name}_se"] = np.where((values == 0) & (name == "log_sd"), np.nan, np.sqrt(covariance.diagonal()))
+            table[f"{name}_se"] = np.where((values == 0) & (name == "log_sd"), np.nan, errors)
         return pd.DataFrame(table, [self.terms[j] for j in logs])
 
     @property

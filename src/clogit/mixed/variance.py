@@ -18,9 +18,21 @@ class MixedVariance(Variance):
         is_correlated: Whether covariances were estimated, which costs a joint test degrees of freedom.
     """
 
-    def __init__(self, identified: Floats, basis: Floats, groups: int, is_between: Bools, is_correlated: bool) -> None:
+    def __init__(
+        self,
+        identified: Floats,
+        basis: Floats | None,
+        groups: int,
+        is_between: Bools,
+        is_correlated: bool,
+        signs: Floats,
+    ) -> None:
         super().__init__(identified, basis, groups - 1)
-        self.is_between, self.is_correlated = is_between, is_correlated
+        self.is_between, self.is_correlated, self._signs = is_between, is_correlated, signs
+
+    def is_lognormal(self, weights: Floats) -> Bools:
+        is_used = self._on_theta(weights) != 0
+        return np.asarray((is_used.sum(axis=1) == 1) & is_used[:, np.flatnonzero(self._signs)].any(axis=1))
 
     def degrees_of_freedom(self, weights: Floats) -> Floats:
         return np.where(self._on_theta(weights)[:, self.is_between].any(axis=1), self.df, np.inf)

@@ -1,52 +1,71 @@
-"""The summary and the report of a mixed fit."""
+"""What a mixed fit adds to the summary, the tables and the report."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
 
+import numpy as np
 import pandas as pd
 
-from clogit.inference.combinations import IntervalMethod
-from clogit.inference.fitted import FittedModel
-from clogit.messages import joined, one_line
-from clogit.mixed.plots import MixedPlots
+from clogit.inference.model import Description, Model
+from clogit.messages import counted, joined, named
 from clogit.mixed.random import RandomCoefficients
-from clogit.report.plots.figures import Axes, detached_axes
-from clogit.report.ratios import RatioTable, ratio_table
-from clogit.report.report import ReportParts
-from clogit.report.summary import Summary, SummaryOptions, summarise
-from clogit.report.tables import (
-    TextTable,
-    confidence,
-    interval_text,
-    number,
-)
-from clogit.report.wording import DisplayNames
+from clogit.report.tables import confidence, interval_text, number
 
 
-@dataclass(frozen=True, repr=False)
-class MixedSummary(Summary):
-    """With the `random` tables: the SDs and correlations, and any lognormal coefficients."""
+def describe(model: Model, random: RandomCoefficients, label: Callable[[str], str]) -> Description:
+    words, study, group, how = model.options.family.words, model.study, model.design.model.group, random.estimation
+    estimator = f"{'restricted ' if random.reml else ''}conditional likelihood integrated over random coefficients"
+    logs, groups = list(map(label, _lognormal_terms(random))), counted(len(random.groups), *study.group)
+    caveat = (
+        f"Estimates, tests and contrasts are of the means over {study.group[1]} ({group}) of the log {words.ratio}s."
+    )
+    variances = "by restricted maximum likelihood (REML); the log-likelihood is from a refit by maximum likelihood"
+    count = f"{len(random.groups):,}" if study.control else groups
+    return Description(
+        title=f"Mixed conditional {words.model}",
+        estimator=estimator,
+        facts={
+            "Groups": f"{count} with an informative {study.stratum[0]} ({group})",
+            "Variances": variances if random.reml else "by maximum likelihood",
+            "Integral": f"{how.nodes:,} nodes a group; error about {how.error:.3f} standard errors",
+        },
+        reference=f"t with {model.estimates.variance.df:,.0f} df for what is learnt by comparing groups",
+        caveat=caveat + (f" The coefficient of {joined(logs)} is lognormal." if logs else ""),
+        tested="each term's mean",
+        methods=[
+            f"The coefficients of {joined(list(map(label, random.terms)))} varied normally"
+            f"{f' (lognormally for {joined(logs)})' if logs else ''} between {groups} ({group}), "
+            f"{'with correlations' if random.pairs else 'independently'}.",
+            f"The {estimator} was maximised by adaptive quasi-Monte Carlo quadrature, with {how.nodes:,} nodes for "
+            "each group.",
+            "The SDs and correlations of random coefficients have profile-likelihood intervals.",
+        ],
+        counts={study.group[1]: len(random.groups)},
+    )
 
-    random: tuple[TextTable, ...] = ()
 
-    def _tables(self) -> list[TextTable]:
-        first, *others = super()._tables()
-        return [first, *self.random, *others]
+def _lognormal_terms(random: RandomCoefficients) -> list[str]:
+    return [term for term, sign in zip(random.terms, random.population.signs, strict=True) if sign]
 
 
-def means_note(fit: FittedModel, *, has_ratios: bool = True) -> str:
-    what = f"log {fit.words.ratio}s" if has_ratios else "coefficients"
-    return f"Estimates, tests and contrasts are of the means over groups ({fit.design.model.group}) of the {what}."
-
-
-def mixed_ratios(
-    fit: FittedModel, alpha: float, method: IntervalMethod, labels: Mapping[str, str] | None
-) -> RatioTable:
-    table = ratio_table(fit, alpha, method, labels)
-    table.footnote = f"{table.footnote} {means_note(fit)}"
-    return table
+def notes(random: RandomCoefficients) -> list[str]:
+    found, sd, population = [], random.sd, random.population
+    if zero := list(sd.index[sd == 0]):
+        found.append(
+            f"{named(zero)}: the variance is estimated as 0, at the boundary, so it has no standard error. The "
+            "groups differ no more than chance would make them, which does not show that they are alike."
+        )
+    rank = np.count_nonzero(population.loadings(population.parameters)[:, 1:].any(axis=0))
+    if rank < np.count_nonzero(sd):
+        found.append(
+            f"The random coefficients vary in only {rank} of {np.count_nonzero(sd)} directions, so their "
+            f"correlations{' on the log scale' if population.signs.any() else ''} are at the boundary. "
+            "The groups may be too few to estimate them: consider ||."
+        )
+    if logs := _lognormal_terms(random):
+        found.append(f"{named(logs)}: a lognormal coefficient cannot be 0, so its test does not bear on its sign.")
+    return found
 
 
 def spreads(random: RandomCoefficients, alpha: float) -> pd.DataFrame:
@@ -56,66 +75,18 @@ def spreads(random: RandomCoefficients, alpha: float) -> pd.DataFrame:
     return random.tidy(alpha).assign(terms=pd.Series(about))
 
 
-def _random_tables(random: RandomCoefficients, alpha: float, shown: set[str]) -> tuple[TextTable, ...]:
+def random_tables(
+    random: RandomCoefficients, alpha: float, shown: Collection[str]
+) -> list[Mapping[str, Iterable[str]]]:
     rows, logs = spreads(random, alpha), random.lognormal()
-    rows, logs = rows[rows["terms"].map(shown.issuperset)], logs[logs.index.isin(shown)]
-    intervals = [interval_text(low, high, 3) for low, high in rows[["conf_low", "conf_high"]].to_numpy()]
+    rows, logs = rows[rows["terms"].map(set(shown).issuperset)], logs[logs.index.isin(list(shown))]
     spread = {
         "Between groups": rows["kind"].replace("sd", "SD") + " of " + rows["term"],
         "estimate": map(number, rows["estimate"]),
         "std. error": map(number, rows["std_error"]),
-        f"{confidence(alpha)} profile CI": intervals,
+        f"{confidence(alpha)} profile CI": [
+            interval_text(low, high, 3) for low, high in rows[["conf_low", "conf_high"]].to_numpy()
+        ],
     }
     titles = {"mean": "mean", "median": "median", "log_mean": "mean of log", "log_sd": "SD of log"}
-    lognormal = {"Lognormal": logs.index, **{title: map(number, logs[name]) for name, title in titles.items()}}
-    return tuple(table for table in map(TextTable.of, (spread, lognormal)) if table.rows)
-
-
-def mixed_summary(fit: FittedModel, random: RandomCoefficients, options: SummaryOptions) -> MixedSummary:
-    plain, accuracy = summarise(fit, options), random.integration
-    facts = plain.facts | {
-        "Groups": one_line(f"{len(random.groups):,} with an informative stratum ({fit.design.model.group})"),
-        "Variances": "by restricted maximum likelihood (REML)" if random.reml else "by maximum likelihood",
-        "Integral": f"{accuracy.nodes:,} nodes a group; error about {accuracy.error:.3f} standard errors, and "
-        f"{accuracy.loglik_error:.2f} in the log-likelihood",
-    }
-    return replace(
-        MixedSummary(**{each.name: getattr(plain, each.name) for each in fields(plain)}),
-        title=f"Mixed conditional {fit.words.model}",
-        facts=facts,
-        notes=(*plain.notes, one_line(means_note(fit, has_ratios=options.ratios))),
-        random=_random_tables(random, options.alpha, {fit.design.names[j] for j in options.columns(fit.design)}),
-    )
-
-
-def mixed_report_parts(fit: FittedModel, random: RandomCoefficients, options: SummaryOptions) -> ReportParts:
-    alpha, labels = options.alpha, options.labels
-    summary, names = mixed_summary(fit, random, options), DisplayNames(fit.design, labels)
-
-    def groups() -> tuple[Axes, str]:
-        # A group's label is often a person's identifier, and a report gets passed around.
-        ax = MixedPlots(fit, random).groups(alpha=alpha, labels=labels, legend=False, ax=detached_axes())
-        return ax, "Each group's coefficients, in order of size, beside the population's mean."
-
-    logs = [names.column(term) for term in random.lognormal().index]
-    shape = "normally" + f" (lognormally for {joined(logs)})" * bool(logs)
-    return ReportParts(
-        summary,
-        mixed_ratios(fit, alpha, options.method, labels),
-        tables={"Random coefficients": summary.random},
-        figures=[groups],
-        tested="each term's mean",
-        estimation=[
-            f"The coefficients of {joined([names.column(term) for term in random.terms])} varied {shape} between "
-            f"{len(random.groups):,} groups ({fit.design.model.group}), "
-            f"{'with correlations' if random.pairs else 'independently'}.",
-            f"The {fit.estimator} was maximised by adaptive quasi-Monte Carlo quadrature, with "
-            f"{random.integration.nodes:,} nodes for each group.",
-        ],
-        inference=[
-            means_note(fit),
-            f"They are given with {confidence(alpha)} Wald confidence intervals and two-sided p-values, from the t "
-            f"distribution with {fit.df_inference:,.0f} degrees of freedom for the means of random terms.",
-            "The SDs and correlations of random coefficients have profile-likelihood intervals.",
-        ],
-    )
+    return [spread, {"Lognormal": logs.index, **{title: map(number, logs[name]) for name, title in titles.items()}}]

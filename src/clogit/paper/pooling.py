@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,21 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from clogit.arrays import Floats
 from clogit.errors import DataError
 from clogit.formula.design import Design
-from clogit.formula.evaluation import State
-from clogit.formula.transforms import spread_of
-from clogit.inference.combinations import Inference, IntervalMethod, TestMethod
-from clogit.inference.fitted import FitState
+from clogit.inference.combinations import Combinations, Inference
 from clogit.inference.imputation import PooledVariance, pool_estimates
-from clogit.inference.trends import trend_refit
-from clogit.inference.variance import Test
-from clogit.io.paths import PathLike
+from clogit.inference.model import Description, Model
+from clogit.inference.storage import Families, State, kept_from
 from clogit.messages import listed
-from clogit.report.ratios import RatioTable, ratio_table
-from clogit.report.result import FitResult
-from clogit.report.summary import Summary, SummaryOptions
+from clogit.report.result import FitResult, result_of
 from clogit.sample.account import LevelCounts
+from clogit.sample.sample import Sample
+from clogit.sample.sketch import difference
+from clogit.sample.support import REFITS
 
 
 def pool(fits: Iterable[FitResult]) -> PooledResult:
@@ -57,17 +55,13 @@ def pool(fits: Iterable[FitResult]) -> PooledResult:
     for number, fit in enumerate(given, 1):
         if not isinstance(fit, FitResult) or isinstance(fit, PooledResult):
             raise DataError(f"pool takes a list of results of clogit.fit, but item {number} is a {type(fit).__name__}.")
-        if fit.method == "firth":
-            raise DataError(
-                "Rubin's rules take each estimate to be normal, which Firth's, with its profile intervals, is not. "
-                "Fit without the penalty, merging rare categories if need be."
-            )
-        if "random" in fit.estimates.options.features:
-            raise DataError("pool takes no random terms. Fit without them, and pass their groups as cluster=.")
+        replace(fit.estimates.options, purpose=("pooled",))  # the support table refuses what cannot be pooled
         _require_alike(given[0], fit, f"Fits 1 and {number}")
     if len(given) < 2:
         raise DataError(f"pool needs a fit for each of at least 2 imputations, not {len(given)}. Use 20 or more.")
-    return PooledResult(given)
+    pooled = PooledResult(Pooled([fit.model for fit in given]))
+    pooled.fits = tuple(given)
+    return pooled
 
 
 def _require_alike(first: FitResult, other: FitResult, which: str) -> None:
@@ -75,8 +69,10 @@ def _require_alike(first: FitResult, other: FitResult, which: str) -> None:
         if ours != theirs:
             raise DataError(
                 f"{which} differ in their {what}: {listed(ours) or 'none'} against {listed(theirs) or 'none'}. "
-                "Fit one model to each completed copy of one study."
+                f"Fit one model to each completed copy of one study. {_NOT_IMPUTATIONS}"
             )
+    if what := difference(first.model.sketch, other.model.sketch):
+        raise DataError(f"{which} differ in {what}, so they are not imputations of one study. {_NOT_IMPUTATIONS}")
     for term, covariate in first.design.covariates.items():
         states = covariate.state, other.design.covariates[term].state
         if not _same(*(state and (state.learnt, state.summaries) for state in states)):
@@ -92,6 +88,7 @@ def _require_alike(first: FitResult, other: FitResult, which: str) -> None:
         )
 
 
+_NOT_IMPUTATIONS = "Different studies or sites need a meta-analysis of their estimates, not Rubin's rules."
 _SHARED = ("terms", "outcome and strata", "offsets", "family and options", "numbers of rows and strata")
 
 
@@ -141,153 +138,98 @@ class PooledResult(FitResult):
         >>> pooled = clogit.pool(clogit.fit("d ~ est + ob + strata(set)", data) for data in both_ways)
     """
 
-    def __init__(self, fits: Sequence[FitResult]) -> None:
-        self.fits = tuple(fits)
-        counts = {term: _mean_counts([fit.level_counts[term] for fit in fits]) for term in fits[0].level_counts}
-        estimates = replace(pool_estimates([fit.estimates for fit in fits]), level_counts=counts)
-        super().__init__(estimates, _with_spreads(fits[0]))
+    model: Pooled
+
+    @cached_property
+    def fits(self) -> tuple[FitResult, ...]:
+        return tuple(map(result_of, self.model.parts))
 
     @property
     def imputations(self) -> int:
         """The number of fits."""
-        return len(self.fits)
+        return len(self.model.parts)
+
+    @property
+    def missing_information(self) -> pd.Series:
+        """By term, the fraction of the information that the missing values cost."""
+        return self._by_term(self.model.more_columns(self._terms)["fmi"])
+
+
+class Pooled(Model):
+    """Rubin's rules over the models of several imputations, which are its `parts`."""
+
+    kind = "pooled"
+    result_type = PooledResult
+
+    def __init__(self, parts: Sequence[Model]) -> None:
+        super().__init__(parts[0].design, pool_estimates([part.inference for part in parts]))
+        self.parts, counts = parts, [part.level_counts for part in parts]
+        self.keep_level_counts({term: _mean_counts([each[term] for each in counts]) for term in counts[0]})
+
+    @property
+    def template(self) -> Model:
+        return self.parts[0]
+
+    @property
+    def related(self) -> Sequence[Model]:
+        return [*self.parts, self.conditional] if self.options.method == "unconditional" else self.parts
 
     @property
     def _variance(self) -> PooledVariance:
         assert isinstance(self.estimates.variance, PooledVariance)
         return self.estimates.variance
 
-    @property
-    def missing_information(self) -> pd.Series:
-        """By term, the fraction of the information that the missing values cost."""
-        fractions = self._variance.missing_information(np.eye(len(self.design.names)))
-        return self._by_term(np.where(np.isfinite(self.params), fractions, np.nan))
+    def supports(self, key: str) -> bool:
+        return all(part.supports(key) for part in self.parts) if key in REFITS else super().supports(key)
 
-    def tidy(self, alpha: float = 0.05, method: IntervalMethod = None) -> pd.DataFrame:
-        """The table of pooled coefficients.
+    def describe(self, label: Callable[[str], str] = str) -> Description:
+        own, count = self.template.describe(label), len(self.parts)
+        return own._replace(
+            title=f"{own.title}, pooled over {count} imputations",
+            variance_prefix=f"Rubin's rules over {count} imputations, each ",
+            reference="t with Barnard and Rubin's df",
+            counts={"imputations": count},
+            averaged_over="imputations",
+        )
 
-        Args:
-            alpha: One minus the confidence level.
-            method: Only "wald".
-
-        Returns:
-            The columns of a fit's, then df, the degrees of freedom of t, and fmi, the fraction of missing information.
-
-        Examples:
-            >>> pooled.tidy().columns[-2:].tolist()
-            ['df', 'fmi']
-        """
-        return super().tidy(alpha, method).assign(fmi=self.missing_information.to_numpy())
-
-    def global_tests(self) -> pd.DataFrame:
-        """The test that every coefficient is 0.
-
-        Returns:
-            The row "wald", with the columns statistic, df, p_value, f_statistic and df_denominator.
-
-        Examples:
-            >>> pooled.global_tests()["df"].to_dict()
-            {'wald': 2}
-        """
-        return self._global_wald_test()
-
-    def _summary(self, options: SummaryOptions) -> Summary:
-        summary = super()._summary(options)
-        return replace(summary, title=f"{summary.title}, pooled over {self.imputations} imputations")
-
-    def trend_test(self, variable: str, method: TestMethod = None, *, scores: Sequence[float] | None = None) -> Test:
-        """The test for trend across a factor's levels, from the slope in each imputation, pooled.
-
-        Args:
-            variable: The factor's variable or term.
-            method: Only "wald".
-            scores: As for a fit. By default each imputation has its own.
-
-        Returns:
-            An `FTest`.
-
-        Examples:
-            >>> pooled.trend_test("ob").df
-            1
-        """
-        slopes = Inference(pool_estimates([trend_refit(fit, variable, scores).estimates for fit in self.fits]), None)
-        return slopes.test(slopes.identified(np.eye(len(slopes.estimates.names))[-1:]), np.zeros(1), method)
-
-    def rate_ratios(
-        self, alpha: float = 0.05, method: IntervalMethod = None, *, labels: Mapping[str, str] | None = None
-    ) -> RatioTable:
-        """For fits of counts, what `odds_ratios` is for the others.
-
-        Args:
-            alpha: One minus the confidence level.
-            method: Only "wald".
-            labels: As in `odds_ratios`.
-
-        Returns:
-            A frame with a row for each coefficient and reference level, which can be saved as a finished table.
-
-        Examples:
-            >>> days = [{"deaths": [2, 6, 1, 3], "heat": [0, 1, 0, x], "month": [1, 1, 2, 2]} for x in (0.9, 1.1)]
-            >>> fits = [clogit.fit("deaths ~ heat + strata(month)", data, family="poisson") for data in days]
-            >>> clogit.pool(fits).rate_ratios()["rate_ratio"].round(1).tolist()
-            [3.0]
-        """
-        if not hasattr(self.fits[0], "rate_ratios"):
-            raise DataError(f"These fits give {self.words.ratio}s, not rate ratios. Use odds_ratios().")
-        return ratio_table(self, alpha, method, labels)
-
-    def report(
-        self,
-        path: PathLike,
-        alpha: float = 0.05,
-        method: IntervalMethod = None,
-        *,
-        labels: Mapping[str, str] | None = None,
-    ) -> None:
-        """Always refused, as the page's methods paragraph could not say how the values were imputed.
-
-        Args:
-            path: As for a fit.
-            alpha: As for a fit.
-            method: As for a fit.
-            labels: As for a fit.
-
-        Examples:
-            >>> clogit.table(pooled).save("pooled.html")  # instead
-        """
-        raise DataError("Pooled fits have no report. Use summary(), and clogit.table(pooled).save(path).")
-
-    @cached_property
-    def conditional(self) -> FitResult:
-        """For unconditional fits, the conditional ones pooled."""
-        fits: list[Any] = [fit.conditional for fit in self.fits]
-        return PooledResult(fits)
-
-    @property
-    def notes(self) -> list[str]:
-        """What a reader must know, of the pooled estimates and of the first fit's data."""
-        notes = super().notes
+    def notes(self, columns: Sequence[int] | None = None) -> list[str]:
+        """Those on the data are the first fit's."""
+        notes = super().notes(columns)
         if not self._variance.deviations.any():
             notes.append("The fits are all the same, so no value that this model uses differs between the imputations.")
-        if any(fit.account != self.account for fit in self.fits):
+        if any(part.estimates.facts.account != self.estimates.facts.account for part in self.parts):
             notes.append("The imputations differ in their cases or rows kept. The account is that of the first.")
         return notes
 
-    def need_rows(self, purpose: str) -> FitState:
-        raise DataError(f"{purpose} needs one data set's rows, and pooled fits have several. Use one of pooled.fits.")
+    def more_columns(self, wanted: Combinations) -> dict[str, Floats]:
+        fractions = self._variance.missing_information(wanted.weights, wanted.df)
+        return {"fmi": np.where(np.isfinite(wanted.estimates), fractions, np.nan)}
 
+    @cached_property
+    def conditional(self) -> Model:
+        return Pooled([part.conditional for part in self.parts])
 
-def _with_spreads(fit: FitResult) -> Design:
-    """The design, knowing where its plain columns lie as it does for calculated terms, so that curves need no rows."""
-    if fit.state is None:
-        return fit.design
-    screened, covariates = fit.state.sample.screened, dict(fit.design.covariates)
-    individuals = screened.weights.individuals(screened.labels.codes)
-    for name, covariate in covariates.items():
-        if covariate.state is None and covariate.coding is None:
-            spread = spread_of(screened.source.variables[name], individuals)
-            covariates[name] = replace(covariate, state=State(spread=spread))
-    return replace(fit.design, covariates=covariates)
+    @property
+    def intercepts(self) -> pd.Series:
+        return pd.concat([part.intercepts for part in self.parts], axis=1).mean(axis=1, skipna=False)
+
+    def expected(self, sample: Sample, cases: Any) -> Floats:
+        if self.options.method == "unconditional":  # each imputation has its own intercepts
+            return np.asarray(np.mean([part.expected(sample, cases) for part in self.parts], axis=0))
+        return super().expected(sample, cases)
+
+    def to_state(self) -> dict[str, Any]:
+        """The pooled numbers follow from the parts."""
+        return {"kind": self.kind, "kept": self.estimates.kept, "related": [part.to_state() for part in self.parts]}
+
+    @classmethod
+    def from_state(cls, design: Design, related: Sequence[Model], state: State, families: Families) -> Model:
+        pooled = cls(related)
+        pooled.estimates.kept.update(kept_from(state))
+        return pooled
+
+    def refit(self, purpose: str, change: Callable[[Sample], Sample]) -> Inference:
+        return Inference(pool_estimates([part.refit(purpose, change) for part in self.parts]), None)
 
 
 def _mean_counts(counts: Sequence[LevelCounts]) -> LevelCounts:

@@ -3,44 +3,30 @@
 from __future__ import annotations
 
 import math
-import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from os import PathLike
 from textwrap import fill
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from clogit.arguments import check_alpha
 from clogit.errors import DataError
-from clogit.formula.evaluation import calls
-from clogit.formula.names import terms_named
-from clogit.inference.combinations import IntervalMethod, TestMethod
-from clogit.inference.hypotheses import term_constraints
-from clogit.inference.variance import Test
+from clogit.formula.names import columns_shown, listed_names
+from clogit.inference.combinations import IntervalMethod
+from clogit.inference.effects import Kept, Where, effects, refuse_unused
+from clogit.inference.nesting import have_same_rows
 from clogit.io.export import InertFrame
 from clogit.messages import joined, not_in_model, one_line
-from clogit.paper.pooling import PooledResult
 from clogit.report import wording
-from clogit.report.design_prose import units
 from clogit.report.documents import Destination, Document, deliver
-from clogit.report.ratios import CURVE, REFERENCE, interval_key, ratio_table, shown_ratios, term_labels
+from clogit.report.effect_rows import REFERENCE, count_cells, effect_rows, ratio_cells, term_labels, without_bases
 from clogit.report.result import FitResult
-from clogit.report.tables import (
-    WIDTH,
-    TextTable,
-    confidence,
-    interval_text,
-    journal_p_value,
-    noted_table,
-    number,
-    statistic,
-)
+from clogit.report.shape_tests import shape_tests
+from clogit.report.tables import WIDTH, TextTable, confidence, interval_text, journal_p_value, number, statistic
 from clogit.report.wording import DisplayNames
 
 Scale: TypeAlias = Literal["ratio", "coefficient"]
@@ -58,6 +44,9 @@ def table(
     alpha: float = 0.05,
     method: IntervalMethod = None,
     labels: Mapping[str, str] | None = None,
+    at: Mapping[str, Any] | None = None,
+    reference: Mapping[str, Any] | None = None,
+    per: Mapping[str, Any] | None = None,
 ) -> ModelTable:
     """Put fits of any family side by side, with their counts, tests for trend, adjustments, samples and fit.
 
@@ -69,8 +58,11 @@ def table(
             errors.
         alpha: One minus the confidence level.
         method: As in `conf_int`. It also decides the tests for trend and of curves: "wald" makes them Wald's, and
-            otherwise they are by the likelihood ratio where there is one.
+            by default they are those of `term_tests`.
         labels: What to call variables or terms, as in `odds_ratios`. Each must be in at least one fit.
+        at: As in `odds_ratios`, for the fits that have the variable.
+        reference: Likewise.
+        per: Likewise.
 
     Returns:
         The finished table, which prints, and saves as Word, Excel, LaTeX, HTML, Markdown or CSV.
@@ -89,20 +81,27 @@ def table(
         raise DataError(f'scale must be "ratio" or "coefficient", not {scale!r}.')
     if scale == "coefficient" and (alpha != 0.05 or method == "profile"):
         raise DataError('scale="coefficient" shows standard errors, not intervals. Leave out alpha= and method=.')
-    named = _named(fits)
-    wanted = None if terms is None else [terms] if isinstance(terms, str) else list(terms)
-    if wanted == []:
-        raise DataError("terms= is empty. Name the variables to show, or leave it out to show all.")
+    named, where = _named(fits), Where(at, reference, per).checked()
+    wanted = None if terms is None else listed_names(terms)
+    DisplayNames(next(iter(named.values())).design, labels if not isinstance(labels, Mapping) else None)
     known = [name for fit in named.values() for name in (*fit.design.variables, *fit.design.terms, *fit.design.names)]
-    for name in wanted or ():
-        if not any(_chosen(fit, name) for fit in named.values()):
-            raise not_in_model(name, "term", [each for each in known if each != name])
-    own_labels = _share_labels(list(named.values()), labels, known)
-    models = [
-        _Model(title, fit, wanted, scale, alpha, method, own)
-        for (title, fit), own in zip(named.items(), own_labels, strict=True)
-    ]
-    return ModelTable(Document(joined(list(named)), _laid_out(models), _footnote(models)), _numbers(models))
+    for name in (*(wanted or ()), *(labels or ()), *(name for _, name in where.names())):
+        if not any(fit.design.spelt(name) for fit in named.values()):
+            raise not_in_model(name, "variable or term", known)
+    columns = []
+    for title, fit in named.items():
+        columns.append(_Column(title, fit, wanted, scale, alpha, method, labels or {}, where))
+        if fit.inference.is_withheld(method):  # it has no intervals, so the conditional fit stands beside it
+            columns.append(
+                _Column(f"{title}, conditional", fit.conditional, wanted, scale, alpha, method, labels or {}, where)
+            )
+    refuse_unused(where, *(found for column in columns for found in column.found))
+    compared = [column.fit for column in columns if column.fit.model.supports("comparison")]
+    has_aic = all(have_same_rows(compared[0], fit) for fit in compared[1:])
+    footnote = _footnote(columns) + (
+        "" if has_aic else " There is no AIC, as the fits differ in their rows or likelihood."
+    )
+    return ModelTable(Document(joined(list(named)), _laid_out(columns, has_aic), footnote), _numbers(columns))
 
 
 def _named(fits: object) -> dict[str, FitResult]:
@@ -120,28 +119,6 @@ def _named(fits: object) -> dict[str, FitResult]:
     return named
 
 
-def _chosen(fit: FitResult, name: str) -> list[tuple[str, int | None]]:
-    """The terms that a name stands for, each with the one column that is meant, or None for all."""
-    design = fit.design
-    columns = [(term, j) for term, positions in design.terms.items() for j in positions if design.names[j] == name]
-    return [(term, None) for term in terms_named(design, name)] or [*columns]
-
-
-def _share_labels(fits: list[FitResult], labels: Mapping[str, str] | None, known: list[str]) -> list[dict[str, str]]:
-    """The labels that each fit has a use for."""
-    if not isinstance(labels, Mapping | None):
-        DisplayNames(fits[0].design, labels)  # refuses it
-    shares: list[dict[str, str]] = [{} for _ in fits]
-    for name, label in (labels or {}).items():
-        for fit, share in zip(fits, shares, strict=True):
-            with suppress(DataError):
-                DisplayNames(fit.design, {name: "\0"})
-                share[name] = label
-        if not any(name in share for share in shares):
-            raise not_in_model(name, "variable or term", known)
-    return shares
-
-
 class _Line(NamedTuple):
     """One model's part of a row. Rows of different models are the same if their `variable` and `level` are."""
 
@@ -153,8 +130,8 @@ class _Line(NamedTuple):
     is_test: bool = False
 
 
-class _Model:
-    """One fit's column."""
+class _Column:
+    """One fit's part of the table."""
 
     def __init__(
         self,
@@ -165,39 +142,46 @@ class _Model:
         alpha: float,
         method: IntervalMethod,
         labels: Mapping[str, str],
+        where: Where,
     ) -> None:
         self.title, self.fit, self.scale, self.method, design = title, fit, scale, method, fit.design
-        self.names, self.remarks = term_labels(design, DisplayNames(design, labels)), dict[str, None]()
-        self.heading = f"{fit.words.ratio.capitalize()} ({confidence(alpha)} CI)"
-        if scale == "coefficient":
-            self.heading = f"Log {fit.words.ratio} (SE)"
-        own_table = getattr(fit, f"{fit.words.ratio_column}s", partial(ratio_table, fit))  # such as odds_ratios
-        self.ratios = own_table(alpha, method, labels=labels)
-        self.rows = self._rows(alpha)
-        every: list[list[tuple[str, int | None]]] = [[(term, None) for term in design.terms]]
-        chosen = every if wanted is None else [_chosen(fit, name) for name in wanted]
-        self.shown = {term for parts in chosen for term, _ in parts}
-        self.sections = [[line for part in parts for line in self._lines(*part)] for parts in chosen]
-        columns = (design.terms[term] if j is None else [j] for parts in chosen for term, j in parts)
-        self.spreads = self._spreads(alpha, {design.names[j] for own in columns for j in own}, labels)
+        self.labels = DisplayNames(design, {name: label for name, label in labels.items() if design.spelt(name)})
+        self.remarks, self.heading = dict[str, None](), f"Log {fit.words.ratio} (SE)"
+        if scale == "ratio":
+            self.heading = fit.words.ratio.capitalize() + (
+                "" if fit.inference.is_withheld(method) else f" ({confidence(alpha)} CI)"
+            )
+        # A section for each name, so that the rows of different fits keep the order in which they were asked for.
+        chosen = [columns_shown(design, name) if design.spelt(name) else [] for name in wanted or ()]
+        chosen = chosen or [columns_shown(design, None)]
+        keep: list[Kept] = [] if scale == "ratio" else ["contrasts", "curves"]
+        self.found = [effects(fit.model, where.within(design), columns, keep) for columns in chosen]
+        parts = [effect_rows(fit.model, found, alpha, method, self.labels) for found in self.found]
+        parts = [without_bases(rows, design) for rows in parts] if scale == "ratio" else parts
+        self.sections, self.rows = [list(self._lines(rows)) for rows in parts], pd.concat(parts)
+        self.shown = {j for found in self.found for effect in found.rows for j in effect.columns}
+        self.spreads = self._spreads(alpha, {design.names[j] for j in self.shown})
         self.sections.append([_Line(*row) for row in self.spreads[["variable", "level", "cell"]].to_numpy()])
 
-    def _spreads(self, alpha: float, shown: set[str], labels: Mapping[str, str]) -> pd.DataFrame:
+    def _spreads(self, alpha: float, shown: set[str]) -> pd.DataFrame:
         """A mixed fit's SDs and correlations of the coefficients that are shown. Neither scale transforms them."""
-        if (rows := self.fit._spreads(alpha)) is None:
+        if (rows := self.fit.model.spreads(alpha)) is None:
             return pd.DataFrame(columns=["variable", "level", "cell"])
-        rows, names = rows[rows["terms"].map(shown.issuperset)], DisplayNames(self.fit.design, labels)
+        rows, names = rows[rows["terms"].map(shown.issuperset)], self.labels
         if self.scale == "ratio":
             brackets = [interval_text(low, high, 2) for low, high in rows[["conf_low", "conf_high"]].to_numpy()]
         else:
             brackets = [number(error, 3) for error in rows["std_error"]]
         values = [number(value, 2 if self.scale == "ratio" else 3) or "not estimable" for value in rows["estimate"]]
         brackets = [
-            _BOUNDARY if status == "boundary" else text for status, text in zip(rows["status"], brackets, strict=True)
+            text or (_BOUNDARY if status == "boundary" else "")
+            for status, text in zip(rows["status"], brackets, strict=True)
         ]
         if len(rows):
             group, ratio = self.fit.design.model.group, self.fit.words.ratio
-            self.remarks[f"SD: standard deviation between groups ({group}) of the log {ratio}."] = None
+            self.remarks[
+                f"SD: standard deviation between {self.fit.model.study.group[1]} ({group}) of the log {ratio}."
+            ] = None
         kinds = rows["kind"].map({"sd": "SD", "correlation": "Correlation"})
         about = [" with ".join(map(names.column, terms)) for terms in rows["terms"]]
         return rows.assign(
@@ -206,83 +190,58 @@ class _Model:
             cell=[value + f" ({text})" * bool(text) for value, text in zip(values, brackets, strict=True)],
         )
 
-    def _rows(self, alpha: float) -> pd.DataFrame:
-        fit, design = self.fit, self.fit.design
-        ratios, tidy = self.ratios, fit.tidy(alpha, self.method).set_index("term")
-        rows = pd.DataFrame(ratios).join(tidy[["estimate", "std_error"]])
-        rows.columns = pd.Index(["variable", "level", "cases", "controls", "ratio", *rows.columns[5:]])
-        factors = {factor.term: factor.levels for factor in design.factors}
-        rows["of_term"] = [term for term, columns in design.terms.items() for _ in factors.get(term, columns)]
-        if self.scale == "ratio":
-            return rows.assign(cell=shown_ratios(ratios))
-        return rows.assign(cell=list(map(_coefficient, rows["estimate"], rows["std_error"], rows["note"])))
+    def _lines(self, rows: pd.DataFrame) -> Iterator[_Line]:
+        """Each term's effects, followed by its tests."""
+        cells = ratio_cells(rows) if self.scale == "ratio" else list(map(_coefficient, rows.itertuples()))
+        counts = zip(count_cells(rows["cases"]), count_cells(rows["controls"]), strict=True)
+        notes = rows["note"].mask(rows["is_reference"], "")
+        lines = map(_Line, rows["variable"], rows["level"], cells, counts, notes)
+        for _, pairs in groupby(zip(rows["effect"], lines, strict=True), lambda pair: pair[0].term):
+            own, term_lines = zip(*pairs, strict=True)
+            yield from term_lines
+            is_whole = {j for effect in own for j in effect.columns} >= {*self.fit.design.terms[own[0].term]}
+            is_tested = is_whole and (self.scale == "ratio" or own[0].kind != "basis")
+            for test in shape_tests(self.fit.model, own[0], self.method) if is_tested else ():
+                self.remarks[test.remark] = None
+                if test.p_value is not None:
+                    yield _Line(
+                        term_lines[-1].variable, test.name, journal_p_value(test.p_value) or "none", is_test=True
+                    )
 
-    def _lines(self, term: str, column: int | None) -> Iterator[_Line]:
-        fit, label = self.fit, self.names[term]
-        rows = self.rows[self.rows["of_term"] == term] if column is None else self.rows.loc[[fit.design.names[column]]]
-        if column is None and self.scale == "ratio" and all(note.startswith(CURVE) for note in rows["note"]):
-            yield from self._curve(term, label, rows["note"].iloc[0].removeprefix(CURVE).removeprefix("; "))
-            return
-        for row in rows.to_dict("records"):
-            cases, controls = ("" if pd.isna(row[name]) else f"{row[name]:,}" for name in ("cases", "controls"))
-            note = "" if row["note"] == REFERENCE else row["note"]
-            yield _Line(row["variable"], row["level"], row["cell"], (cases, controls), note)
-        if column is None and any(factor.term == term and len(factor.levels) > 2 for factor in fit.design.factors):
-            yield from self._trend(term, label)
-
-    def _trend(self, term: str, label: str) -> Iterator[_Line]:
-        """Only for levels that are known to be in order: the numbers in C(x) may be mere codes."""
-        fit = self.fit.fits[0] if isinstance(self.fit, PooledResult) else self.fit
-        [factor] = [each for each in fit.design.factors if each.term == term]
-        is_cut = factor.medians is not None or bool(calls(fit.design.covariates[term].expression, ["cut"]))
-        if fit.state is None:
-            if is_cut:
-                self.remarks["There is no test for trend, as the fit has no rows to refit."] = None
-            return
-        if is_cut or getattr(fit.state.sample.variable(factor.variable).dtype, "ordered", False):
-            scores = "the categories' medians" if is_cut else "the levels in order"
-            yield from self._test(label, "p for trend", partial(self.fit.trend_test, term), f", by {scores}")
-
-    def _curve(self, term: str, label: str, note: str) -> Iterator[_Line]:
-        """A spline's coefficients are no ratios to report."""
-        fit, variables = self.fit, self.fit.design.covariates[term].expression.variables
-        weights = term_constraints(fit.estimates.coefficients, fit.design.terms[term])
-        yield _Line(label, "", "a curve", note=note)
-        yield from self._test(label, "p overall", partial(fit.inference.test, weights, np.zeros(len(weights))))
-        yield from self._test(label, "p for nonlinearity", partial(fit.nonlinearity_test, variables[0]))
-
-    def _test(self, label: str, name: str, test: Callable[[TestMethod], Test], how: str = "") -> Iterator[_Line]:
-        can_refit = self.fit.estimates.has_likelihood and self.fit.state is not None and self.method != "wald"
-        try:
-            p_value = test("lr" if can_refit else "wald").p_value
-        except DataError as error:
-            self.remarks[f"No {name}: {str(error).partition('. ')[0].rstrip('.')}."] = None
-        else:
-            self.remarks[f"{name}: {wording.likelihood_ratio(self.fit) if can_refit else 'Wald'} test{how}."] = None
-            yield _Line(label, name, journal_p_value(p_value) or "none", is_test=True)
-
-    def facts(self) -> dict[str, str]:
+    def facts(self, has_aic: bool = True) -> dict[str, str]:
         """The rows under the estimates."""
-        fit, account, words, estimates = self.fit, self.fit.account, units(self.fit), self.fit.estimates
-        others = [label for term, label in self.names.items() if term not in self.shown]
-        facts = {"Adjusted for": ", ".join(others)}
-        counts = {f"{words.case}s": account.cases, f"{words.control}s": account.controls}
-        counts |= {"informative strata": account.informative_strata, "rows with a missing value": account.rows_missing}
-        counts |= {"clusters": estimates.variance.clusters}
-        counts |= {"imputations": fit.imputations if isinstance(fit, PooledResult) else 0}
-        facts |= {name.capitalize(): f"{count:,}" if count else "" for name, count in counts.items()}
-        is_comparable = estimates.options.supports("comparison")
-        is_shown = is_comparable or estimates.has_likelihood
-        facts[f"{'Penalised log' if fit.method == 'firth' else 'Log'}-likelihood"] = statistic(fit.llf) * is_shown
-        facts["AIC"] = statistic(fit.aic) if is_comparable else ""
-        return facts | {"Dispersion": "" if estimates.dispersion is None else number(estimates.dispersion.value, 3)}
+        fit, account, model, study = self.fit, self.fit.account, self.fit.model, self.fit.model.study
+        terms = term_labels(fit.design, self.labels)
+        facts = {
+            "Adjusted for": ", ".join(
+                label for term, label in terms.items() if self.shown.isdisjoint(fit.design.terms[term])
+            )
+        }
+        others = (study.control[1], account.controls) if study.control else (study.row[1], account.individuals)
+        counts = dict(
+            [(study.case[1], account.cases), others, (f"informative {study.stratum[1]}", account.informative_strata)]
+        )
+        counts |= {"rows with a missing value": account.rows_missing, "clusters": fit.estimates.variance.clusters}
+        facts |= {
+            name.capitalize(): f"{count:,}" if count else ""
+            for name, count in (counts | dict(model.describe().counts)).items()
+        }
+        is_shown = model.supports("comparison") or fit.estimates.has_likelihood
+        facts[f"{'Penalised log' if fit.method == 'firth' else 'Log'}-likelihood"] = (
+            statistic(fit.llf) if is_shown else ""
+        )
+        facts["AIC"] = statistic(fit.aic) if model.supports("comparison") and has_aic else ""
+        return facts | {"Dispersion": number(model.dispersion, 3)}
 
     def sentences(self) -> list[str]:
-        """For the footnote. They are those under the fit's own table, which has p-values where this has none."""
-        interval = f"CI: {wording.interval_kind(self.fit, self.method)} confidence interval."
+        """For the footnote."""
+        model, has_counts = self.fit.model, bool(self.rows["cases"].notna().any())
+        interval = f"CI: {wording.interval_kind(model, self.method)} confidence interval."
         key = interval if self.scale == "ratio" else "SE: standard error."
-        source = self.ratios.footnote.replace(interval_key(self.fit, self.method), key)
-        return [*re.split(r"(?<=\.) (?=[A-Z])", source), *self.remarks]
+        sentences = wording.source_sentences(model, self.method, key, self.labels, has_counts=has_counts)
+        if model.estimates.variance.clusters and model.estimates.has_likelihood:
+            sentences.append("The log-likelihood assumes independent counts.")
+        return [*sentences, *self.remarks]
 
     def notes(self) -> Iterator[str]:
         """Those that cells refer to by a mark."""
@@ -291,15 +250,14 @@ class _Model:
             yield others
 
 
-def _coefficient(estimate: float, error: float, note: str) -> str:
-    if note == REFERENCE:
+def _coefficient(row: Any) -> str:
+    if row.is_reference:
         return f"0 ({REFERENCE})"
-    if math.isnan(estimate):
-        return "not estimable"
-    return number(estimate, 3) + f" ({number(error, 3)})" * math.isfinite(error)
+    error = f" ({number(row.std_error, 3)})" if math.isfinite(row.std_error) else ""
+    return "not estimable" if math.isnan(row.estimate) else number(row.estimate, 3) + error
 
 
-def _row_order(models: list[_Model]) -> list[tuple[str, str]]:
+def _row_order(models: list[_Column]) -> list[tuple[str, str]]:
     """Each variable's rows stay together, with its tests last."""
     levels: dict[str, dict[str, bool]] = defaultdict(dict)
     for sections in zip(*(model.sections for model in models), strict=True):
@@ -309,16 +267,16 @@ def _row_order(models: list[_Model]) -> list[tuple[str, str]]:
     return [(variable, level) for variable, own in levels.items() for level in sorted(own, key=own.__getitem__)]
 
 
-def _marks(models: list[_Model]) -> dict[str, str]:
+def _marks(models: list[_Column]) -> dict[str, str]:
     notes = dict.fromkeys(note for model in models for note in model.notes())
     return {note: f"[{n}]" for n, note in enumerate(notes, 1)}
 
 
-def _laid_out(models: list[_Model]) -> TextTable:
+def _laid_out(models: list[_Column], has_aic: bool) -> TextTable:
     keys, marks, blank = _row_order(models), _marks(models), _Line("", "", "")
     found = [{line[:2]: line for lines in model.sections for line in lines} for model in models]
     grid = [[lines.get(key, blank) for key in keys] for lines in found]
-    facts = [model.facts() for model in models]
+    facts = [model.facts(has_aic) for model in models]
     for own in facts:
         own["Adjusted for"] = f"see {marks[others]}" if (others := own["Adjusted for"]) in marks else others
     measures = sorted(
@@ -331,10 +289,10 @@ def _laid_out(models: list[_Model]) -> TextTable:
     columns = columns[: 1 + any(level for _, level in keys)]
     text_columns = len(columns)
 
-    def add_counts(model: _Model, counts: list[tuple[str, str]]) -> None:
-        for side, noun in enumerate((units(model.fit).case, units(model.fit).control)):
+    def add_counts(model: _Column, counts: list[tuple[str, str]]) -> None:
+        for side, heading in enumerate(model.fit.model.study.headings):
             if any(pair[side] for pair in counts):
-                columns.append(["", f"{noun.capitalize()}s", *(pair[side] for pair in counts), *below])
+                columns.append(["", heading, *(pair[side] for pair in counts), *below])
 
     by_row = [{line.counts for line in lines if line.counts[0]} for lines in zip(*grid, strict=True)]
     are_shared = all(len(each) < 2 for each in by_row) and len({(m.fit.words, m.fit.nobs) for m in models}) == 1
@@ -351,7 +309,7 @@ def _laid_out(models: list[_Model]) -> TextTable:
     return TextTable(header, tuple(rows), tuple(j < text_columns for j in range(len(columns))), (1, 1 + len(keys)))
 
 
-def _footnote(models: list[_Model]) -> str:
+def _footnote(models: list[_Column]) -> str:
     """Each sentence once, with the titles of its models unless it holds for all."""
     owners: dict[str, list[str]] = defaultdict(list)
     for model in models:
@@ -361,10 +319,13 @@ def _footnote(models: list[_Model]) -> str:
     return " ".join([*sentences, *(f"{mark} {note}." for note, mark in _marks(models).items())])
 
 
-def _numbers(models: list[_Model]) -> pd.DataFrame:
+def _numbers(models: list[_Column]) -> pd.DataFrame:
     parts = []
     for model in models:
-        parts.append(model.rows[model.rows["of_term"].isin(model.shown)].reset_index().assign(model=model.title))
+        rows = model.rows[~model.rows.index.duplicated()]
+        parts.append(
+            rows.assign(estimate=rows["estimate"].mask(rows["is_reference"])).reset_index().assign(model=model.title)
+        )
         if len(spreads := model.spreads):
             parts.append(spreads.assign(model=model.title, term=spreads["kind"] + " of " + spreads["term"], note=""))
     names = ["model", "term", "variable", "level", "cases", "controls", "estimate", "std_error", "ratio"]
@@ -392,7 +353,7 @@ class ModelTable:
         """The unrounded numbers of the terms shown.
 
         Returns:
-            A row for each model and coefficient or reference level: model, term, variable, level, cases, controls,
+            A row for each model and effect or reference level: model, term, variable, level, cases, controls,
             estimate, std_error, ratio, the ratio's conf_low and conf_high, p_value and note. A mixed fit adds rows such
             as "sd of price", which have no ratio, and their estimate's own limits.
 
@@ -460,5 +421,7 @@ class ModelTable:
         return f"{self._document.table.as_text(sys.maxsize)}\n\n{fill(one_line(self.footnote), WIDTH)}"
 
     def _repr_html_(self) -> str:
-        parts = noted_table(self._document.table, self.footnote)
-        return '<div class="clogit tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
+        return self._document.fragment()
+
+    def _repr_markdown_(self) -> str:
+        return self._document.markdown()

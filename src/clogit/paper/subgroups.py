@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.linalg import null_space
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine.columns import MAX_COLUMNS
@@ -19,34 +18,23 @@ from clogit.formula.design import Design, Factor
 from clogit.formula.factors import Categories, distinct_values, learn_coding
 from clogit.formula.lags import lag_columns
 from clogit.formula.names import terms_named
-from clogit.inference.combinations import Inference, TestMethod
-from clogit.inference.estimates import estimate
-from clogit.inference.fitted import FittedModel
-from clogit.inference.imputation import pool_estimates
+from clogit.inference.combinations import Combinations, Inference, TestMethod, along
+from clogit.inference.effects import Where, effects, refuse_unused
+from clogit.inference.hypotheses import identified_part
+from clogit.inference.model import Model
 from clogit.inference.notes import notes_of
 from clogit.inference.variance import Test
 from clogit.io.columns import Column
 from clogit.io.frames import own_name
-from clogit.messages import as_typed, counted, not_in_model, one_line, too_many_columns
-from clogit.paper.pooling import PooledResult
+from clogit.messages import as_typed, counted, not_in_model, too_many_columns
 from clogit.report import wording
+from clogit.report.effect_rows import REFERENCE, effect_numbers, labelled, remark, term_labels, without_bases
 from clogit.report.plots.figures import Axes, axes_for, plain, wrapped
-from clogit.report.plots.forest import draw_forest, forest_size
-from clogit.report.ratios import (
-    CURVE,
-    REFERENCE,
-    SEPARATION,
-    RatioTable,
-    interval_key,
-    level_labels,
-    paper_table,
-    shown_ratios,
-    source_note,
-    term_labels,
-)
+from clogit.report.plots.forest import draw_forest, forest_rows, forest_size
+from clogit.report.ratios import RatioTable, as_ratio_table, paper_table
 from clogit.report.result import FitResult
-from clogit.report.summary import LaidOutSummary, Summary
-from clogit.report.tables import confidence, p_equals
+from clogit.report.summary import Summary
+from clogit.report.tables import p_equals
 from clogit.report.wording import DisplayNames
 from clogit.sample.account import Account, require_informative
 from clogit.sample.grouping import column_by
@@ -55,7 +43,16 @@ from clogit.sample.sample import Sample
 MAX_SUBGROUPS = 100  # more distinct values are a measurement or an identifier
 
 
-def subgroups(fit: FitResult, term: str, by: str | ArrayLike, *, method: TestMethod = None) -> Subgroups:
+def subgroups(
+    fit: FitResult,
+    term: str,
+    by: str | ArrayLike,
+    *,
+    method: TestMethod = None,
+    at: Mapping[str, Any] | None = None,
+    reference: Mapping[str, Any] | None = None,
+    per: Mapping[str, Any] | None = None,
+) -> Subgroups:
     """Refit with a term's own coefficients in each level of a variable, and all the other coefficients shared.
 
     If the variable varies within strata, its own effect is added too. Rows where it is missing are left out.
@@ -64,7 +61,10 @@ def subgroups(fit: FitResult, term: str, by: str | ArrayLike, *, method: TestMet
         fit: A fit that has its rows, or fits that `pool` combined. Its options, knots and cut points are kept.
         term: A term of the formula, or a variable, for all the terms that use it or its lags alone.
         by: The name of any column of the fit's data, or a label for each row. It may be a matching variable.
-        method: The test of heterogeneity: "lr" or "wald". By default the likelihood ratio's, where there is one.
+        method: The test of heterogeneity: "lr" or "wald". By default that of `term_tests`.
+        at: The values at which the table and the plot show the term, as in `odds_ratios`.
+        reference: As in `odds_ratios`. "minimum" is that of the whole fit.
+        per: As in `odds_ratios`.
 
     Returns:
         The estimates and counts by subgroup, the test of heterogeneity, and their table and forest plot.
@@ -83,41 +83,45 @@ def subgroups(fit: FitResult, term: str, by: str | ArrayLike, *, method: TestMet
     if not isinstance(fit, FitResult):
         raise DataError(f"subgroups takes a result of clogit.fit or clogit.pool, not a {type(fit).__name__}.")
     terms, name = _terms(fit.design, term), by if isinstance(by, str) else own_name(by, "subgroup")
-    parts = [_refit(each, terms, by, name) for each in (fit.fits if isinstance(fit, PooledResult) else [fit])]
-    split = parts[0]
-    if isinstance(fit, PooledResult):
-        if any(part.groups != split.groups for part in parts):
+    splits: list[_Split] = []
+
+    def split(sample: Sample) -> Sample:
+        sample, own = _split(sample, terms, by, name)
+        if splits and own.groups != splits[0].groups:
             raise DataError(f"{name} does not have the same levels in every imputation. Merge rare ones.")
-        pooled = Inference(pool_estimates([part.inference.estimates for part in parts]), None)
-        split = split._replace(inference=pooled, counts=np.mean([p.counts for p in parts], axis=0).round().astype(int))
-    result = Subgroups(fit, terms, name, split, method)
-    if split.inference.estimates.coefficients.limits is not None:
+        splits.append(own)
+        return sample
+
+    inference = fit.model.refit("subgroups", split)
+    counts = np.mean([each.counts for each in splits], axis=0).round().astype(int)
+    result = Subgroups(
+        fit.model, inference, terms, name, splits[0]._replace(counts=counts), method, Where(at, reference, per)
+    )
+    if inference.estimates.coefficients.limits is not None:
         warnings.warn(result.notes[0], SeparationWarning, stacklevel=2)
     return result
 
 
 class _Split(NamedTuple):
-    """The model with a term in each subgroup.
+    """The layout of the model with a term in each subgroup.
 
     Attributes:
         groups: The subgroups' labels.
-        inference: Its fit.
         columns: (groups, k) where each subgroup's coefficients are in it.
+        indicators: Where the subgroups' own effects are.
         counts: (2, groups, cells) cases and controls, at each level of a factor or else in one cell.
-        unlabelled: Rows that were left out for having no subgroup.
     """
 
     groups: list[Any]
-    inference: Inference
     columns: Ints
+    indicators: range
     counts: Ints
-    unlabelled: int
 
 
 def _terms(design: Design, term: object) -> list[str]:
     if not isinstance(term, str):
         raise DataError(f"term must be the name of one term or variable, not {term!r}.")
-    names = [term, *lag_columns(term, design.variables)]
+    names = [term, *lag_columns(design.spelt(term) or term, design.variables)]
     if not (terms := list(dict.fromkeys(each for name in names for each in terms_named(design, name)))):
         raise not_in_model(term, "term", [*design.terms, *design.variables])
     uses = {
@@ -149,17 +153,14 @@ def _memberships(labels: Column, name: str, rows: Bools) -> tuple[list[Any], lis
     return list(map(as_typed, coding.levels)), [codes == code for code in range(len(coding.levels))]
 
 
-def _refit(fit: FitResult, terms: list[str], by: Any, name: str) -> _Split:
-    sample, design = fit.need_rows("subgroups()").sample, fit.design
-    sample.problem.verify_unchanged()
-    if "random" in sample.options.features:
-        raise DataError("subgroups() takes no random terms. Write the interaction in the formula, and use compare().")
+def _split(sample: Sample, terms: list[str], by: Any, name: str) -> tuple[Sample, _Split]:
+    design = sample.design
     if isinstance(by, str) and set(terms_named(design, by)) & set(terms):
         raise DataError(f"{by} cannot be split by itself. For an effect that changes along it, fit a spline.")
     labels = column_by(sample, by)
     if (missing := labels.missing()) is not None:
         sample = sample.without(missing)
-        require_informative(sample.account, design, fit.words)
+        require_informative(sample.account, design, sample.options.family.words)
         sample.screened.weights.require_two_units(sample.clusters)
     problem, own = sample.problem, [j for term in terms for j in design.terms[term]]
     groups, members = _memberships(labels, name, problem.strata.informative_rows())
@@ -173,13 +174,11 @@ def _refit(fit: FitResult, terms: list[str], by: Any, name: str) -> _Split:
     shared = len(columns)
     for group, member in zip(groups, members, strict=True):
         columns |= {f"{design.names[j]} ({name} = {group})": np.where(member, problem.columns[j], 0) for j in own}
-    options, split = sample.options, problem.with_columns(list(columns.values()), list(columns))
-    facts: dict[str, Any] = {"common_count": sample.common_count(), "data_notes": sample.notes}
-    estimates, solution = estimate(split, options, sample.account, sample.clusters, options.thread_count, **facts)
     places = np.arange(shared, len(columns)).reshape(len(groups), len(own))
-    counts = _counts(sample, members, _factor(design, terms))
-    unlabelled = sample.account.rows_missing - fit.account.rows_missing
-    return _Split(groups, Inference(estimates, solution), places, counts, unlabelled)
+    split = _Split(
+        groups, places, range(len(design.names) - len(own), shared), _counts(sample, members, _factor(design, terms))
+    )
+    return replace(sample, problem=problem.with_columns(list(columns.values()), list(columns))), split
 
 
 def _counts(sample: Sample, members: Sequence[Bools], factor: Factor | None) -> Ints:
@@ -194,19 +193,6 @@ def _counts(sample: Sample, members: Sequence[Bools], factor: Factor | None) -> 
     return np.array([counts.cases[:-1], counts.controls[:-1]]).reshape(2, len(members), len(levels))
 
 
-def _differences(split: _Split) -> Floats:
-    """Independent constraints that make the subgroups' coefficients equal, as far as the strata identify them."""
-    coefficients = split.inference.estimates.coefficients
-    unit = np.eye(len(coefficients.beta))
-    weights: Floats = (unit[split.columns[1:]] - unit[split.columns[0]]).reshape(-1, len(unit))
-    moved = weights @ coefficients.aliases
-    if (moved := moved[:, moved.any(axis=0)]).size:
-        weights = null_space((moved / np.abs(moved).max(axis=0)).T).T @ weights
-        weights[np.abs(weights) < 1e-12] = 0.0  # rounding in a basis whose rows have length 1
-    weights[:, coefficients.aliased] = 0.0
-    return weights
-
-
 class Subgroups:
     """What `clogit.subgroups` returns.
 
@@ -219,41 +205,62 @@ class Subgroups:
         >>> groups = clogit.subgroups(fit, "est", by="hyp")
     """
 
-    def __init__(self, fit: FitResult, terms: list[str], by: str, split: _Split, method: TestMethod) -> None:
-        self.by, self._design, self._terms, self._split = by, fit.design, terms, split
-        self._tables: dict[float, pd.DataFrame] = {}
-        self._words, self._interval = fit.words, wording.interval_kind(fit, None)
-        refit = FittedModel(split.inference.estimates, fit.design)
-        self._source = source_note(refit, interval_key(fit, None), has_counts=True)
-        if not self._is_identified().any():
+    def __init__(
+        self,
+        model: Model,
+        inference: Inference,
+        terms: list[str],
+        by: str,
+        split: _Split,
+        method: TestMethod,
+        where: Where,
+    ) -> None:
+        self.by, self._model, self._inference, self._terms, self._split, self._where = (
+            by,
+            model,
+            inference,
+            terms,
+            split,
+            where,
+        )
+        self._own, self._words = [j for term in terms for j in model.design.terms[term]], model.options.family.words
+        if self._in_each(np.eye(len(self._own)))[1].all():
             raise DataError(
                 f"The strata identify the effect of {terms[0]} in no level of {by}: within them it is constant, or "
                 "collinear with other terms."
             )
-        weights, inference = _differences(split), split.inference
-        self.heterogeneity: Test = inference.test(weights, np.zeros(len(weights)), method)
-        is_wald = method == "wald" or not inference.estimates.has_likelihood
-        self._test_kind = "Wald" if is_wald else wording.likelihood_ratio(fit)
-
-    def _is_identified(self) -> Bools:
-        """A level's coefficient is not, if its subgroup lacks the reference level, although the solver gives one."""
-        return np.asarray(
-            ~self._split.inference.estimates.coefficients.aliases[self._split.columns.ravel()].any(axis=1)
+        refuse_unused(where, effects(model, where, self._own))
+        coefficients = inference.estimates.coefficients
+        unit = np.eye(len(coefficients.beta))
+        differences = identified_part(
+            coefficients, (unit[split.columns[1:]] - unit[split.columns[0]]).reshape(-1, len(unit))
         )
+        differences[:, coefficients.aliased] = 0.0
+        self.heterogeneity: Test = inference.test(differences, None, method)
+        self._test_kind = wording.likelihood_ratio(model) if inference.test_method(method) == "lr" else "Wald"
+
+    def _in_each(self, weights: Floats) -> tuple[Combinations, Bools]:
+        """Combinations of the term's columns, for one subgroup after another, and which are not identified.
+
+        A level's coefficient is not, if its subgroup lacks the reference level, although the solver gives one.
+        """
+        coefficients, groups = self._inference.estimates.coefficients, len(self._split.groups)
+        placed = np.zeros((groups * len(weights), len(coefficients.beta)))
+        placed[:, self._split.columns.ravel()] = np.kron(np.eye(groups), weights)
+        is_aliased = np.asarray(along(placed, coefficients.aliases).any(axis=1))
+        return self._inference.combine(placed, is_aliased), is_aliased
 
     @property
     def account(self) -> Account:
         """What became of the data's rows and strata."""
-        return self._split.inference.estimates.account
+        return self._inference.estimates.facts.account
 
     @property
     def notes(self) -> list[str]:
         """What a reader must know: separation, effects that cannot be estimated, and rows that have no subgroup."""
-        split, estimates = self._split, self._split.inference.estimates
-        added = tuple(f"({self.by} = {group})" for group in split.groups)  # it is no news that the model spans these
-        notes = [note for note in notes_of(estimates) if not note.startswith(added)]
-        if split.unlabelled:
-            notes.append(f"{self.by} is missing in {counted(split.unlabelled, 'more row')}, which were left out.")
+        notes = notes_of(self._inference, self._split.columns.ravel().tolist(), self._split.indicators)
+        if unlabelled := self.account.rows_missing - self._model.estimates.facts.account.rows_missing:
+            notes.append(f"{self.by} is missing in {counted(unlabelled, 'more row')}, which were left out.")
         return notes
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -270,18 +277,15 @@ class Subgroups:
             >>> groups.tidy()["cases"].tolist()
             [37, 26]
         """
-        if alpha not in self._tables:
-            split, words, is_identified = self._split, self._words, self._is_identified()
-            inference, places = split.inference, split.columns.ravel()
-            wanted = inference.combine(np.eye(len(inference.estimates.names))[places[is_identified]])
-            numbers = inference.table(wanted, np.zeros(len(wanted.weights)), alpha, None)
-            names = [self._design.names[j] for term in self._terms for j in self._design.terms[term]]
-            cases, controls = split.counts.sum(axis=2).repeat(len(names), axis=1)
-            rows = {"subgroup": [group for group in split.groups for _ in names], "term": names * len(split.groups)}
-            table = pd.DataFrame({**rows, f"{words.case}s": cases, f"{words.control}s": controls})
-            status = np.where(is_identified, np.array(inference.estimates.coefficients.status)[places], "aliased")
-            self._tables[alpha] = table.join(pd.DataFrame(numbers, np.flatnonzero(is_identified))).assign(status=status)
-        return self._tables[alpha].copy()
+        split, words, names = self._split, self._words, [self._model.design.names[j] for j in self._own]
+        wanted, is_aliased = self._in_each(np.eye(len(names)))
+        cases, controls = split.counts.sum(axis=2).repeat(len(names), axis=1)
+        rows = {"subgroup": [group for group in split.groups for _ in names], "term": names * len(split.groups)}
+        status = np.where(
+            is_aliased, "aliased", np.array(self._inference.estimates.coefficients.status)[split.columns.ravel()]
+        )
+        counts = {f"{words.case}s": cases, f"{words.control}s": controls}
+        return pd.DataFrame({**rows, **counts, **self._inference.table(wanted, alpha, None), "status": status})
 
     def to_dict(self, alpha: float = 0.05) -> dict[str, Any]:
         """The result as plain values.
@@ -305,12 +309,23 @@ class Subgroups:
             "notes": self.notes,
         }
 
-    def table(self, alpha: float = 0.05, *, labels: Mapping[str, str] | None = None) -> RatioTable:
+    def table(
+        self,
+        alpha: float = 0.05,
+        *,
+        labels: Mapping[str, str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        reference: Mapping[str, Any] | None = None,
+        per: Mapping[str, Any] | None = None,
+    ) -> RatioTable:
         """The ratios for a paper, with a factor's reference rows and counts, and the test in the footnote.
 
         Args:
             alpha: One minus the confidence level.
             labels: As in `odds_ratios`. `by` may have one too.
+            at: In place of the one given to `subgroups`.
+            reference: Likewise.
+            per: Likewise.
 
         Returns:
             A frame like that of `odds_ratios`, whose variable is the subgroup. It can be saved in the same formats.
@@ -318,32 +333,34 @@ class Subgroups:
         Examples:
             >>> groups.table(labels={"hyp": "Hypertension"}).save("subgroups.docx")
         """
-        by, names = self._named(labels)
-        design, split, words, tidy = self._design, self._split, self._words, self.tidy(alpha)
-        factor, estimates, rows = _factor(design, self._terms), iter(tidy.to_dict("records")), {}
-        numbers = [words.ratio_column, f"{words.ratio_initials}_low", f"{words.ratio_initials}_high", "p_value"]
+        (by, names), where = (
+            self._named(labels),
+            Where(*(a or b for a, b in zip((at, reference, per), self._where, strict=True))),
+        )
+        footnote = [f"{self._title(by, names)}.", f"{self._test()}.", *self._source(names)]
+        return as_ratio_table(self._rows(alpha, by, names, where), self._model, alpha, footnote)
+
+    def _rows(self, alpha: float, by: str, names: DisplayNames, where: Where) -> pd.DataFrame:
+        """`effect_rows`, whose variable is the subgroup."""
+        design, found, split = self._model.design, effects(self._model, where, self._own), self._split
+        refuse_unused(where, found)
+        numbers = effect_numbers(self._inference, *self._in_each(found.weights[:, self._own]), alpha, None)
+        factor, parts = _factor(design, self._terms), []
+        cells = [
+            factor.levels.index(effect.levels[0]) if factor and effect.kind != "curve" else None
+            for effect in found.rows
+        ]
         for g, group in enumerate(split.groups):
-            variable = f"{by}: {group}"
-            for cell, j in enumerate(factor.positions if factor else split.columns[g].tolist()):
-                counts = split.counts[:, g, cell if factor else 0].tolist()
-                level = level_labels(factor)[cell] if factor else ""
-                if j is None:
-                    values, note, name = (
-                        [1.0, np.nan, np.nan, np.nan],
-                        REFERENCE,
-                        f"{self._terms[0]}[{factor and factor.reference}]",
-                    )
-                else:
-                    row = next(estimates)
-                    values, note, name = [row[each] for each in numbers], _NOTES[row["status"]], row["term"]
-                if not factor and split.columns.shape[1] > 1:
-                    level, note = names.column(name), note or CURVE
-                rows[f"{name} ({self.by} = {group})"] = [variable, level, *counts, *values, note]
-        titles = ["variable", "level", f"{words.case}s", f"{words.control}s", numbers[0], "conf_low", "conf_high"]
-        table = RatioTable(list(rows.values()), pd.Index(list(rows), name="term"), [*titles, "p_value", "note"])
-        table.alpha, table.words = alpha, words
-        table.footnote = f"{self._title(by, names)}. {self._test()}. {self._source}"
-        return table
+            rows = labelled(numbers.iloc[g * len(found.rows) :][: len(found.rows)], found.rows, design, names)
+            counts = [split.counts[:, g].sum(axis=1) if cell is None else split.counts[:, g, cell] for cell in cells]
+            rows["cases"], rows["controls"] = np.transpose(counts)
+            rows["note"] = [REFERENCE if row.is_reference else remark(row) for row in rows.itertuples()]
+            rows = without_bases(rows, design)
+            if rows["variable"].nunique() > 1:
+                rows["level"] = [": ".join(filter(None, pair)) for pair in rows[["variable", "level"]].to_numpy()]
+            keys = pd.Index([f"{name} ({self.by} = {group})" for name in rows.index], name="term")
+            parts.append(rows.assign(variable=f"{by}: {group}").set_axis(keys))
+        return pd.concat(parts)
 
     def plot(self, alpha: float = 0.05, *, labels: Mapping[str, str] | None = None, ax: Axes | None = None) -> Axes:
         """A forest plot of the rows of `table`, with their counts and the test of heterogeneity.
@@ -359,16 +376,15 @@ class Subgroups:
         Examples:
             >>> ax = groups.plot()
         """
-        table, words = self.table(alpha, labels=labels), self._words
-        rows = pd.DataFrame(table).rename(columns={words.ratio_column: "ratio"}).assign(text=shown_ratios(table))
+        by, names = self._named(labels)
+        rows = forest_rows(self._rows(alpha, by, names, self._where))
         rows["label"] = [
             wrapped(f"{', '.join(filter(None, [variable, level]))} ({cases:,} / {controls:,})", 50)
-            for variable, level, cases, controls in table.iloc[:, :4].to_numpy()
+            for variable, level, cases, controls in rows[["variable", "level", "cases", "controls"]].to_numpy()
         ]
         width, height = forest_size(rows)
-        label = f"{words.ratio.capitalize()}, with {confidence(alpha)} {self._interval}"
-        ax = draw_forest(axes_for(ax, (width, height + 0.5)), rows, label)
-        title = f"{self._title(*self._named(labels))} ({words.case}s / {words.control}s)"
+        ax = draw_forest(axes_for(ax, (width, height + 0.5)), rows, wording.ratio_label(self._model, alpha, None))
+        title = f"{self._title(by, names)} ({' / '.join(self._model.study.headings).lower()})"
         ax.set_title(f"{wrapped(title, 70)}\n{plain(self._test())}", fontsize="medium")
         return ax
 
@@ -385,17 +401,31 @@ class Subgroups:
             >>> groups.summary().title
             'Odds ratios of est, by hyp'
         """
-        blocks = [paper_table(self.table(alpha)).as_text(), f"{self._test()}."]
-        return LaidOutSummary.of(one_line(self._title(*self._named(None))), blocks, [self._source, *self.notes])
+        by, names = self._named(None)
+        facts = wording.account_facts(self.account, self._model.study, self._model.design.strata)
+        notes = [*self._source(names), *self.notes]
+        return Summary(
+            self._title(by, names), facts, paper_table(self.table(alpha)), notes, measures=f"{self._test()}."
+        )
+
+    def _source(self, names: DisplayNames) -> list[str]:
+        return wording.source_sentences(
+            self._model,
+            None,
+            wording.interval_key(self._model, None),
+            names,
+            has_counts=True,
+            refit=self._inference.estimates,
+        )
 
     def _named(self, labels: Mapping[str, str] | None) -> tuple[str, DisplayNames]:
-        if not isinstance(labels, Mapping) or self.by in self._design.variables:
-            return (names := DisplayNames(self._design, labels)).variable(self.by), names
+        if not isinstance(labels, Mapping) or self.by in self._model.design.variables:
+            return (names := DisplayNames(self._model.design, labels)).variable(self.by), names
         others = {name: label for name, label in labels.items() if name != self.by}
-        return labels.get(self.by, self.by), DisplayNames(self._design, others)
+        return labels.get(self.by, self.by), DisplayNames(self._model.design, others)
 
     def _title(self, by: str, names: DisplayNames) -> str:
-        terms = map(term_labels(self._design, names).__getitem__, self._terms)
+        terms = map(term_labels(self._model.design, names).__getitem__, self._terms)
         return f"{self._words.ratio.capitalize()}s of {' and '.join(terms)}, by {by}"
 
     def _test(self) -> str:
@@ -407,10 +437,12 @@ class Subgroups:
     def __repr__(self) -> str:
         return str(self.summary())
 
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
+
+    def _repr_markdown_(self) -> str:
+        return self.table()._repr_markdown_()
+
     def __getstate__(self) -> dict[str, Any]:
-        self.tidy()  # profile limits need the rows, which a pickle leaves out
-        inference = self._split.inference._replace(solution=None)
-        return {**self.__dict__, "_split": self._split._replace(inference=inference)}
-
-
-_NOTES = {"finite": "", "infinite": SEPARATION, "aliased": "aliased", "undetermined": "undetermined by separation"}
+        self.tidy(), self.table()  # profile limits need the rows, which a pickle leaves out
+        return {**self.__dict__, "_inference": self._inference._replace(solution=None)}

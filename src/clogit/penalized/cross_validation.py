@@ -11,7 +11,7 @@ from clogit.arrays import Floats
 from clogit.engine.problem import Problem
 from clogit.errors import ConvergenceError, DataError
 from clogit.families.logit.family import LOGIT
-from clogit.inference.held_out import Fold, certainties, logliks, stratum_copies, uncertain_part
+from clogit.inference.held_out import Fold, limiting_outcomes, logliks, stratum_copies, uncertain_part
 from clogit.penalized.scaling import ElasticNet, fit_confounders, individuals, scaled_net
 from clogit.penalized.solver import PathSolver
 from clogit.progress import Progress
@@ -65,7 +65,9 @@ def cross_validate(
                     progress.advance()
             except (DataError, ConvergenceError) as error:
                 raise type(error)(f"With one fold of the cross-validation held out: {error}") from error
-            rest, lost = uncertain_part(held, certainties(net.confounders.coefficients(betas[0]), held, _ONE_THREAD))
+            rest, lost = uncertain_part(
+                held, limiting_outcomes(net.confounders.coefficients(betas[0]), held, _ONE_THREAD)
+            )
             return logliks(rest, betas, 1), float(fold.copies[~lost[fold.strata]].sum())
 
         totals, sizes = map(np.array, zip(*map_in_order(score, folds, threads), strict=True))
@@ -79,7 +81,7 @@ def cross_validate(
 
 def mean_loglik(coefficients: Coefficients, sample: Sample) -> float:
     """For each informative stratum. Minus infinity if a diverging term rules out an outcome, or leaves it open."""
-    rest, lost = uncertain_part(sample.problem, certainties(coefficients, sample.problem, sample.options))
+    rest, lost = uncertain_part(sample.problem, limiting_outcomes(coefficients, sample.problem, sample.options))
     total = -np.inf if lost.any() else logliks(rest, coefficients.beta[None], sample.options.thread_count).item()
     return total / sample.account.informative_strata
 

@@ -24,7 +24,7 @@ from clogit.penalized.result import divergence_note
 from clogit.penalized.scaling import MAX_CANDIDATES, elastic_net
 from clogit.penalized.solver import PathSolver
 from clogit.report.result import fit_sample
-from clogit.sample.new_data import NewData, counts_needed, new_sample, with_totals
+from clogit.sample.new_data import NewData, counts_needed, new_rows, new_sample, with_totals
 from clogit.sample.options import Options, refuse_weights
 from clogit.sample.sample import Sample, prepare
 from clogit.sample.source import from_arrays
@@ -164,7 +164,7 @@ class ConditionalLogit(_base.BaseEstimator):  # type: ignore[misc]
             (1000,)
         """
         self._check_new(X, offset)
-        return np.array(predict_linear(self._coefficients, self._design, NewData(X, offset=offset)), np.float64)
+        return predict_linear(self._coefficients, new_rows(self._design, NewData(X, offset=offset)))
 
     def predict_proba(
         self, X: Any, groups: Any = None, cases: Any = None, *, offset: Any = None, counts: Any = None

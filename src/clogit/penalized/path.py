@@ -14,7 +14,7 @@ from clogit.arrays import Floats, Ints
 from clogit.errors import DataError, SeparationWarning
 from clogit.families.logit.family import LOGIT
 from clogit.formula.design import Design
-from clogit.formula.names import columns_named
+from clogit.formula.names import columns_shown
 from clogit.inference.held_out import deal_folds
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
@@ -172,14 +172,16 @@ def check_penalty(l1_ratio: float, standardize: bool) -> None:
 
 
 def unpenalised_columns(design: Design, wanted: Any) -> Ints:
-    """The positions of what `columns_named` finds. The columns of arrays may be given by position too."""
+    """The positions of what `columns_shown` finds. The columns of arrays may be given by position too."""
     found: list[int] = []
     for item in (
         () if wanted is None else [wanted] if isinstance(wanted, str) or not isinstance(wanted, Iterable) else wanted
     ):
         is_position = isinstance(item, Integral) and not isinstance(item, bool) and design.formula is None
         try:
-            found += [int(item)] if is_position and 0 <= int(item) < len(design.names) else columns_named(design, item)
+            found += (
+                [int(item)] if is_position and 0 <= int(item) < len(design.names) else columns_shown(design, [item])
+            )
         except DataError as error:
             raise DataError(f"unpenalized=: {error}") from None
     return np.unique(np.array(found, np.int64))

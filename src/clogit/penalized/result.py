@@ -30,6 +30,7 @@ from clogit.report.wording import account_facts
 from clogit.sample.new_data import NewData, new_sample
 from clogit.sample.options import RowValues
 from clogit.sample.sample import Sample
+from clogit.sample.study import study_words
 from clogit.solve.solution import Coefficients
 
 Choice: TypeAlias = float | Literal["best", "one_se"]
@@ -334,7 +335,7 @@ def summarise(path: PenalizedPath, folds: int) -> Summary:
         notes.append("To choose a penalty, cross-validate: cv=10.")
     kind = {0.0: "Ridge", 1.0: "Lasso"}.get(path.l1_ratio, "Elastic-net")
     title = f"{kind} path of a conditional logistic regression"
-    return Summary(title, _facts(path, folds), coefficients, None, _steps(path, shown), "", tuple(map(one_line, notes)))
+    return Summary(title, _facts(path, folds), coefficients, notes, more=(_steps(path, shown),))
 
 
 def _facts(path: PenalizedPath, folds: int) -> dict[str, str]:
@@ -347,7 +348,7 @@ def _facts(path: PenalizedPath, folds: int) -> dict[str, str]:
         "Unpenalised": some(list(path.unpenalized), 12) or "none",
         "Penalties": f"{len(path.alphas):,}, from {path.alphas[0]:.6g} to {path.alphas[-1]:.6g}",
         **{label: source for label, source in counts.items() if source is not None},
-        **account_facts(path.account, LOGIT.words, path.design.strata),
+        **account_facts(path.account, study_words("stratified", LOGIT.words), path.design.strata),
     }
     if folds:
         facts["Folds"] = f"{folds:,}, of whole " + (f"clusters ({given('cluster')})" if given("cluster") else "strata")

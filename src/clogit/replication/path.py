@@ -93,7 +93,7 @@ def replication_path(
     _check_size(sample.problem.strata, replications[-1])
     limit = fit_sample(sample)
     with Progress("Replicating", "passes") as progress:
-        solution = limit.need_rows("The path").solution
+        _, solution = limit.model.solved("The path", are_read=False)
         estimates = replicated_estimates(sample, solution, replications, progress.advance)
     path = ReplicationPath(replications, estimates, limit)
     if solution.perfect is not None:
@@ -204,7 +204,7 @@ class ReplicationPath:
     def notes(self) -> list[str]:
         """Separation and aliased terms, which are the same at every R."""
         estimates = self.unconditional.estimates
-        found = [*estimates.data_notes, *alias_notes(estimates.coefficients, estimates.names)]
+        found = [*estimates.facts.notes, *alias_notes(estimates.coefficients, estimates.names)]
         return found if estimates.coefficients.limits is None else [separation_note(estimates), *found]
 
     def to_dict(self) -> dict[str, Any]:

@@ -8,54 +8,37 @@ from typing import Any
 from clogit.formula.covariates import Covariate
 from clogit.formula.expressions import Node, last_lag, spelt
 from clogit.formula.lags import LAG_KNOTS, is_crossbasis
-from clogit.inference.fitted import FittedModel
-from clogit.io.labels import COHORT_ROW
+from clogit.inference.model import Model
 from clogit.messages import counted, joined
 from clogit.report.wording import DisplayNames, level_words
-from clogit.sample.family import Vocabulary
 
 _GROUPS = {2: "halves", 3: "thirds", 4: "quarters", 5: "fifths", 10: "tenths"}
 
 
-def _is_case_crossover(fit: FittedModel) -> bool:
-    return bool(fit.estimates.options.built) and fit.account.stratum_cases[1] == 1
-
-
-def units(fit: FittedModel) -> Vocabulary:
-    """The family's words, with the design's own for its cases and controls."""
-    if not _is_case_crossover(fit):
-        return fit.words
-    return fit.words._replace(case="event", control="referent day", no_control="no referent day")
-
-
-def design_sentence(fit: FittedModel) -> str:
+def design_sentence(model: Model) -> str:
     """As much as the strata, and a builder's columns, show."""
-    account, words = fit.account, fit.words
-    if _is_case_crossover(fit):
-        return (
-            "The design was a time-stratified case-crossover study, in which the day of each event was compared with "
-            "referent days at the same site in the same calendar month."
-        )
-    if words.control == "control" and account.stratum_cases[1] == 1:
-        least, most = account.stratum_size
-        controls = "up to " * (least < most) + counted(most - 1, "control")
-        controls = controls if fit.estimates.options.counts is None else "its controls"
-        table = None if fit.state is None else fit.state.sample.screened.source.table
-        if table is not None and COHORT_ROW in table.columns:
-            return (
-                f"The design was a nested case-control study, in which each case was compared with {controls} from "
-                "the members of the cohort who were at risk at the time."
-            )
-        return f"The design was a matched study, in which each case was compared with {controls} in the same set."
-    compared = words.control if fit.estimates.options.family.expands else words.case
-    return f"The design was stratified, so that {compared}s were compared only within their own stratum."
+    study, (least, most) = model.study, model.estimates.facts.account.stratum_size
+    up_to = "up to " if least < most else ""
+    controls = up_to + counted(most - 1, "control") if model.options.counts is None else "its controls"
+    compared = study.control if model.options.family.expands and study.control else study.case
+    designs = {
+        "case-crossover": "a time-stratified case-crossover study, in which the day of each event was compared with "
+        "referent days at the same site in the same calendar month",
+        "nested": f"a nested case-control study, in which each case was compared with {controls} from the members of "
+        "the cohort who were at risk at the time",
+        "matched": f"a matched study, in which each case was compared with {controls} in the same set",
+        "choice": f"a study of choices, each of one among {up_to}{most:,} alternatives",
+        "panel": "a panel, in which each unit's observations were compared only with one another",
+        "stratified": f"stratified, so that {compared[1]} were compared only within their own stratum",
+    }
+    return f"The design was {designs[study.kind]}."
 
 
-def term_sentences(fit: FittedModel, labels: DisplayNames) -> dict[str, tuple[str, str]]:
+def term_sentences(model: Model, labels: DisplayNames) -> dict[str, tuple[str, str]]:
     """For each term that is a spline, quantiles or a crossbasis of one column: that column's label, and a sentence."""
     found = {}
-    for term, covariate in fit.design.covariates.items():
-        if (code := covariate.expression.code) is None or term not in fit.design.terms:
+    for term, covariate in model.design.covariates.items():
+        if (code := covariate.expression.code) is None or term not in model.design.terms:
             continue
         basis = code.parts[1] if is_crossbasis(covariate.expression) else code
         column = basis.parts[1] if basis.function and len(basis.parts) > 1 else basis

@@ -12,11 +12,12 @@ from clogit.errors import DataError, import_extra
 from clogit.io.export import InertFrame
 from clogit.io.paths import write_atomically
 from clogit.messages import one_line
-from clogit.report.tables import TextTable, markdown_text, noted_table, page
+from clogit.report.tables import TextTable, in_notebook, markdown_text, noted_table, page
 
 Destination: TypeAlias = str | PathLike[str] | IO[str] | None
 
 _WIDEST = 32  # characters in a column of Word or Excel, beyond which its cells wrap
+_LONGEST_TITLE = 255  # that a Word file's properties take
 _PADDING = 3  # characters
 _POINTS_A_CHARACTER = 5  # at the 9 points of a table in Word
 
@@ -37,6 +38,10 @@ class Document(NamedTuple):
     def html(self) -> str:
         return page(self.title, noted_table(self.table, self.footnote))
 
+    def fragment(self) -> str:
+        """For a notebook. The footnote is inside the table, since Quarto keeps only that for Word."""
+        return in_notebook([self.table.as_html(self.footnote)])
+
     def csv(self) -> str:
         """The footnote is the last row."""
         header, rows = self.table.header, list(self.table.rows)
@@ -46,7 +51,7 @@ class Document(NamedTuple):
     def word(self) -> bytes:
         docx = _import_writer(".docx")
         document, points = docx.Document(), docx.shared.Pt
-        document.core_properties.title, document.core_properties.author = one_line(self.title), ""
+        document.core_properties.title, document.core_properties.author = one_line(self.title)[:_LONGEST_TITLE], ""
         document.core_properties.comments = ""
         style = document.styles["Normal"]
         style.font.name, style.font.size = "Times New Roman", points(9)

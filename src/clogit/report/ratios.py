@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from itertools import pairwise, product
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from clogit.formula.design import Design, Factor
 from clogit.inference.combinations import IntervalMethod
-from clogit.inference.fitted import FittedModel
-from clogit.inference.imputation import PooledVariance
+from clogit.inference.effects import Where, effects, refuse_unused
+from clogit.inference.model import Model
 from clogit.io.export import InertFrame
 from clogit.io.paths import write_atomically
-from clogit.messages import as_typed, in_formula, joined, one_line
+from clogit.messages import joined, one_line
 from clogit.report import wording
 from clogit.report.documents import Destination, Document, deliver, document_format
-from clogit.report.tables import TextTable, confidence, journal_p_value, needs_rescaling, ratios
+from clogit.report.effect_rows import (
+    NO_VALUES,
+    REFERENCE,
+    SEPARATION,
+    count_cells,
+    effect_rows,
+    ratio_cells,
+    without_bases,
+)
+from clogit.report.tables import TextTable, confidence, journal_p_value, p_equals
 from clogit.report.wording import DisplayNames
 from clogit.sample.family import Vocabulary
-
-REFERENCE, SEPARATION, CURVE = "reference", "separation", "part of a curve"
 
 
 def _counts(words: Vocabulary) -> list[str]:
@@ -38,7 +41,7 @@ def _numbers(words: Vocabulary) -> list[str]:
 
 
 class RatioTable(InertFrame):
-    """A pandas DataFrame with a row for each coefficient and each reference level, indexed by name.
+    """A pandas DataFrame with a row for each effect and each reference level, indexed by name.
 
     Its columns are variable, level, cases, controls, odds_ratio, conf_low, conf_high, p_value and note; for
     counts, events, rows and rate_ratio take the places of the third to fifth. Rows may be
@@ -54,10 +57,11 @@ class RatioTable(InertFrame):
         >>> table = clogit.fit(formula, "examples/data/infert.csv").odds_ratios()
     """
 
-    _metadata = ["alpha", "footnote", "words", "_is_rounded"]  # noqa: RUF012 (pandas' convention)
+    _metadata = ["alpha", "footnote", "words", "headings", "_is_rounded"]  # noqa: RUF012 (pandas' convention)
     alpha: float | None = None
     footnote: str = ""
     words: Vocabulary
+    headings: tuple[str, str]
     _is_rounded: bool = False
 
     @property
@@ -71,7 +75,8 @@ class RatioTable(InertFrame):
             tables = other.input_objs if hasattr(other, "input_objs") else other.objs  # renamed in pandas 3
             alphas = list(dict.fromkeys(getattr(table, "alpha", None) for table in tables))
             notes = list(dict.fromkeys(getattr(table, "footnote", "") for table in tables))
-            self.words = next(table.words for table in tables if isinstance(table, RatioTable))
+            first = next(table for table in tables if isinstance(table, RatioTable))
+            self.words, self.headings = first.words, first.headings
             self._is_rounded = any(getattr(table, "_is_rounded", False) for table in tables)
             self.alpha = alphas[0] if len(alphas) == 1 else None
             self.footnote = notes[0] if len(notes) == 1 else _mixed_footnote(tables)
@@ -153,7 +158,10 @@ class RatioTable(InertFrame):
         return self._blanked().to_string(na_rep="")  # by default pandas hides columns, and a hidden note could mislead
 
     def _repr_html_(self) -> str:
-        return self._blanked().to_html(na_rep="")
+        return self._document(index=True).fragment()
+
+    def _repr_markdown_(self) -> str:
+        return self._document(index=True).markdown()
 
     def _blanked(self) -> pd.DataFrame:
         """`na_rep` does not reach a missing count."""
@@ -169,165 +177,52 @@ def _mixed_footnote(tables: list[Any]) -> str:
     return " ".join(f"Fit{'s' * (len(fits[note]) > 1)} {joined(fits[note])}: {note}" for note in fits if note)
 
 
-class _Row(NamedTuple):
-    """What is known of a row before its numbers. `position` is its design column, or None for a reference level."""
-
-    name: str
-    position: int | None
-    variable: str
-    level: str = ""
-    cases: int | None = None
-    controls: int | None = None
-    note: str = ""
-
-
 def ratio_table(
-    fit: FittedModel, alpha: float, method: IntervalMethod, labels: Mapping[str, str] | None = None
+    model: Model, alpha: float, method: IntervalMethod, labels: Mapping[str, str] | None, where: Where
 ) -> RatioTable:
-    names = DisplayNames(fit.design, labels)
-    terms, rows = fit.tidy(alpha, method), list(_rows(fit, names))
-    with np.errstate(over="ignore"):
-        numbers = np.column_stack([np.exp(terms[["estimate", "conf_low", "conf_high"]]), terms["p_value"]])
-    numbers = np.vstack([numbers, [1.0, np.nan, np.nan, np.nan]])
-    remarks = [*_remarks(fit, terms, names, rows), REFERENCE]
-    places = [-1 if row.position is None else row.position for row in rows]
-    cases, controls = _counts(fit.words)
-    table = RatioTable(
-        {
-            "variable": [row.variable for row in rows],
-            "level": [row.level for row in rows],
-            cases: pd.array([row.cases for row in rows], dtype="Int64"),
-            controls: pd.array([row.controls for row in rows], dtype="Int64"),
-            **dict(zip(_numbers(fit.words), numbers[places].T, strict=True)),
-            "note": ["; ".join(filter(None, [remarks[j], row.note])) for j, row in zip(places, rows, strict=True)],
-        },
-        pd.Index([row.name for row in rows], name="term"),
+    found, names = effects(model, where), DisplayNames(model.design, labels)
+    refuse_unused(where, found)
+    rows = without_bases(effect_rows(model, found, alpha, method, names), model.design)
+    if model.inference.is_withheld(method):
+        rows = beside_conditional(rows, effect_rows(model.conditional, found, alpha, None, names))
+    key = wording.interval_key(model, method)
+    has_counts = bool(rows["cases"].notna().any())
+    return as_ratio_table(
+        rows, model, alpha, wording.source_sentences(model, method, key, names, has_counts=has_counts)
     )
-    table.alpha, table.words = alpha, fit.words
-    table.footnote = source_note(fit, interval_key(fit, method), has_counts=bool(fit.design.factors))
+
+
+def beside_conditional(rows: pd.DataFrame, conditional: pd.DataFrame) -> pd.DataFrame:
+    """The rows of an unconditional fit, each with the conditional fit's ratio, interval and p-value in its note."""
+    other = conditional.loc[rows.index]
+    texts = [
+        f"conditional: {cell}, {p_equals(p)}" for cell, p in zip(ratio_cells(other), other["p_value"], strict=True)
+    ]
+    notes = ["; ".join(filter(None, pair)) for pair in zip(rows["note"], texts, strict=True)]
+    return rows.assign(note=np.where(other["p_value"].isna() | rows["ratio"].isna(), rows["note"], notes))
+
+
+def as_ratio_table(rows: pd.DataFrame, model: Model, alpha: float, footnote: Sequence[str]) -> RatioTable:
+    """From `effect_rows`."""
+    words = model.options.family.words
+    table = RatioTable(
+        rows[["variable", "level", "cases", "controls", "ratio", "conf_low", "conf_high", "p_value", "note"]]
+    )
+    table.columns = pd.Index(["variable", "level", *_counts(words), *_numbers(words), "note"])
+    table.alpha, table.words, table.headings, table.footnote = alpha, words, model.study.headings, " ".join(footnote)
     return table
 
 
-def _rows(fit: FittedModel, labels: DisplayNames) -> Iterator[_Row]:
-    design = fit.design
-    factors, conditions = {factor.term: factor for factor in design.factors}, wording.conditions(design, labels)
-    levels, variables = _column_levels(design), term_labels(design, labels)
-    for parts, (term, positions) in zip(design.model.terms, design.terms.items(), strict=True):
-        where, variable = conditions.get(term, ""), variables[term]
-        if factor := factors.get(term):
-            counts = fit.level_counts[term]
-            rows = zip(
-                factor.levels, level_labels(factor), factor.positions, counts.cases, counts.controls, strict=True
-            )
-            for level, label, j, cases, controls in rows:
-                name, note = (f"{term}[{level}]", "") if j is None else (design.names[j], where)
-                yield _Row(name, j, variable, label, cases, controls, note)
-            continue
-        if len(parts) > 1:
-            kind = "interaction"
-        else:
-            kind = CURVE * (len(positions) > 1) if design.covariates[term].coding is None else "contrast"
-        for j in positions:
-            name, note = design.names[j], "; ".join(filter(None, [kind, where]))
-            yield _Row(name, j, variable if name in levels else labels.column(name), levels.get(name, ""), note=note)
-
-
-def term_labels(design: Design, labels: DisplayNames) -> dict[str, str]:
-    """`quantiles(x, 4)` goes by the label of x unless it has its own, as its levels show how it was cut."""
-    terms = labels.terms()
-    for term, variable in ((each.term, each.variable) for each in design.factors if each.bounds is not None):
-        is_of_variable = term.startswith(tuple(f"quantiles({in_formula(variable)}{end}" for end in ",)"))
-        if is_of_variable and terms[term].startswith("quantiles("):
-            terms[term] = labels.variable(variable)
-    return terms
-
-
-def level_labels(factor: Factor) -> list[str]:
-    """Such as "1" for 1.0, and "Q2 (>2.2 to 2.8)" for a quantile group."""
-    if factor.bounds is None:
-        return [str(as_typed(level)) for level in factor.levels]
-    cuts = [high for _, high in factor.bounds[:-1]]
-    for digits in range(4, 18):  # the fewest that tell the cut points apart
-        whole = (max(digits, len(f"{abs(cut):.0f}")) for cut in cuts)
-        texts = [
-            np.format_float_positional(cut, n, fractional=False, trim="-") for cut, n in zip(cuts, whole, strict=True)
-        ]
-        if len(set(texts)) == len(texts):
-            break
-    ranges = [f"\u2264{texts[0]}", *(f">{low} to {high}" for low, high in pairwise(texts)), f">{texts[-1]}"]
-    return [f"{level} ({span})" for level, span in zip(factor.levels, ranges, strict=True)]
-
-
-def _column_levels(design: Design) -> dict[str, str]:
-    """Such as "Yes:High" for a[T.Yes]:b[T.High]. A column that is within a level, not against another, is left out."""
-    codings = [covariate.coding for covariate in design.covariates.values() if covariate.coding]
-    levels, typed = (
-        {},
-        {f"T.{x}": str(as_typed(x)) for coding in codings for x in coding.levels if isinstance(x, float)},
-    )
-    for block in design.products:
-        is_whole_term = ":".join(name for name, _ in block) in design.terms
-        if is_whole_term and all(reduced or design.covariates[name].coding is None for name, reduced in block):
-            for names in product(*(design.covariates[name].names(reduced=reduced) for name, reduced in block)):
-                ends = [full.removeprefix(name)[1:-1] for full, (name, _) in zip(names, block, strict=True)]
-                levels[":".join(names)] = ":".join(typed.get(end, end.removeprefix("T.")) for end in ends if end)
-    return levels
-
-
-def _remarks(fit: FittedModel, terms: pd.DataFrame, labels: DisplayNames, rows: list[_Row]) -> list[str]:
-    """By design column, why its numbers are missing or must be read with care."""
-    estimate, remarks = fit.estimates.coefficients, []
-    stand_ins, levels = wording.stand_ins(fit), {row.position: row.level or row.variable for row in rows}
-    columns = terms[["status", "estimate", "std_error", "conf_low", "conf_high"]]
-    for j, (status, value, error, low, high) in enumerate(columns.to_numpy()):
-        if status == "infinite":
-            remark = SEPARATION + "; one-sided profile bound" * (math.isfinite(low) or math.isfinite(high))
-        elif status != "finite":
-            remark = "aliased" if status == "aliased" else "undetermined by separation"
-        elif j in stand_ins:
-            remark = ""
-        elif partners := [fit.design.names[estimate.aliased[a]] for a in np.flatnonzero(estimate.aliases[j])]:
-            remark = f"collinear with {labels.column(partners[0])}" + " and others" * (len(partners) > 1)
-        else:
-            remark = f"log {fit.words.ratio} {value:.4g}; rescale the variable" * needs_rescaling(value, error)
-        against = f"against {levels[stand_ins[j]]}, not the reference" if j in stand_ins else ""
-        remarks.append("; ".join(filter(None, [remark, against])))
-    return remarks
-
-
-def variance_words(fit: FittedModel) -> str:
-    variance = fit.estimates.variance
-    if not isinstance(variance, PooledVariance):
-        return wording.variance_words(fit)
-    within = wording.variance_words(FittedModel(replace(fit.estimates, variance=variance.parts[0]), fit.design))
-    return f"Rubin's rules over {len(variance.parts)} imputations, each {within.partition('; t with')[0]}"
-
-
-def interval_key(fit: FittedModel, method: IntervalMethod) -> str:
-    return f"CI: {wording.interval_kind(fit, method)} confidence interval; p: {wording.p_value_kind(fit, method)} test."
-
-
-def source_note(fit: FittedModel, key: str, *, has_counts: bool) -> str:
-    """For a footnote: how the numbers were made. `key` explains the table's abbreviations."""
-    text = f"From the {fit.estimator}. {key}"
-    if fit.estimates.variance.is_estimated:
-        text += f" Variance: {variance_words(fit)}."
-    if has_counts:
-        how = ", without sampling weights" * (fit.estimates.options.survey is not None)
-        how += ", and averaged over the imputations" * isinstance(fit.estimates.variance, PooledVariance)
-        text += f" {fit.words.case.capitalize()}s and {fit.words.control}s are counted in informative strata{how}."
-    return text
-
-
 def shown_ratios(table: RatioTable) -> list[str]:
-    """Each row's odds ratio with its interval, such as "2.50 (1.20 to 5.21)"."""
-    cells = []
-    for row, note in zip(table[_numbers(table.words)[:3]].to_numpy(dtype=float), table["note"], strict=True):
-        # Only separation gives a true 0 or infinity. Any other is the exponential's overflow.
-        ratio, interval = ratios(row if SEPARATION in str(note) else row.clip(1e-301, 1e301), decimals=2)
-        cell = f"{ratio} ({interval})" if interval else ratio
-        cells.append(f"1 ({REFERENCE})" if note == REFERENCE else cell if ratio else "not estimable")
-    return cells
+    """`ratio_cells` for a table whose rows and notes the user may have changed."""
+    rows = pd.DataFrame(table).rename(columns={table.words.ratio_column: "ratio"})
+    notes = rows["note"].astype(str)
+    flags = {
+        "is_reference": notes == REFERENCE,
+        "is_curve": notes == NO_VALUES,
+        "is_infinite": notes.str.contains(SEPARATION),
+    }
+    return ratio_cells(rows.assign(**flags))
 
 
 def paper_table(table: RatioTable, index: bool = True) -> TextTable:
@@ -341,7 +236,7 @@ def paper_table(table: RatioTable, index: bool = True) -> TextTable:
         "Model": _once(keys, keys),
         "Variable": _once(list(table["variable"]), list(zip(keys, table["variable"], strict=True))),
         "Level": list(table["level"].fillna("")),
-        **{name.title(): ["" if pd.isna(n) else f"{n:,}" for n in table[name]] for name in _counts(table.words)},
+        **{title: count_cells(table[name]) for title, name in zip(table.headings, _counts(table.words), strict=True)},
         f"{table.words.ratio.capitalize()} ({level}CI)": shown_ratios(table),
         "p": [journal_p_value(p) for p in table["p_value"]],
         "Note": ["" if note == REFERENCE else note for note in table["note"].fillna("")],

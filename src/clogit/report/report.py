@@ -4,97 +4,82 @@ from __future__ import annotations
 
 import warnings
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from html import escape
 from importlib.metadata import version
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from clogit.errors import DataError, MissingExtraError, import_extra
-from clogit.inference.combinations import IntervalMethod
+from clogit.inference.combinations import IntervalMethod, is_biased
+from clogit.inference.effects import Effects, effects
+from clogit.inference.exposure import Exposure
 from clogit.inference.fitted import FittedModel
 from clogit.io.paths import PathLike, write_atomically
 from clogit.messages import counted, joined, one_line, some
 from clogit.report import wording
-from clogit.report.curves import LaggedTerm, lagged_terms
-from clogit.report.design_prose import design_sentence, term_sentences, units
+from clogit.report.design_prose import design_sentence, term_sentences
+from clogit.report.effect_rows import effect_rows, without_bases
 from clogit.report.plots.figures import Axes, detached_axes, figure_bytes
 from clogit.report.plots.forest import draw_forest, forest_rows, forest_size
 from clogit.report.plots.methods import FitPlots
-from clogit.report.ratios import RatioTable, paper_table
-from clogit.report.summary import Summary, SummaryOptions, p_value_note, tests_table
+from clogit.report.ratios import paper_table, ratio_table
+from clogit.report.summary import SummaryOptions, p_value_note, summarise, tests_table
 from clogit.report.tables import TextTable, confidence, facts_html, noted_table, page, paragraph
 from clogit.report.wording import DisplayNames
 from clogit.sample.account import Account
-from clogit.sample.family import Vocabulary
+from clogit.sample.study import Study
 
 _MOST_FOREST_ROWS, _MOST_OF_A_KIND = 60, 4
 _MOST_REFITS = 100  # a likelihood-ratio test refits the model, so testing every term costs the cube of their number
 _MOST_PROFILED_COLUMNS = 300  # the plot of a profile is some 60 refits
 
 
-class ReportParts(NamedTuple):
-    """What a kind of result brings to the page.
-
-    Attributes:
-        summary: Its summary.
-        ratios: Its table of ratios.
-        tables: Further sections, by title. They follow the ratios.
-        figures: Each draws one more plot, and gives its axes and caption.
-        tested: What the term tests are of.
-        estimation: The methods paragraph's sentences on the estimator, if not the usual ones.
-        inference: Likewise those on intervals and tests.
-    """
-
-    summary: Summary
-    ratios: RatioTable
-    tables: Mapping[str, Sequence[TextTable]] = MappingProxyType({})
-    figures: Sequence[Callable[[], tuple[Axes, str]]] = ()
-    tested: str = "each term"
-    estimation: Sequence[str] = ()
-    inference: Sequence[str] = ()
-
-
-def write_report(fit: FittedModel, path: PathLike, options: SummaryOptions, own: ReportParts) -> None:
+def write_report(fit: FittedModel, plots: FitPlots, path: PathLike, options: SummaryOptions) -> None:
     """The page is finished before the file is touched."""
-    alpha, method, labels = options.alpha, options.method, options.labels
-    names, summary, table = DisplayNames(fit.design, labels), own.summary, own.ratios
-    can_refit = fit.estimates.has_likelihood and fit.state is not None and len(fit.design.terms) <= _MOST_REFITS
-    term_test = wording.likelihood_ratio(fit) if can_refit else "Wald"
-    term_tests = tests_table(fit, fit.term_tests("lr" if can_refit else "wald").rename(index=names.terms()), "Term")
-    kept = f"{term_test.capitalize()} tests of {own.tested}, with all other terms kept."
-    kept += f" A term that is also in an interaction is tested only where its {fit.words.ratio}s hold." * any(
-        len(term) > 1 for term in fit.design.model.terms
+    model, (alpha, method, _, _, labels, where) = fit.model, options
+    names, summary, own = DisplayNames(fit.design, labels), summarise(fit, options), model.describe()
+    table = ratio_table(model, alpha, method, labels, where)
+    tested = model.conditional if model.inference.is_withheld(method) else model
+    can_refit = (
+        tested.estimates.prefers_likelihood and tested.solution is not None and len(fit.design.terms) <= _MOST_REFITS
     )
-    p_values = p_value_note(fit, method)  # it is no warning, so it goes under its table
+    term_test = wording.likelihood_ratio(model) if can_refit else "Wald"
+    tests = FittedModel(tested).term_tests("lr" if can_refit else "wald").rename(index=names.terms())
+    whose = "" if tested is model else " in the conditional fit"
+    kept = f"{term_test.capitalize()} tests of {own.tested}{whose}, with all other terms kept."
+    if any(len(term) > 1 for term in fit.design.model.terms):
+        kept += (
+            " A term that is also in an interaction is tested where its partners are 0 or at their reference levels."
+        )
+    p_values = p_value_note(model, method)  # it is no warning, so it goes under its table
     notes = [paragraph(note, "note") for note in summary.notes if note != p_values]
-    lagged = lagged_terms(fit, alpha, method, names)
-    others = table.drop([fit.design.names[j] for term in lagged for j in term.columns])
-    ratios = noted_table(paper_table(others), table.footnote) if len(others) or not lagged else []
+    more = model.more_tables(alpha, fit.design.names)
     sections = {
         "Model and sample": [facts_html(summary.facts), *notes],
-        f"{fit.words.ratio.capitalize()}s": [*(line for term in lagged for line in noted_table(term.table)), *ratios],
-        **{title: [line for each in tables for line in noted_table(each)] for title, tables in own.tables.items()},
-        "Term tests": noted_table(term_tests, kept),
-        "Plots": _plots(fit, others, lagged, options, own),
+        f"{fit.words.ratio.capitalize()}s": noted_table(paper_table(table), table.footnote),
+        **{
+            title: [line for each in tables for line in noted_table(TextTable.of(each))]
+            for title, tables in more.items()
+        },
+        "Term tests": noted_table(tests_table(fit, tests, "Term"), kept),
+        "Plots": _plots(fit, plots, options),
         "Coefficients": [
             *noted_table(summary.coefficients, p_values),
             *noted_table(summary.conditional),
             *noted_table(summary.tests, summary.measures),
         ],
-        "Methods": [paragraph(_methods(fit, options, own, term_test, names), "methods")],
+        "Methods": [paragraph(_methods(fit, options, term_test, names), "methods")],
     }
     body = (line for title, parts in sections.items() if parts for line in (f"<h2>{title}</h2>", *parts))
-    outcome = f": {names.variable(fit.design.outcome)}" * (fit.design.formula is not None)
+    outcome = "" if fit.design.formula is None else f": {names.variable(fit.design.outcome)}"
     write_atomically(path, page(summary.title + outcome, body))
 
 
-def _plots(
-    fit: FittedModel, table: RatioTable, lagged: list[LaggedTerm], options: SummaryOptions, own: ReportParts
-) -> list[str]:
-    alpha, method, labels = options.alpha, options.method, options.labels
+def _plots(fit: FittedModel, plots: FitPlots, options: SummaryOptions) -> list[str]:
     if not fit.df_model:
         return []
     try:
@@ -106,85 +91,80 @@ def _plots(
     del settings["backend"]
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        by_lag = (figure for term in lagged for figure in _lag_figures(term, alpha, method, labels))
-        drawn = [term.exposure.variable for term in lagged]
-        more = (_figure_html(*draw()) for draw in own.figures)
-        return [*by_lag, *_figures(fit, table, drawn, alpha, method, labels), *more]
+        found, names = effects(fit.model, options.where), DisplayNames(fit.design, options.labels)
+        rows = without_bases(effect_rows(fit.model, found, options.alpha, options.method, names), fit.design)
+        more = (_figure_html(ax, caption) for ax, caption in plots._for_report(options.alpha, options.labels))
+        return [
+            *_forest(fit, rows, options),
+            *_curves(fit, plots, found, options),
+            *_checks(fit, plots, options),
+            *more,
+        ]
 
 
-def _lag_figures(
-    term: LaggedTerm, alpha: float, method: IntervalMethod, labels: Mapping[str, str] | None
-) -> Iterator[str]:
-    exposure, reference = term.exposure, term.reference
-    fit, variable, spread = exposure.fit, exposure.variable, exposure.spread
-    plots, name = FitPlots(fit), DisplayNames(fit.design, labels).variable(variable)
-    options: dict[str, Any] = {"alpha": alpha, "method": method, "labels": labels}
-    ax = plots.dose_response(variable, reference, **options, ax=detached_axes())
-    yield _figure_html(ax, f"The cumulative {fit.words.ratio} along {name}, with pointwise limits.")
-    if any(len(covered) > 1 for covered in exposure.columns.values()):
-        return
-    ends = exposure.grid() if spread is None else [spread.percentiles[1], spread.percentiles[99]]
-    for value in (value for value in ends if value != reference):
-        ax = plots.lag_curve(variable, value, reference, **options, ax=detached_axes())
-        yield _figure_html(ax, f"The {fit.words.ratio} at each lag, for {name} at {wording.level_words(value)}.")
-    if spread is not None and spread.values is None:
-        ax = plots.surface(variable, reference, labels=labels, ax=detached_axes())
-        yield _figure_html(ax, f"The {fit.words.ratio} over {name} and its lags.")
-
-
-def _figures(
-    fit: FittedModel,
-    table: RatioTable,
-    drawn: list[str],
-    alpha: float,
-    method: IntervalMethod,
-    labels: Mapping[str, str] | None,
-) -> Iterator[str]:
-    """`drawn` holds the variables whose curves are already on the page."""
-    every_row = forest_rows(table, fit.design, None)
-    rows = every_row[:_MOST_FOREST_ROWS]
+def _forest(fit: FittedModel, every_row: pd.DataFrame, options: SummaryOptions) -> Iterator[str]:
+    rows, label = (
+        forest_rows(every_row[:_MOST_FOREST_ROWS]),
+        wording.ratio_label(fit.model, options.alpha, options.method),
+    )
     if rows["ratio"].notna().any():
-        forest = draw_forest(detached_axes(forest_size(rows)), rows, wording.ratio_label(fit, alpha, method))
-        part = f" Only the first {len(rows)} of {len(every_row):,} rows are shown." * (len(rows) < len(every_row))
+        part = (
+            f" Only the first {len(rows)} of {len(every_row):,} rows are shown." if len(rows) < len(every_row) else ""
+        )
         yield _figure_html(
-            forest,
+            draw_forest(detached_axes(forest_size(rows)), rows, label),
             f"{fit.words.ratio.capitalize()}s. An arrow marks an interval that is infinite or runs off the plot.{part}",
         )
-    if fit.state is None:
-        return
-    yield from _curves(fit, drawn, alpha, method, labels)
-    status = fit.term_status
-    if fit.estimates.options.supports("influence") and (status == "finite").any():
+
+
+def _curves(fit: FittedModel, plots: FitPlots, found: Effects, options: SummaryOptions) -> Iterator[str]:
+    """Of the variables that the table shows at values, and then of the others that enter by a transform."""
+    names, ratio = DisplayNames(fit.design, options.labels), fit.words.ratio
+    shared: dict[str, Any] = {"alpha": options.alpha, "method": options.method, "labels": options.labels}
+    curves = [(row.exposure, row.levels[0]) for row in found.rows if row.exposure is not None and row.is_reference]
+    transformed = [each for each in fit.design.covariates.values() if each.expression.code and each.coding is None]
+    others = dict.fromkeys(each.expression.variables[0] for each in transformed if fit.model.sample is not None)
+    curves += [
+        (Exposure(fit.model, name), None) for name in others if all(name not in each.columns for each, _ in curves)
+    ]
+    for exposure, value in curves[:_MOST_OF_A_KIND]:
+        variable, name, is_lagged = exposure.variable, names.variable(exposure.variable), len(exposure.columns) > 1
+        reference = {**exposure.held, variable: value}
+        try:
+            ax = plots.dose_response(variable, reference, **shared, ax=detached_axes())
+        except DataError as error:  # it needs a choice that only the user can make, or is not identified
+            yield paragraph(f"There is no dose-response plot of {name}. {error}", "small")
+            continue
+        what = f"cumulative {ratio}" if is_lagged else ratio
+        yield _figure_html(ax, f"The {what} along {name}, with pointwise limits. Any marks are percentiles.")
+        if not is_lagged or value is None or any(len(covered) > 1 for covered in exposure.columns.values()):
+            continue
+        values = [row.levels[0] for row in found.rows if row.exposure is exposure and not row.is_reference]
+        for end in dict.fromkeys([*values[:1], *values[-1:]]):
+            ax = plots.lag_curve(variable, end, reference, **shared, ax=detached_axes())
+            yield _figure_html(ax, f"The {ratio} at each lag, for {name} at {wording.level_words(end)}.")
+        if exposure.spread is not None and exposure.spread.values is None:
+            with suppress(DataError):  # some of its ratios are not finite
+                ax = plots.surface(variable, reference, labels=options.labels, ax=detached_axes())
+                yield _figure_html(ax, f"The {ratio} over {name} and its lags.")
+
+
+def _checks(fit: FittedModel, plots: FitPlots, options: SummaryOptions) -> Iterator[str]:
+    status, labels = fit.term_status, options.labels
+    if fit.model.supports("influence") and (status == "finite").any():
         # A stratum's label is often a person's identifier, and a report gets passed around.
         try:
-            ax = FitPlots(fit).influence(label=0, ax=detached_axes())
+            ax = plots.influence(label=0, ax=detached_axes())
         except DataError as error:  # a large factor is too wide for it
             yield paragraph(f"There is no plot of influence. {error}", "small")
         else:
             yield _figure_html(ax, "Each stratum's influence on the estimates.")
-    if fit.estimates.has_likelihood and fit.df_model <= _MOST_PROFILED_COLUMNS:
-        kinds = ["infinite", "finite"] if fit.inference.is_profiled(method) else ["infinite"]
+    has_profiles = fit.estimates.has_likelihood and not fit.inference.is_withheld(options.method)
+    if has_profiles and fit.model.solution is not None and fit.df_model <= _MOST_PROFILED_COLUMNS:
+        kinds = ["infinite", "finite"] if fit.inference.is_profiled(options.method) else ["infinite"]
         for term in [term for kind in kinds for term in status.index[status == kind]][:_MOST_OF_A_KIND]:
-            ax = FitPlots(fit).profile(term, alpha=alpha, labels=labels, ax=detached_axes())
+            ax = plots.profile(term, alpha=options.alpha, labels=labels, ax=detached_axes())
             yield _figure_html(ax, f"The profile likelihood of {DisplayNames(fit.design, labels).column(term)}.")
-
-
-def _curves(
-    fit: FittedModel, drawn: list[str], alpha: float, method: IntervalMethod, labels: Mapping[str, str] | None
-) -> Iterator[str]:
-    """Of the variables that enter by a spline or another transform."""
-    transformed = [each for each in fit.design.covariates.values() if each.expression.code and each.coding is None]
-    variables = dict.fromkeys(each.expression.variables[0] for each in transformed)
-    for variable in [variable for variable in variables if variable not in drawn][:_MOST_OF_A_KIND]:
-        name = DisplayNames(fit.design, labels).variable(variable)
-        try:
-            ax = FitPlots(fit).dose_response(variable, alpha=alpha, method=method, labels=labels, ax=detached_axes())
-        except DataError as error:  # it needs a choice that only the user can make, or is not identified
-            yield paragraph(f"There is no dose-response plot of {name}. {error}", "small")
-        else:
-            yield _figure_html(
-                ax, f"The {fit.words.ratio} along {name}, with pointwise limits. Any marks are percentiles."
-            )
 
 
 def _figure_html(ax: Axes, caption: str) -> str:
@@ -195,17 +175,19 @@ def _figure_html(ax: Axes, caption: str) -> str:
 _CR2 = "with Bell and McCaffrey's correction (CR2)"
 
 
-def _methods(fit: FittedModel, options: SummaryOptions, own: ReportParts, term_test: str, labels: DisplayNames) -> str:
+def _methods(fit: FittedModel, options: SummaryOptions, term_test: str, labels: DisplayNames) -> str:
     """`term_test` names the test that was used for whole terms."""
-    alpha, method, described = options.alpha, options.method, term_sentences(fit, labels)
+    alpha, method, described = options.alpha, options.method, term_sentences(fit.model, labels)
+    own = fit.model.describe(labels.column)
     sentences = [
-        design_sentence(fit),
+        design_sentence(fit.model),
         _model_sentence(fit, labels, described),
         *(sentence for _, sentence in described.values()),
-        *(own.estimation or [_estimator(fit)]),
+        *(own.methods or [_estimator(fit)]),
         *_weight_sentences(fit),
-        *_sample_sentences(fit.account, units(fit)),
-        *(own.inference or _inference(fit, alpha, method, term_test)),
+        *_sample_sentences(fit.account, fit.model.study),
+        *filter(None, [own.caveat]),
+        *_inference(fit, alpha, method, term_test),
         *_irregular_term_sentences(fit, alpha, method, labels),
         f"The analysis used clogit {version('clogit')}.",
     ]
@@ -222,7 +204,8 @@ def _model_sentence(fit: FittedModel, labels: DisplayNames, described: Mapping[s
     offsets = joined([offset.expression.name for offset in design.offsets])
     offset = f", and {offsets} as an offset" * bool(offsets)
     outcome = labels.variable(design.outcome)
-    return f"We used {model} of {outcome} on {terms}, with strata defined by {joined(design.strata)}{offset}."
+    strata = f"{fit.model.study.stratum[1]} defined by {joined(design.strata)}" if design.strata else "one stratum"
+    return f"We used {model} of {outcome} on {terms}, with {strata}{offset}."
 
 
 def _estimator(fit: FittedModel) -> str:
@@ -248,37 +231,52 @@ def _weight_sentences(fit: FittedModel) -> list[str]:
     return [sentence.format(source) for sentence, source in sentences.items() if source is not None]
 
 
-def _sample_sentences(account: Account, words: Vocabulary) -> list[str]:
-    reasons = {"a missing value": account.rows_missing, "a zero count or weight": account.rows_zero_weight}
+def _sample_sentences(account: Account, study: Study) -> list[str]:
+    reasons = {"being outside the subset": account.rows_outside_subset, "a missing value": account.rows_missing}
+    reasons["a zero count or weight"] = account.rows_zero_weight
     left_out = joined([f"{count:,} for {reason}" for reason, count in reasons.items() if count])
     rows = f"Of {account.rows:,} rows, " + (f"we left out {left_out}." if left_out else "none had a missing value.")
-    kinds = {f"no {words.case}": account.strata_no_case, words.no_control: account.strata_no_control}
-    idle = joined([f"{counted(count, 'stratum', 'strata')} with {kind}" for kind, count in kinds.items() if count])
-    lost = f" ({account.strata_lost_to_missing:,} because of missing values)" * bool(account.strata_lost_to_missing)
-    strata = counted(account.informative_strata, "informative stratum", "informative strata")
-    rest = f"; {idle} contributed nothing to the estimates{lost}" * bool(idle)
-    return [rows, f"The analysis rests on {wording.individuals(account, words)} in {strata}{rest}."]
+    kinds = {study.no_case: account.strata_no_case, study.no_control: account.strata_no_control}
+    idle = joined([f"{counted(count, *study.stratum)} with {kind}" for kind, count in kinds.items() if count])
+    lost = f" ({account.strata_lost_to_missing:,} because of missing values)" if account.strata_lost_to_missing else ""
+    strata = counted(account.informative_strata, *(f"informative {noun}" for noun in study.stratum))
+    rest = f"; {idle} contributed nothing to the estimates{lost}" if idle else ""
+    return [rows, f"The analysis rests on {wording.individuals(account, study)} in {strata}{rest}."]
 
 
 def _inference(fit: FittedModel, alpha: float, method: IntervalMethod, term_test: str) -> list[str]:
     if not fit.df_model:
         return []
     tests = f"Each term as a whole was tested by a {term_test} test, with all other terms kept."
+    if fit.inference.is_withheld(method):
+        conditional = _inference(FittedModel(fit.model.conditional), alpha, None, term_test)
+        return ["So the intervals and tests are those of the conditional fit to the same rows.", *conditional]
     if not np.isfinite(fit.params).any():
         return [tests] if fit.estimates.has_likelihood else []
     intervals = (
-        f"{fit.words.ratio.capitalize()}s are given with {confidence(alpha)} {wording.interval_kind(fit, method)} "
-        f"confidence intervals and two-sided {wording.p_value_kind(fit, method)} p-values"
+        f"{fit.words.ratio.capitalize()}s are given with {confidence(alpha)} "
+        f"{wording.interval_kind(fit.model, method)} confidence intervals and two-sided "
+        f"{wording.p_value_kind(fit.model, method)} p-values"
     )
     variance, given = fit.estimates.variance, fit.estimates.options.described
+    if is_biased(fit.inference.bias(), fit.estimates.errors()).any() and method is None:
+        tests += " Where bias exceeded half a standard error, the limits also cover the corrected estimate's."
+    if reference := fit.model.describe().reference:
+        return [f"{intervals}, from {reference}.", tests]
+    if variance.clusters and fit.inference.is_profiled(method):
+        return [f"{intervals}, which take the counts to be independent.", tests]
     if not variance.clusters:
         quasi = f"The variance was multiplied by Pearson's dispersion, {variance.scale:.2f}, so tests refer to t and F."
-        return [*[quasi] * variance.is_estimated, f"{intervals}, which take the strata to be independent.", tests]
+        return [
+            *([quasi] if variance.is_estimated else []),
+            f"{intervals}, which take the strata to be independent.",
+            tests,
+        ]
     if given("survey_weights") is None:
         kind = f"a cluster-robust sandwich {_CR2}, from {variance.clusters:,} clusters ({given('cluster')})"
     else:
         units = f"{variance.clusters:,} primary sampling units ({given('psu') or 'the strata'})"
-        kind = f"a design-based sandwich {_CR2}, from {units}{wording.design_strata_words(fit)}"
+        kind = f"a design-based sandwich {_CR2}, from {units}{wording.design_strata_words(fit.model)}"
         kind += ", taken as drawn with replacement"
     freedom = "Satterthwaite's degrees of freedom for each coefficient"
     return [f"The variance is {kind}.", f"{intervals}, from the t distribution with {freedom}.", tests]

@@ -4,46 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from clogit.arguments import Seed
-from clogit.arrays import Floats
-from clogit.engine.packed import Packed
+from clogit.arguments import Seed, check_alpha
 from clogit.errors import DataError
+from clogit.formula.state import design_to_state
 from clogit.inference.attributable import attributable_fraction
 from clogit.inference.bootstrap import Bootstrap, bootstrap
 from clogit.inference.combinations import IntervalMethod, TestMethod
-from clogit.inference.contrasts import compare, excess_risk, exposure_weights
-from clogit.inference.curves import curve
+from clogit.inference.contrasts import differences, excess_risk, exposure_weights
+from clogit.inference.curves import curve_table, exposure_and_reference
 from clogit.inference.diagnostics import Influence, concordance, influence
-from clogit.inference.estimates import estimate
-from clogit.inference.fitted import FitState, FittedModel, only_unconditional
+from clogit.inference.effects import Where
+from clogit.inference.estimates import estimate_sample
+from clogit.inference.fitted import FittedModel
 from clogit.inference.hypotheses import read_hypotheses
-from clogit.inference.prediction import (
-    check_prediction_kind,
-    fitted_outcomes,
-    fitted_predictor,
-    predict_expected,
-    predict_linear,
-    weighted_residuals,
-)
+from clogit.inference.model import Model
 from clogit.inference.semi_elasticities import semi_elasticities
 from clogit.inference.trends import nonlinearity_test, trend_test
 from clogit.inference.variance import Test
 from clogit.io.file_options import FileOptions
+from clogit.io.fit_file import check_fit_path, write_fit
 from clogit.io.frames import Data
 from clogit.io.paths import PathLike
-from clogit.progress import Progress
 from clogit.report.plots.methods import FitPlots
 from clogit.report.ratios import RatioTable, ratio_table
-from clogit.report.report import ReportParts, write_report
+from clogit.report.report import write_report
+from clogit.report.settling import settle
 from clogit.report.summary import Summary, SummaryOptions, summarise
 from clogit.report.tables import page_format
-from clogit.sample.new_data import NewData, new_sample
+from clogit.sample.new_data import NewData, new_rows
 from clogit.sample.options import RowValues
 from clogit.sample.sample import Sample
 
@@ -51,7 +46,8 @@ from clogit.sample.sample import Sample
 class FitResult(FittedModel):
     """What `clogit.fit` returns.
 
-    It pickles without the study's rows, for passing between processes of one version. What needs rows then says so.
+    `save` stores it. It also pickles, for passing between processes of one version. Both leave out the study's rows,
+    and what needs those then says so.
 
     Attributes:
         design (Design): The formula, and its columns and terms.
@@ -68,6 +64,9 @@ class FitResult(FittedModel):
         *,
         terms: str | Sequence[str] | None = None,
         ratios: bool = True,
+        at: Mapping[str, Any] | None = None,
+        reference: Mapping[str, Any] | None = None,
+        per: Mapping[str, Any] | None = None,
     ) -> Summary:
         """The account of the data, the estimates, tests and notes.
 
@@ -77,6 +76,9 @@ class FitResult(FittedModel):
             terms: The variables, terms or coefficients to show, in order. A note names the others, which stay in the
                 model. By default all are shown.
             ratios: False leaves out the odds or rate ratios, and gives the coefficients' own intervals.
+            at: As in `odds_ratios`.
+            reference: Likewise.
+            per: Likewise.
 
         Returns:
             Text when printed, and HTML in a notebook.
@@ -87,10 +89,7 @@ class FitResult(FittedModel):
             >>> fit.summary(terms="induced", ratios=False).coefficients.rows
             (('induced', '1.4090', '0.3607', '3.91', '9.4e-05', '0.7020 to 2.1160'),)
         """
-        return self._summary(SummaryOptions(alpha, method, terms, ratios))
-
-    def _summary(self, options: SummaryOptions) -> Summary:
-        return summarise(self, options)
+        return summarise(self, SummaryOptions(alpha, method, terms, ratios, None, Where(at, reference, per)))
 
     def to_dict(self, alpha: float = 0.05, method: IntervalMethod = None) -> dict[str, Any]:
         """The fit as plain values.
@@ -100,27 +99,42 @@ class FitResult(FittedModel):
             method: As in `conf_int`.
 
         Returns:
-            The rows of `tidy` as terms, then loglik, sample and notes.
+            The rows of `tidy` as terms, then loglik, sample and notes. For counts, also family, dispersion and qaic.
+            With random terms, also the rows of `random.tidy` as random, then lognormal, groups, reml and integration.
 
         Examples:
             >>> fit.to_dict()["sample"]["cases"]
             83
         """
         terms = self.tidy(alpha, method).to_dict("records")
-        return {"terms": terms, "loglik": self.llf, "sample": asdict(self.account), "notes": self.notes}
+        values = {"terms": terms, "loglik": self.llf, "sample": asdict(self.account), "notes": self.notes}
+        return values | self.model.more_values(alpha)
 
     def odds_ratios(
-        self, alpha: float = 0.05, method: IntervalMethod = None, *, labels: Mapping[str, str] | None = None
+        self,
+        alpha: float = 0.05,
+        method: IntervalMethod = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        reference: Mapping[str, Any] | None = None,
+        per: Mapping[str, Any] | None = None,
     ) -> RatioTable:
         """A table for a paper, with reference levels as rows and each level's cases and controls.
+
+        A spline, polynomial or distributed lag term is shown at some of its variable's values, against the median.
 
         Args:
             alpha: One minus the confidence level.
             method: As in `conf_int`.
             labels: The words to show for variables and terms, such as `{"bmi": "Body mass index"}`.
+            at: The values at which to show a variable, such as `{"temp": [-15, 30, "p99"]}`. "p99" is a percentile.
+            reference: The values to compare with, such as `{"temp": 20}`, `{"temp": "minimum"}` or a factor's level.
+                The effects that interact with such a variable are taken at that value.
+            per: The step for a variable that enters as a straight line, such as `{"o3": 10}` or `{"o3": "IQR"}`.
 
         Returns:
-            A frame with a row for each coefficient and reference level, which can be saved as a finished table.
+            A frame with a row for each effect and reference level, which can be saved as a finished table.
 
         Examples:
             >>> fit.odds_ratios()["odds_ratio"].round(2).tolist()
@@ -130,12 +144,45 @@ class FitResult(FittedModel):
             Breslow and Day (1980). Statistical Methods in Cancer Research, volume I, chapter 7. IARC.
         """
         self.estimates.options.require("odds_ratios")
-        return ratio_table(self, alpha, method, labels)
+        return ratio_table(self.model, alpha, method, labels, Where(at, reference, per))
+
+    def rate_ratios(
+        self,
+        alpha: float = 0.05,
+        method: IntervalMethod = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        reference: Mapping[str, Any] | None = None,
+        per: Mapping[str, Any] | None = None,
+    ) -> RatioTable:
+        """For counts, what `odds_ratios` is for the other families. It has the events at each level.
+
+        Args:
+            alpha: One minus the confidence level.
+            method: As in `conf_int`.
+            labels: As in `odds_ratios`.
+            at: Likewise.
+            reference: Likewise.
+            per: Likewise.
+
+        Returns:
+            A frame with a row for each effect and reference level, which can be saved as a finished table.
+
+        Examples:
+            >>> days = {"deaths": [2, 6, 1, 3], "hot": [0, 1, 0, 1], "month": [1, 1, 2, 2]}
+            >>> counts = clogit.fit("deaths ~ hot + strata(month)", days, family="poisson", cluster=False)
+            >>> counts.rate_ratios()["rate_ratio"].round(6).tolist()
+            [3.0]
+        """
+        self.estimates.options.require("rate_ratios")
+        return ratio_table(self.model, alpha, method, labels, Where(at, reference, per))
 
     @property
     def plot(self) -> FitPlots:
         """Plots, each returning Matplotlib axes: see `FitPlots`."""
-        return FitPlots(self)
+        plots: FitPlots = (self.model.plots_type or FitPlots)(self)
+        return plots
 
     def report(
         self,
@@ -144,6 +191,9 @@ class FitResult(FittedModel):
         method: IntervalMethod = None,
         *,
         labels: Mapping[str, str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        reference: Mapping[str, Any] | None = None,
+        per: Mapping[str, Any] | None = None,
     ) -> None:
         """Write one self-contained HTML page: the sample, ratios, term tests, plots and a methods paragraph.
 
@@ -152,16 +202,31 @@ class FitResult(FittedModel):
             alpha: One minus the confidence level.
             method: As in `conf_int`.
             labels: What to call variables or terms, as in `odds_ratios`.
+            at: As in `odds_ratios`.
+            reference: Likewise.
+            per: Likewise.
 
         Examples:
             >>> fit.report("infertility.html", labels={"induced": "Induced abortions"})
         """
+        self.estimates.options.require("report")
         page_format(path)
-        options = SummaryOptions(alpha, method, labels=labels)
-        write_report(self, path, options, self._report_parts(options))
+        write_report(
+            self, self.plot, path, SummaryOptions(alpha, method, labels=labels, where=Where(at, reference, per))
+        )
 
-    def _report_parts(self, options: SummaryOptions) -> ReportParts:
-        return ReportParts(self._summary(options), ratio_table(self, options.alpha, options.method, options.labels))
+    def save(self, path: PathLike) -> None:
+        """Write the fit as JSON, for `clogit.load`. The file holds no rows, and every later release opens it.
+
+        Args:
+            path: The file to write, whose name ends in .json. A failure leaves an existing one as it was.
+
+        Examples:
+            >>> fit.save("infertility.json")
+        """
+        check_fit_path(path)
+        settle(self)
+        write_fit({"design": design_to_state(self.design), "model": self.model.to_state()}, path)
 
     def contrast(self, combination: Any, alpha: float = 0.05, method: IntervalMethod = None) -> pd.DataFrame:
         """Linear combinations of the coefficients.
@@ -184,14 +249,16 @@ class FitResult(FittedModel):
             Cox and Hinkley (1974). Theoretical Statistics, chapter 9. Chapman and Hall.
         """
         labels, weights, values = read_hypotheses(combination, self.design)
-        return pd.DataFrame(self.inference.table(self.inference.combine(weights), -values, alpha, method), labels)
+        return self._noted(
+            pd.DataFrame(self.inference.table(self.inference.combine(weights), alpha, method, -values), labels), method
+        )
 
-    def joint_test(self, combinations: Any, method: TestMethod = "wald") -> Test:
+    def joint_test(self, combinations: Any, method: TestMethod = None) -> Test:
         """The test that several combinations are all 0.
 
         Args:
             combinations: Written as for `contrast`.
-            method: "wald", or "lr" for the likelihood ratio.
+            method: "wald", which is the default, or "lr" for the likelihood ratio. An unconditional fit has no default.
 
         Returns:
             Its `statistic`, `df` and `p_value`. An `FTest` where the variance is estimated.
@@ -208,6 +275,7 @@ class FitResult(FittedModel):
         """
         wanted = read_hypotheses(combinations, self.design)
         wanted = wanted._replace(weights=self.inference.identified(wanted.weights)).independent()
+        method = "wald" if method is None and not self.inference.is_withheld(None) else method
         return self.inference.test(wanted.weights, wanted.values, method)
 
     def compare(
@@ -233,7 +301,10 @@ class FitResult(FittedModel):
         References:
             Breslow and Day (1980). Statistical Methods in Cancer Research, volume I, chapter 7. IARC.
         """
-        return compare(self, profiles, reference, alpha, method)
+        labels, weights = differences(self.design, profiles, reference)
+        return self._noted(
+            pd.DataFrame(self.inference.table(self.inference.combine(weights), alpha, method), labels), method
+        )
 
     def curve(
         self,
@@ -250,7 +321,7 @@ class FitResult(FittedModel):
 
         Args:
             variable: A data column, such as "temp" for `ns(temp, df=4)` or for a `crossbasis` of it.
-            at: Its values. By default, a grid over those observed.
+            at: Its values, or percentiles such as "p99". By default, a grid over those observed.
             reference: The value whose ratio is 1: by default the median, or a factor's reference level. "minimum" is
                 the lowest point of the cumulative curve between the 1st and 99th percentiles. If the variable
                 interacts with others, give a dict that holds their values too.
@@ -275,7 +346,8 @@ class FitResult(FittedModel):
             Tobias, Armstrong and Gasparrini (2017). Investigating uncertainty in the minimum mortality temperature.
             Epidemiology 28, 72.
         """
-        return curve(self, variable, at, reference, lag, alpha, method, seed)
+        exposure, reference = exposure_and_reference(self.model, variable, reference)
+        return self._noted(curve_table(exposure, reference, at, lag, alpha, method, seed), method)
 
     def attributable_fraction(
         self, variable: str, reference: Any = None, *, range: Sequence[Any] | None = None, alpha: float = 0.05
@@ -283,7 +355,8 @@ class FitResult(FittedModel):
         """The share of the cases or events that would not have occurred with the exposure at the reference.
 
         It reads the ratios as causal, and odds ratios as risk ratios. The interval is the delta method's for
-        log(1 - fraction), and allows for chance in both the coefficients and the cases' exposures.
+        log(1 - fraction), and allows for chance in both the coefficients and the cases' exposures. From an estimated
+        minimum, it takes in the intervals from all the values that the minimum could have.
 
         Args:
             variable: A data column. Its lags change with it.
@@ -306,7 +379,7 @@ class FitResult(FittedModel):
             Gasparrini and Leone (2014). Attributable risk from distributed lag models. BMC Medical Research
             Methodology 14, 55.
         """
-        values = attributable_fraction(self, variable, reference, range, alpha)
+        values = attributable_fraction(self.model, variable, reference, range, alpha)
         return pd.Series(values, ["estimate", "conf_low", "conf_high"], name=f"Attributable to {variable}")
 
     def semi_elasticities(self, alpha: float = 0.05, method: IntervalMethod = None) -> pd.DataFrame:
@@ -337,16 +410,23 @@ class FitResult(FittedModel):
             Kitazawa (2012). Hyperbolic transformation and average elasticity in the framework of the fixed effects
             logit model. Theoretical Economics Letters 2(2).
         """
-        return semi_elasticities(self, alpha, method)
+        return semi_elasticities(self.model, alpha, method)
 
-    def trend_test(self, variable: str, method: TestMethod = None, *, scores: Sequence[float] | None = None) -> Test:
+    def trend_test(
+        self,
+        variable: str,
+        method: TestMethod = None,
+        *,
+        scores: Sequence[float] | Mapping[Any, float] | pd.Series | None = None,
+    ) -> Test:
         """The test for trend across a factor's levels: of one slope in their scores, refitted in the factor's place.
 
         Args:
             variable: The factor's variable or term.
             method: "lr", the default where there is a likelihood, or "wald".
-            scores: A number for each level, in order. By default the medians of `quantiles()` or `cut()`, the levels
-                themselves if they are numbers, and 1, 2, 3 for an ordered categorical or a factor with `levels=`.
+            scores: A number for each level: in order, or by level in a dict or Series. By default the medians of
+                `quantiles()` or `cut()`, the levels themselves if they are numbers, and 1, 2, 3 for an ordered
+                categorical or a factor with `levels=`.
 
         Returns:
             Its `statistic`, `df` and `p_value`. An `FTest` where the variance is estimated.
@@ -359,7 +439,7 @@ class FitResult(FittedModel):
         References:
             Breslow and Day (1980). Statistical Methods in Cancer Research, volume I, chapters 4 and 7. IARC.
         """
-        return trend_test(self, variable, method, scores)
+        return trend_test(self.model, variable, method, scores)
 
     def nonlinearity_test(self, variable: str, method: TestMethod = None) -> Test:
         """The test of a curve against a straight line, at every lag if it has lags.
@@ -379,7 +459,7 @@ class FitResult(FittedModel):
         References:
             Harrell (2015). Regression Modeling Strategies, second edition, section 2.4. Springer.
         """
-        return nonlinearity_test(self, variable, method)
+        return nonlinearity_test(self.model, variable, method)
 
     def reri(self, first: str, second: str, alpha: float = 0.05) -> pd.Series:
         """The relative excess risk due to interaction, OR(both) - OR(first) - OR(second) + 1.
@@ -409,7 +489,9 @@ class FitResult(FittedModel):
             raise DataError(
                 f'The {self.words.ratio}s of {first} and {second} are not all finite. Refit with method="firth".'
             )
-        values = excess_risk(effects, self.estimates.variance.of(effects.weights), alpha)
+        check_alpha(alpha)
+        values = np.array(excess_risk(effects, self.estimates.variance.of(effects.weights), alpha))
+        values[2:] = np.nan if self.inference.is_withheld(None) else values[2:]
         return pd.Series(values, ["estimate", "std_error", "p_value", "conf_low", "conf_high"], name="RERI")
 
     def bootstrap(self, replicates: int = 1000, seed: int = 0) -> Bootstrap:
@@ -432,7 +514,7 @@ class FitResult(FittedModel):
             Rao and Wu (1988). Resampling inference with complex survey data. Journal of the American Statistical
             Association 83, 231.
         """
-        return bootstrap(self, replicates, seed)
+        return bootstrap(self.model, replicates, seed)
 
     def predict(
         self,
@@ -449,6 +531,7 @@ class FitResult(FittedModel):
 
         For counts it is the row's expected events, given the stratum's total. In an unconditional fit, strata that were
         fitted keep their intercepts. For rankings it is the chance of coming first. An ordered fit has only "linear".
+        With random terms it is averaged over the group's posterior, or over the population for a group that is new.
 
         Args:
             new_data: Other strata, in any form that `fit` takes, or `X` after `fit_arrays`. By default the fitted rows.
@@ -470,20 +553,18 @@ class FitResult(FittedModel):
         References:
             Breslow and Day (1980). Statistical Methods in Cancer Research, volume I, chapter 7. IARC.
         """
-        check_prediction_kind(kind)
-        new = NewData(new_data, cases, counts, strata, offset, file_options)
+        if kind not in ("probability", "linear"):
+            raise DataError(f"kind must be 'probability' or 'linear', not {kind!r}.")
+        model, new = self.model, NewData(new_data, cases, counts, strata, offset, file_options)
         if new_data is None:
-            new.refuse(NewData._fields[1:], "it describes new data, and none was given")
-            state = self.need_rows("predict() without new data")
-            values = fitted_predictor(*state) if kind == "linear" else fitted_outcomes(*state)
-            return pd.Series(values, state.sample.row_index, copy=False)
+            new.refuse_without_data()
+            values = model.fitted(is_linear=kind == "linear")
+            return pd.Series(values, model.rows("predict()", are_read=False).row_index, copy=False)
         if kind == "linear":
-            return predict_linear(self.estimates.coefficients, self.design, new)
-        sample = new_sample(self.design, self.estimates.options, self.account, new)
-        return pd.Series(self._expected(sample, cases), sample.row_index, copy=False)
-
-    def _expected(self, sample: Sample, cases: Any) -> Floats:
-        return predict_expected(self.estimates.coefficients, sample, cases, self.account)
+            rows = new_rows(self.design, new)
+            return pd.Series(model.linear(rows), rows.row_index, copy=False)
+        sample = model.new_sample(new)
+        return pd.Series(model.expected(sample, cases), sample.row_index, copy=False)
 
     def residuals(self) -> pd.Series:
         """Observed less expected outcomes, added up over a ranking's choices or an ordered outcome's thresholds.
@@ -498,8 +579,7 @@ class FitResult(FittedModel):
         References:
             Pregibon (1984). Data analytic methods for matched case-control studies. Biometrics 40, 639.
         """
-        state = self.need_rows("residuals()")
-        return pd.Series(weighted_residuals(*state), state.sample.row_index, copy=False)
+        return pd.Series(self.model.residuals(), self.model.rows("residuals", are_read=False).row_index, copy=False)
 
     def influence(self) -> Influence:
         """How much each stratum matters to the fit, to first order.
@@ -514,7 +594,7 @@ class FitResult(FittedModel):
         References:
             Pregibon (1984). Data analytic methods for matched case-control studies. Biometrics 40, 639.
         """
-        return influence(self)
+        return influence(self.model)
 
     def concordance(
         self,
@@ -550,12 +630,17 @@ class FitResult(FittedModel):
             Brentnall, Cuzick, Field and Duffy (2015). A concordance index for matched case-control studies with
             applications in cancer risk. Statistics in Medicine 34, 396.
         """
-        return concordance(self, NewData(new_data, None, counts, strata, offset, file_options), y, stratum_counts)
+        return concordance(self.model, NewData(new_data, None, counts, strata, offset, file_options, y, stratum_counts))
 
     @property
     def intercepts(self) -> pd.Series:
         """An unconditional fit's intercepts, by stratum: -inf with no case, and inf with no control."""
-        raise only_unconditional("intercepts")
+        return self.model.intercepts
+
+    @cached_property
+    def conditional(self) -> FitResult:
+        """For an unconditional fit, the conditional fit to the same rows."""
+        return result_of(self.model.conditional)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -563,21 +648,20 @@ class FitResult(FittedModel):
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
+    def _repr_markdown_(self) -> str:
+        return self.summary()._repr_markdown_()
 
-def fit_sample(sample: Sample, packed: Packed | None = None) -> FitResult:
-    """`packed` is the sample's packing, if that is at hand."""
-    options = sample.options
-    with Progress("Fitting", "passes") as progress:
-        estimates, solution = estimate(
-            sample.problem,
-            options,
-            sample.account,
-            sample.clusters,
-            options.thread_count,
-            packed=packed,
-            on_pass=progress.advance,
-            common_count=sample.common_count(),
-            data_notes=sample.notes,
-        )
-    result: FitResult = options.family.result_type(options.method)(estimates, sample.design, FitState(sample, solution))
+    def __reduce__(self) -> tuple[Any, ...]:
+        settle(self)
+        return result_of, (self.model,)
+
+
+def result_of(model: Model) -> FitResult:
+    result: FitResult = (model.result_type or model.options.family.result_type or FitResult)(model)
     return result
+
+
+def fit_sample(sample: Sample) -> FitResult:
+    estimates, solution = estimate_sample(sample)
+    model_type = sample.options.family.model_type(sample.options.method) or Model
+    return result_of(model_type(sample.design, estimates, sample, solution))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from itertools import compress
 from textwrap import fill
@@ -14,29 +14,32 @@ import numpy as np
 import pandas as pd
 
 from clogit.errors import DataError
-from clogit.formula.design import Design
-from clogit.formula.names import columns_named
-from clogit.inference.combinations import IntervalMethod
-from clogit.inference.fitted import FittedModel
+from clogit.formula.names import columns_shown
+from clogit.inference.combinations import INDEPENDENT_COUNTS, IntervalMethod
+from clogit.inference.effects import Effects, Where, effects, refuse_unused
+from clogit.inference.fitted import FittedModel, table_of_tests
+from clogit.inference.model import Model
 from clogit.messages import counted, named, one_line, some
 from clogit.report import wording
-from clogit.report.curves import lagged_terms
-from clogit.report.ratios import variance_words
+from clogit.report.effect_rows import effect_rows, records
 from clogit.report.tables import (
     WIDTH,
     TextTable,
     confidence,
     degrees_of_freedom,
-    exponentiated,
     facts_html,
+    in_notebook,
+    markdown_text,
     needs_rescaling,
     number,
     p_value,
-    ratios,
     statistic,
     with_intervals,
 )
-from clogit.report.wording import DisplayNames
+from clogit.report.wording import DisplayNames, level_words
+
+MOST_JOINTLY_TESTED = 100  # under clusters. More need far more clusters than studies have, and take long
+_NO_TABLE = TextTable((), (), ())
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,11 +50,12 @@ class Summary:
         title: The kind of model.
         facts: The model, the variance, the weights and the account of the data, by label.
         coefficients: The table of estimates.
+        notes: What a reader must know.
+        curves: For each spline, polynomial or distributed lag term, the effects that stand for its coefficients.
+        more: Further tables, such as the SDs of random coefficients.
         conditional: For an unconditional fit, its estimates beside the conditional ones. Otherwise None.
         tests: The tests that every coefficient is 0.
         measures: The log-likelihood, AIC, BIC and McFadden's R-squared, where they have a meaning.
-        notes: What a reader must know.
-        curves: The cumulative curve of each distributed lag term, which stands for its coefficients.
 
     Examples:
         >>> formula = "case ~ spontaneous + induced + strata(stratum)"
@@ -61,11 +65,16 @@ class Summary:
     title: str
     facts: dict[str, str]
     coefficients: TextTable
-    conditional: TextTable | None
-    tests: TextTable
-    measures: str
-    notes: tuple[str, ...]
-    curves: tuple[TextTable, ...] = field(default=(), kw_only=True)
+    notes: Sequence[str]
+    curves: tuple[TextTable, ...] = ()
+    more: tuple[TextTable, ...] = ()
+    conditional: TextTable | None = None
+    tests: TextTable = _NO_TABLE
+    measures: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "facts", {label: one_line(text) for label, text in self.facts.items()})
+        object.__setattr__(self, "notes", tuple(map(one_line, self.notes)))
 
     def as_text(self) -> str:
         """What `print` shows.
@@ -77,12 +86,12 @@ class Summary:
             >>> summary.as_text().splitlines()[0]
             'Conditional logistic regression'
         """
-        margin = max(map(len, self.facts)) + 2
+        margin = max(map(len, self.facts), default=0) + 2
         facts = [_wrapped(label.ljust(margin), text) for label, text in self.facts.items()]
         blocks = [
             [self.title, *facts],
             *([table.as_text()] for table in self._tables()),
-            [_wrapped_between_items(self.measures)] * bool(self.measures),
+            [_wrapped_between_items(self.measures)] if self.measures else [],
             [_wrapped("Note: ", note) for note in self.notes],
         ]
         return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -97,15 +106,22 @@ class Summary:
             >>> "<table" in summary.as_html()
             True
         """
-        parts = [f"<p><strong>{self.title}</strong></p>", facts_html(self.facts)]
+        parts = [f"<p><strong>{escape(self.title)}</strong></p>", facts_html(self.facts)]
         parts += [table.as_html() for table in self._tables()]
-        parts += [f"<p>{escape(text)}</p>" for text in (self.measures, *(f"Note: {n}" for n in self.notes)) if text]
-        # The two classes keep a notebook from reading the text between dollar signs as mathematics.
-        return '<div class="clogit tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
+        return in_notebook([*parts, *(f"<p>{escape(text)}</p>" for text in self._paragraphs())])
 
     def _tables(self) -> list[TextTable]:
-        tables = (*self.curves, self.coefficients, self.conditional, self.tests)
+        tables = (*self.curves, self.coefficients, *self.more, self.conditional, self.tests)
         return [table for table in tables if table and table.rows]
+
+    def _paragraphs(self) -> list[str]:
+        return [text for text in (self.measures, *(f"Note: {note}" for note in self.notes)) if text]
+
+    def _repr_markdown_(self) -> str:
+        """Quarto uses this for Word, where it would keep only the tables of the HTML."""
+        facts = "\n".join(f"- {markdown_text(f'{label}: {text}')}" for label, text in self.facts.items())
+        parts = [f"**{markdown_text(self.title)}**", facts, *(table.as_markdown() for table in self._tables())]
+        return "\n\n".join([*parts, *map(markdown_text, self._paragraphs())]) + "\n"
 
     def __contains__(self, text: str) -> bool:
         return text in self.as_text()
@@ -127,8 +143,7 @@ class LaidOutSummary(Summary):
     def of(cls, title: str, blocks: Iterable[str], notes: Sequence[str]) -> LaidOutSummary:
         """`title` starts with the title, and may go on over more lines."""
         text = "\n\n".join([title, *blocks, *(fill(one_line(note), WIDTH) for note in notes)])
-        empty = TextTable((), (), ())
-        return cls(title.partition("\n")[0], {}, empty, None, empty, "", tuple(notes), text)
+        return cls(title.partition("\n")[0], {}, _NO_TABLE, notes, text=text)
 
     def as_text(self) -> str:
         return self.text
@@ -145,42 +160,44 @@ class SummaryOptions(NamedTuple):
     terms: str | Sequence[str] | None = None
     ratios: bool = True
     labels: Mapping[str, str] | None = None
-
-    def columns(self, design: Design) -> list[int]:
-        """The coefficients to show, in order."""
-        if self.terms is None:
-            return list(range(len(design.names)))
-        wanted = list(self.terms) if np.iterable(self.terms) and not isinstance(self.terms, str) else [self.terms]
-        if not wanted:
-            raise DataError("terms= is empty. Name the variables to show, or leave it out to show all.")
-        return list(dict.fromkeys(j for name in wanted for j in columns_named(design, name)))
+    where: Where = Where()
 
 
 def summarise(fit: FittedModel, options: SummaryOptions) -> Summary:
-    alpha, method, _, has_ratios, labels = options
+    alpha, method, terms, has_ratios, labels, where = options
     if not isinstance(has_ratios, bool | np.bool_):
         raise DataError(f"ratios= is True or False, not {has_ratios!r}.")
-    shown = options.columns(fit.design)
-    terms = fit.tidy(alpha, method)
-    is_unconditional = fit.method == "unconditional"
-    tests = fit.global_tests()
-    names = {"lr": wording.likelihood_ratio(fit).capitalize(), "wald": "Wald", "score": "Score"}
-    display = DisplayNames(fit.design, labels)
-    notes = [*fit.notes, *_reading_notes(fit, terms.iloc[shown], options, display)]
-    lagged = [term for term in lagged_terms(fit, alpha, method, display, has_ratios) if set(term.columns) <= set(shown)]
-    if in_curves := [j for term in lagged for j in term.columns]:
-        notes.append(f"The lags' {len(in_curves)} coefficients are in tidy(). For other values and lags, use curve().")
-    if fit.estimates.variance.clusters and np.isfinite(terms["std_error"]).any() and tests["p_value"].isna().all():
+    model, shown, display = fit.model, columns_shown(fit.design, terms), DisplayNames(fit.design, labels)
+    found = effects(model, where, shown, keep=["contrasts"])
+    refuse_unused(where, found)
+    rows = effect_rows(model, found, alpha, method, display)
+    is_curve = np.array([effect.kind == "curve" for effect in found.rows], np.bool_)
+    curves = (each for _, each in rows[is_curve].groupby("variable", sort=False))
+    notes = [*model.notes(shown), *_reading_notes(model, rows, options, display)]
+    is_tested = not fit.estimates.variance.clusters or fit.df_model <= MOST_JOINTLY_TESTED
+    tests = fit.global_tests() if is_tested and not model.inference.is_withheld(None) else table_of_tests({})
+    if (
+        fit.estimates.variance.clusters
+        and len(tests)
+        and rows["std_error"].notna().any()
+        and tests["p_value"].isna().all()
+    ):
         notes.append(_why_no_joint_test(fit))
+    own, names = (
+        model.describe(),
+        {"lr": wording.likelihood_ratio(model).capitalize(), "wald": "Wald", "score": "Score"},
+    )
+    more = model.more_tables(alpha, {fit.design.names[j] for j in shown}).values()
     return Summary(
-        title=f"{'Unconditional' if is_unconditional else 'Conditional'} {fit.words.model}",
-        facts=_facts(fit),
-        coefficients=_coefficients(fit, terms.iloc[shown].drop(in_curves), options),
-        conditional=_beside_conditional(fit, shown, has_ratios) if is_unconditional else None,
+        title=own.title,
+        facts=wording.model_facts(model),
+        coefficients=_coefficients(model, rows[~is_curve & ~rows["is_reference"]], options),
+        notes=[*notes, own.caveat] if own.caveat else notes,
+        curves=tuple(_curve(model, each, options) for each in curves),
+        more=tuple(TextTable.of(table) for tables in more for table in tables),
+        conditional=_beside_conditional(model, found, rows, options) if fit.method == "unconditional" else None,
         tests=tests_table(fit, tests[tests["df"] > 0].rename(index=names), "All coefficients 0"),
         measures=_measures(fit),
-        notes=tuple(map(one_line, notes)),
-        curves=tuple(term.table for term in lagged),
     )
 
 
@@ -207,112 +224,138 @@ def tests_table(fit: FittedModel, tests: pd.DataFrame, title: str) -> TextTable:
     return TextTable.of({title: tests.index, **columns, "p-value": [p_value(p) or "none" for p in tests["p_value"]]})
 
 
-def _facts(fit: FittedModel) -> dict[str, str]:
-    facts = {} if fit.design.formula is None else {"Formula": " ".join(fit.design.formula.split())}
-    if fit.design.formula is None and fit.design.offsets:
-        facts["Offset"] = "an array"
-    facts |= {
-        "Estimator": fit.estimator,
-        "Variance": variance_words(fit),
-        "Weighting": wording.weighting_words(fit),
-        **wording.account_facts(fit.account, fit.words, fit.design.strata),
-    }
-    return {label: one_line(text) for label, text in facts.items()}
+def _estimates(rows: pd.DataFrame) -> list[str]:
+    return [number(value) or status for value, status in zip(rows["estimate"], rows["status"], strict=True)]
 
 
-def _estimates(terms: pd.DataFrame) -> list[str]:
-    return [number(value) or status for value, status in zip(terms["estimate"], terms["status"], strict=True)]
-
-
-def _coefficients(fit: FittedModel, terms: pd.DataFrame, options: SummaryOptions) -> TextTable:
-    variance = fit.estimates.variance
-    columns = {"": list(terms["term"]), "estimate": _estimates(terms), "std. error": map(number, terms["std_error"])}
-    if not (is_profiled := fit.inference.is_profiled(options.method)):  # beside another test's p-value it would mislead
-        columns["t" if variance.is_estimated else "z"] = map(statistic, terms["statistic"])
-    # A dispersion gives every term the same degrees of freedom, which the line on the variance states.
-    if variance.is_estimated and (variance.clusters or fit.estimates.dispersion is None):
-        columns["df"] = map(degrees_of_freedom, terms["df"])
-    if "fmi" in terms:
-        columns["FMI"] = ["" if np.isnan(value) else f"{value:.3f}" for value in terms["fmi"]]
-    columns["p-value"] = map(p_value, terms["p_value"])
-    values, intervals = with_intervals(terms, as_ratios=options.ratios)
-    if options.ratios:
-        columns[fit.words.ratio] = values
-    marked = ["* " * is_bound + interval for is_bound, interval in zip(_bounded(terms), intervals, strict=True)]
-    columns[f"{confidence(options.alpha)} {'profile' if is_profiled else 'Wald'} CI"] = marked
-    return TextTable.of(columns)
-
-
-def _bounded(terms: pd.DataFrame) -> list[bool]:
-    """Which terms are infinite, and have a one-sided bound."""
+def _names(rows: pd.DataFrame) -> list[str]:
     return [
-        *map(bool, np.isinf(terms["estimate"]) & (np.isfinite(terms["conf_low"]) | np.isfinite(terms["conf_high"])))
+        f"{each.name} ({each.detail})" if each.detail and each.kind != "curve" else each.name for each in rows["effect"]
     ]
 
 
-def _beside_conditional(fit: FittedModel, shown: list[int], has_ratios: bool) -> TextTable:
-    own, other = (each.tidy(method="wald").iloc[shown] for each in (fit, fit.conditional))
+def _are_bounded(rows: pd.DataFrame) -> pd.Series:
+    """Which effects are infinite, and have a one-sided bound."""
+    return rows["is_infinite"] & rows[["low", "high"]].abs().lt(np.inf).any(axis=1)
+
+
+def _with_limits(model: Model, rows: pd.DataFrame, options: SummaryOptions, title: str) -> dict[str, Iterable[str]]:
+    """The p-values, the ratios under this title if there is one, and the intervals."""
+    logs = rows[["estimate", "low", "high"]].to_numpy(np.float64)
+    values, intervals = with_intervals(logs, as_ratios=options.ratios)
+    if options.ratios:  # the coefficients of a basis are no ratios
+        is_basis = [effect.kind == "basis" for effect in rows["effect"]]
+        values, intervals = (
+            ["" if hide else x for x, hide in zip(each, is_basis, strict=True)] for each in (values, intervals)
+        )
+    if model.inference.is_withheld(options.method):
+        return {title: values} if title else {}
+    marks = np.select([_are_bounded(rows), rows["is_shifted"]], ["* ", "+ "], "")
+    kind = "profile" if model.inference.is_profiled(options.method) else "Wald"
+    return {
+        "p-value": map(p_value, rows["p_value"]),
+        **({title: values} if title else {}),
+        f"{confidence(options.alpha)} {kind} CI": [
+            mark + text if text else "" for mark, text in zip(marks, intervals, strict=True)
+        ],
+    }
+
+
+def _coefficients(model: Model, rows: pd.DataFrame, options: SummaryOptions) -> TextTable:
+    variance, inference = model.estimates.variance, model.inference
     columns: dict[str, Iterable[str]] = {
-        "": own["term"],
+        "": _names(rows),
+        "estimate": _estimates(rows),
+        "std. error": map(number, rows["std_error"]),
+    }
+    # Beside another test's p-value, or none, Wald's statistic would mislead.
+    if not inference.is_profiled(options.method) and not inference.is_withheld(options.method):
+        columns["t" if variance.is_estimated else "z"] = map(statistic, rows["statistic"])
+        # A dispersion gives every term the same degrees of freedom, which the line on the variance states.
+        if variance.is_estimated and (variance.clusters or model.estimates.peak is None):
+            columns["df"] = map(degrees_of_freedom, rows["df"])
+    if "fmi" in rows:
+        columns["FMI"] = ["" if np.isnan(value) else f"{value:.3f}" for value in rows["fmi"]]
+    title = model.options.family.words.ratio if options.ratios else ""
+    return TextTable.of(columns | _with_limits(model, rows, options, title))
+
+
+def _curve(model: Model, rows: pd.DataFrame, options: SummaryOptions) -> TextTable:
+    """One variable's rows, at one setting of its moderators."""
+    reference, rows = rows[rows["is_reference"]].iloc[0], rows[~rows["is_reference"]]
+    effect, what = reference["effect"], model.options.family.words.ratio if options.ratios else "estimate"
+    is_cumulative = len(effect.exposure.columns) > 1 and not any(each.lags for each in rows["effect"])
+    against = f"the minimum, {level_words(effect.levels[0])}" if effect.detail else reference["level"]
+    columns = _with_limits(model, rows, options, f"cumulative {what}" if is_cumulative else what)
+    return TextTable.of({f"{reference['variable']}, against {against}": rows["level"], **columns})
+
+
+def _beside_conditional(model: Model, found: Effects, own: pd.DataFrame, options: SummaryOptions) -> TextTable:
+    other = effect_rows(model.conditional, found, options.alpha, None, DisplayNames(model.design))
+    own, other = own[~own["is_reference"]], other[~other["is_reference"]]
+    columns: dict[str, Iterable[str]] = {
+        "": _names(own),
         "unconditional": _estimates(own),
         "conditional": _estimates(other),
         "its std. error": map(number, other["std_error"]),
     }
-    if has_ratios:
-        columns["its odds ratio"] = [ratios([each, np.nan, np.nan], 3)[0] for each in exponentiated(other["estimate"])]
-    return TextTable.of(columns)
+    title = "its odds ratio" if options.ratios else ""
+    return TextTable.of(columns | _with_limits(model.conditional, other, options._replace(method=None), title))
 
 
 def _measures(fit: FittedModel) -> str:
-    if not fit.estimates.has_likelihood:
-        return ", ".join(fit.more_measures())
-    name = "Penalised log-likelihood" if fit.method == "firth" else "Log-likelihood"
-    supremum = "supremum; " * (fit.estimates.coefficients.limits is not None)
-    text = f"{name} {statistic(fit.llf)} ({supremum}{statistic(fit.llnull)} with all coefficients 0)"
-    if fit.estimates.options.supports("comparison"):
-        text = ", ".join([text, *comparison_measures(fit)])
-    return ", ".join([text, *fit.more_measures()])
+    estimates, options, measures = fit.estimates, fit.estimates.options, []
+    if estimates.has_likelihood or options.supports("comparison"):
+        name = "Penalised log-likelihood" if fit.method == "firth" else "Log-likelihood"
+        supremum = "" if estimates.coefficients.limits is None else "supremum; "
+        measures.append(f"{name} {statistic(fit.llf)} ({supremum}{statistic(fit.llnull)} with all coefficients 0)")
+    if options.supports("comparison"):
+        measures += [f"AIC {statistic(fit.aic)}", f"BIC {statistic(fit.bic)}"]
+        measures += [] if options.family.is_count else [f"McFadden's R-squared {fit.prsquared:z.3f}"]
+    if (dispersion := estimates.peak and estimates.peak.dispersion) and not np.isnan(dispersion.value):
+        measures.append(f"Dispersion {dispersion.value:.3f} ({dispersion.df:,.0f} df)")
+        if options.family.is_quasi and estimates.has_likelihood:
+            measures.append(f"QAIC {statistic(fit.model.qaic)} (-2 log-likelihood + 2 k dispersion)")
+    if estimates.variance.clusters and estimates.has_likelihood:
+        measures.append("where the likelihood assumes independent counts")
+    return ", ".join(measures)
 
 
-def comparison_measures(fit: FittedModel) -> list[str]:
-    return [f"AIC {statistic(fit.aic)}", f"BIC {statistic(fit.bic)}", f"McFadden's R-squared {fit.prsquared:z.3f}"]
-
-
-def p_value_note(fit: FittedModel, method: IntervalMethod) -> str:
+def p_value_note(model: Model, method: IntervalMethod) -> str:
     """Empty where the p-values are Wald's, as the table then shows their statistic."""
-    return f"The coefficients' p-values are from {wording.likelihood_ratio(fit)} tests." * fit.inference.is_profiled(
-        method
-    )
+    is_profiled = model.inference.is_profiled(method)
+    return f"The coefficients' p-values are from {wording.likelihood_ratio(model)} tests." if is_profiled else ""
 
 
-def _reading_notes(fit: FittedModel, terms: pd.DataFrame, options: SummaryOptions, labels: DisplayNames) -> list[str]:
-    """`terms` are the rows of `tidy` that are shown."""
-    alpha, method, shown = options.alpha, options.method, set(terms.index)
-    notes = [] if fit.design.names else ["The model has no covariates, so there is nothing to estimate."]
-    if hidden := [term for term, columns in fit.design.terms.items() if not shown.issuperset(columns)]:
-        count = counted(len(fit.design.names) - len(shown), "coefficient")
-        notes.append(f"In the model and its tests, but not shown: {count}, of {named(hidden)}.")
-    if any(_bounded(terms)):
-        notes.append(
-            "An infinite estimate's interval (*) is one-sided: its bound is the finite end of the "
-            f"{confidence(alpha)} profile-likelihood interval."
-        )
-    if note := p_value_note(fit, method):
-        notes.append(note)
-    unreadable = list(compress(terms["term"], map(needs_rescaling, terms["estimate"], terms["std_error"])))
-    if unreadable and options.ratios:
-        notes.append(
-            f"{fit.words.ratio.capitalize()}s are for one unit. To make them readable, rescale {some(unreadable)}."
-        )
-    columns = fit.design.names
-    if moved := [f"{columns[j]} is against {columns[k]}" for j, k in wording.stand_ins(fit).items() if j in shown]:
-        notes.append(f"The strata do not compare some levels with the reference, so {'; '.join(moved)}.")
-    names = labels.terms()
-    conditions = wording.conditions(fit.design, labels).items()
-    if held := [f"{names[term]} {where}" for term, where in conditions if shown & set(fit.design.terms[term])]:
-        what = fit.words.ratio if options.ratios else "coefficient"
-        notes.append(f"These {what}s are not overall ones: {'; '.join(held)}. For others, use compare().")
-    return notes
+def _reading_notes(model: Model, rows: pd.DataFrame, options: SummaryOptions, labels: DisplayNames) -> list[str]:
+    design, ratio, effects = model.design, model.options.family.words.ratio, list(rows["effect"])
+    shown, terms = {j for effect in effects for j in effect.columns}, labels.terms()
+    hidden = [term for term, columns in design.terms.items() if not shown.issuperset(columns)]
+    in_curves = {j for effect in effects if effect.kind == "curve" for j in effect.columns}
+    is_bounded, is_profiled = _are_bounded(rows).any(), model.inference.is_profiled(options.method)
+    unreadable = list(compress(rows.index, map(needs_rescaling, rows["estimate"], rows["std_error"])))
+    moved = [
+        f"{design.names[j]} is against {design.names[k]}" for j, k in wording.stand_ins(model).items() if j in shown
+    ]
+    held = dict.fromkeys(f"{terms[row.effect.term]} {row.condition}" for row in records(rows) if row.condition)
+    notes = {
+        "The model has no covariates, so there is nothing to estimate.": not design.names,
+        f"In the model and its tests, but not shown: {counted(len(design.names) - len(shown), 'coefficient')}, of "
+        f"{named(hidden)}.": hidden,
+        "An infinite estimate's interval (*) is one-sided: its bound is the finite end of the "
+        f"{confidence(options.alpha)} profile-likelihood interval.": is_bounded,
+        "An interval marked + allows for the estimate's bias, and so does its p-value.": rows["is_shifted"].any(),
+        p_value_note(model, options.method): is_profiled,
+        INDEPENDENT_COUNTS: model.estimates.variance.clusters and (is_profiled or is_bounded),
+        f"{ratio.capitalize()}s are for one unit. To make them readable, give {some(unreadable)} a larger or smaller "
+        "step in per=, or rescale.": unreadable and options.ratios,
+        f"The strata do not compare some levels with the reference, so {'; '.join(moved)}.": moved,
+        f"These {ratio if options.ratios else 'coefficient'}s are not overall ones: {'; '.join(held)}. For others, use "
+        "reference= or compare().": held,
+        f"The {len(in_curves)} coefficients of the curves are in tidy(). For other values use at= and reference=, or "
+        "curve().": in_curves,
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 def _wrapped_between_items(text: str) -> str:

@@ -12,7 +12,6 @@ from pathlib import Path
 from unicodedata import combining, east_asian_width
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from clogit.arrays import Floats
@@ -78,9 +77,8 @@ def ratios(row: ArrayLike, decimals: int) -> tuple[str, str]:
     return _ratio(ratio, decimals), interval
 
 
-def with_intervals(table: pd.DataFrame, *, as_ratios: bool) -> tuple[list[str], list[str]]:
-    """The columns estimate, conf_low and conf_high as text: the values and the intervals, or their exponentials'."""
-    rows = table[["estimate", "conf_low", "conf_high"]].to_numpy(np.float64)
+def with_intervals(rows: Floats, *, as_ratios: bool) -> tuple[list[str], list[str]]:
+    """Rows of an estimate and its two limits as text: the values and the intervals, or their exponentials'."""
     if as_ratios:
         cells = [ratios(row, decimals=3) for row in exponentiated(rows)]
     else:
@@ -155,14 +153,16 @@ class TextTable:
             laid.append(_GAP.join(self._padded([first, *rest], widths)).rstrip())
         return "\n".join(laid)
 
-    def as_html(self) -> str:
+    def as_html(self, footnote: str = "") -> str:
         def row(cells: Sequence[str], tag: str) -> str:
             sides = (_LEFT if is_text else _RIGHT for is_text in self.is_text)
             return "".join(f"<{tag}{side}>{escape(cell)}</{tag}>" for cell, side in zip(cells, sides, strict=True))
 
         head, *blocks = self._blocks([row(self.header, "th"), *(row(cells, "td") for cells in self.rows)])
         body = "\n</tbody>\n<tbody>\n".join("\n".join(f"<tr>{line}</tr>" for line in block) for block in blocks)
-        return f"<table>\n<thead><tr>{'</tr><tr>'.join(head)}</tr></thead>\n<tbody>\n{body}\n</tbody>\n</table>"
+        foot = f'<tfoot><tr><td colspan="{len(self.header)}"{_LEFT}>{escape(one_line(footnote))}</td></tr></tfoot>\n'
+        whole = f"<thead><tr>{'</tr><tr>'.join(head)}</tr></thead>\n<tbody>\n{body}\n</tbody>\n"
+        return f"<table>\n{whole}{foot if footnote else ''}</table>"
 
     def as_markdown(self) -> str:
         lines = [[markdown_text(cell) for cell in line] for line in (self.header, *self.rows)]
@@ -268,6 +268,11 @@ def page_format(path: PathLike) -> None:
 def page(title: str, parts: Iterable[str]) -> str:
     """`title` is text, and the `parts` of the body are HTML."""
     return _PAGE.format(title=escape(one_line(title)), body="\n".join(parts))
+
+
+def in_notebook(parts: Iterable[str]) -> str:
+    """The two classes keep a notebook from reading the text between dollar signs as mathematics."""
+    return '<div class="clogit tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
 
 
 def paragraph(text: str, kind: str) -> str:

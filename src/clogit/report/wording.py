@@ -10,13 +10,15 @@ import numpy as np
 
 from clogit.errors import DataError
 from clogit.formula.design import Design
+from clogit.formula.lags import lag_columns
 from clogit.formula.names import short_name
-from clogit.inference.combinations import IntervalMethod
-from clogit.inference.fitted import FittedModel
+from clogit.inference.combinations import INDEPENDENT_COUNTS, IntervalMethod
+from clogit.inference.estimates import Estimates
+from clogit.inference.model import Model
 from clogit.messages import as_typed, counted, joined, not_in_model, some
 from clogit.report.tables import confidence
 from clogit.sample.account import Account
-from clogit.sample.family import Vocabulary
+from clogit.sample.study import Study
 
 # A quoted text, a column in backticks, or a name that is neither a function nor a keyword argument.
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|[\w.]++(?!\(|\s*=[^=])""")
@@ -30,9 +32,8 @@ class DisplayNames:
             raise DataError(f'labels must be a dict such as {{"est": "Oestrogen"}}, not {given!r}.')
         self._design, self._given = design, dict[str, str]()
         known = dict.fromkeys([*design.variables, *design.terms, *design.covariates, design.outcome])
-        respelt = {_squeezed(name): name for name in known if "(" in name}  # I(x/10) is known as I(x / 10)
         for name, label in (given or {}).items():
-            if (found := name if name in known else respelt.get(_squeezed(name))) is None:
+            if (found := design.spelt(name)) is None or (found in design.names and found not in known):
                 raise not_in_model(name, "variable or term", known)
             if not isinstance(label, str) or not label.strip():
                 raise DataError(f"The label of {name} must be text, not {label!r}.")
@@ -72,52 +73,84 @@ class DisplayNames:
         }
 
 
-def _squeezed(name: object) -> str:
-    return str(name).replace(" ", "").replace('"', "'")
-
-
 def level_words(value: object) -> str:
     """A level or a value as a reader would write it: 1, not 1.0."""
     return f"{value:z.6g}" if isinstance(value, float) and abs(value) < 1e5 else str(as_typed(value))
 
 
-def interval_kind(fit: FittedModel, method: IntervalMethod) -> str:
-    if fit.inference.is_profiled(method):
-        return "penalised profile-likelihood" if fit.method == "firth" else "profile-likelihood"
+def interval_kind(model: Model, method: IntervalMethod) -> str:
+    if model.inference.is_profiled(method):
+        return "penalised profile-likelihood" if model.options.method == "firth" else "profile-likelihood"
     return "Wald"
 
 
-def ratio_label(fit: FittedModel, alpha: float, method: IntervalMethod) -> str:
+def ratio_label(model: Model, alpha: float, method: IntervalMethod) -> str:
     """The start of an axis's label, such as "Odds ratio, with 95% Wald"."""
-    return f"{fit.words.ratio.capitalize()}, with {confidence(alpha)} {interval_kind(fit, method)}"
+    kind = "no" if model.inference.is_withheld(method) else f"{confidence(alpha)} {interval_kind(model, method)}"
+    return f"{model.options.family.words.ratio.capitalize()}, with {kind}"
 
 
-def likelihood_ratio(fit: FittedModel) -> str:
-    return "penalised likelihood-ratio" if fit.method == "firth" else "likelihood-ratio"
+def likelihood_ratio(model: Model) -> str:
+    return "penalised likelihood-ratio" if model.options.method == "firth" else "likelihood-ratio"
 
 
-def p_value_kind(fit: FittedModel, method: IntervalMethod) -> str:
-    return likelihood_ratio(fit) if fit.inference.is_profiled(method) else "Wald"
+def p_value_kind(model: Model, method: IntervalMethod) -> str:
+    return likelihood_ratio(model) if model.inference.is_profiled(method) else "Wald"
 
 
-def variance_words(fit: FittedModel) -> str:
-    variance, given = fit.estimates.variance, fit.estimates.options.described
-    if not variance.is_estimated:
-        return "model-based (inverse information)"
-    if fit.estimates.options.group is not None:
-        return f"model-based; t with {variance.df:,.0f} df for what is learnt by comparing groups"
-    if not variance.clusters:
-        return f"model-based, times the dispersion; t with {variance.df:,.0f} df"
-    if given("survey_weights") is None:
-        units = f"CR2 sandwich, from {counted(variance.clusters, 'cluster')} ({given('cluster')})"
+def variance_words(model: Model, refit: Estimates | None = None) -> str:
+    """`refit` is for a table of other estimates by the same model, which may have fewer clusters."""
+    variance, given, own = (refit or model.estimates).variance, model.options.described, model.describe()
+    reference = "t with Satterthwaite's df"
+    if given("survey_weights") is not None:
+        kind = f"design-based CR2 sandwich, from {counted(variance.clusters, 'PSU')} ({given('psu') or 'the strata'})"
+        kind += design_strata_words(model)
+    elif variance.clusters:
+        kind = f"CR2 sandwich, from {counted(variance.clusters, 'cluster')} ({given('cluster')})"
+    elif variance.scale != 1:
+        kind, reference = "model-based, times the dispersion", f"t with {variance.df:,.0f} df"
     else:
-        units = f"design-based CR2 sandwich, from {counted(variance.clusters, 'PSU')} ({given('psu') or 'the strata'})"
-        units += design_strata_words(fit)
-    return f"{units}; t with Satterthwaite's df"
+        kind, reference = "model-based" if own.reference else "model-based (inverse information)", ""
+    return own.variance_prefix + "; ".join(filter(None, [kind, own.reference or reference]))
 
 
-def design_strata_words(fit: FittedModel) -> str:
-    variance, column = fit.estimates.variance, fit.estimates.options.described("design_strata")
+def source_sentences(
+    model: Model,
+    method: IntervalMethod,
+    key: str,
+    labels: DisplayNames,
+    *,
+    has_counts: bool,
+    refit: Estimates | None = None,
+) -> list[str]:
+    """For a footnote: how the numbers were made. `key` explains the table's abbreviations."""
+    own, variance = model.describe(labels.column), model.estimates.variance
+    if model.inference.is_withheld(method):
+        key = "The estimates are biased away from 0, so they have no intervals or p-values."
+    sentences = [f"From the {own.estimator}.", key]
+    if variance.clusters and model.inference.is_profiled(method):
+        sentences.append(INDEPENDENT_COUNTS)
+    elif variance.is_estimated:
+        sentences.append(f"Variance: {variance_words(model, refit)}.")
+    if has_counts:
+        how = [", without sampling weights"] if model.options.survey is not None else []
+        how += [f", and averaged over the {own.averaged_over}"] if own.averaged_over else []
+        study = model.study
+        counts = (
+            f"{study.case[1].capitalize()} and {study.control[1]} are"
+            if study.control
+            else f"{study.row[1].capitalize()} are"
+        )
+        sentences.append(f"{counts} counted in informative {study.stratum[1]}{''.join(how)}.")
+    return [*sentences, own.caveat] if own.caveat else sentences
+
+
+def interval_key(model: Model, method: IntervalMethod) -> str:
+    return f"CI: {interval_kind(model, method)} confidence interval; p: {p_value_kind(model, method)} test."
+
+
+def design_strata_words(model: Model) -> str:
+    variance, column = model.estimates.variance, model.options.described("design_strata")
     return (
         f" in {counted(variance.clusters - variance.df, 'design stratum', 'design strata')} ({column})"
         if column
@@ -125,8 +158,8 @@ def design_strata_words(fit: FittedModel) -> str:
     )
 
 
-def weighting_words(fit: FittedModel) -> str:
-    given = fit.estimates.options
+def weighting_words(model: Model) -> str:
+    given = model.options
     kinds = {
         "counts of individuals": given.described("counts"),
         "counts of whole strata": given.described("stratum_counts"),
@@ -136,52 +169,83 @@ def weighting_words(fit: FittedModel) -> str:
     return "; ".join(f"{kind} ({source})" for kind, source in kinds.items() if source is not None) or "none"
 
 
-def account_facts(account: Account, words: Vocabulary, strata: Sequence[str]) -> dict[str, str]:
+def model_facts(model: Model) -> dict[str, str]:
+    """The head of a summary."""
+    design, own = model.design, model.describe()
+    facts = {} if design.formula is None else {"Formula": " ".join(design.formula.split())}
+    if design.formula is None and design.offsets:
+        facts["Offset"] = "an array"
+    if model.options.subset is not None:
+        facts["Subset"] = model.options.subset if isinstance(model.options.subset, str) else "an array"
+    facts |= {"Estimator": own.estimator, "Variance": variance_words(model), "Weighting": weighting_words(model)}
+    return {**facts, **account_facts(model.estimates.facts.account, model.study, design.strata), **own.facts}
+
+
+def account_facts(account: Account, study: Study, strata: Sequence[str]) -> dict[str, str]:
     """`strata` are the columns that label them."""
-    crossed = f" ({joined(strata)}, crossed)" * (len(strata) > 1)
-    zero = f", {account.rows_zero_weight:,} for a zero count or weight" * bool(account.rows_zero_weight)
-    lost = f" ({account.strata_lost_to_missing:,} lost to missing values)" * bool(account.rows_missing)
-    no_control = f", {account.strata_no_control:,} with {words.no_control}" * bool(words.no_control)
+    crossed = f" ({joined(strata)}, crossed)" if len(strata) > 1 else ""
+    outside = f"{account.rows_outside_subset:,} outside the subset; " if account.rows_outside_subset else ""
+    zero = f", {account.rows_zero_weight:,} for a zero count or weight" if account.rows_zero_weight else ""
+    lost = f" ({account.strata_lost_to_missing:,} lost to missing values)" if account.rows_missing else ""
+    no_control = f", {account.strata_no_control:,} with {study.no_control}" if study.no_control else ""
+    total = f"{account.strata:,}" if study.control else counted(account.strata, *study.stratum)
     return {
-        "Rows": f"{account.rows:,} given; {account.rows_missing:,} left out for a missing value{zero}",
-        "Strata": f"{account.strata:,} in all{crossed}; {account.informative_strata:,} informative, "
-        f"{account.strata_no_case:,} with no {words.case}{no_control}{lost}",
-        "In each": f"{_span(*account.stratum_size, 'row')}, {_span(*account.stratum_cases, words.case)}",
-        "Analysed": f"{individuals(account, words)} in informative strata",
+        "Rows": f"{account.rows:,} given; {outside}{account.rows_missing:,} left out for a missing value{zero}",
+        "Strata": f"{total} in all{crossed}; {account.informative_strata:,} informative, "
+        f"{account.strata_no_case:,} with {study.no_case}{no_control}{lost}",
+        "In each": f"{_span(*account.stratum_size, study.row)}, {_span(*account.stratum_cases, study.case)}",
+        "Analysed": f"{individuals(account, study)} in informative {study.stratum[1]}",
     }
 
 
-def _span(least: int, most: int, noun: str) -> str:
-    return counted(most, noun) if least == most else f"{least:,} to {most:,} {noun}s"
+def _span(least: int, most: int, noun: tuple[str, str]) -> str:
+    return counted(most, *noun) if least == most else f"{least:,} to {most:,} {noun[1]}"
 
 
-def individuals(account: Account, words: Vocabulary) -> str:
-    return f"{counted(account.cases, words.case)} and {counted(account.controls, words.control)}"
+def individuals(account: Account, study: Study) -> str:
+    if study.control is None:
+        return f"{counted(account.cases, *study.case)} among {counted(account.individuals, *study.row)}"
+    return f"{counted(account.cases, *study.case)} and {counted(account.controls, *study.control)}"
 
 
-def conditions(design: Design, labels: DisplayNames) -> dict[str, str]:
-    """For each term whose odds ratios are not overall ones, where they hold: such as "at sex = F"."""
-    users, terms = defaultdict(list), labels.terms()
-    for term in design.model.terms:
-        for variable in _variables(design, term):
-            users[variable].append(term)
-    found = {}
-    for term in design.model.terms:
-        sharing = dict.fromkeys(other for variable in _variables(design, term) for other in users[variable])
-        larger = [other for other in sharing if set(term) < set(other)]
-        partners = dict.fromkeys(name for other in larger for name in other if name not in term)
-        parts = [_held(design, name, labels.covariate(name)) for name in partners]
-        rivals = [terms[":".join(other)] for other in sharing if len(term) == 1 and term[0] not in other]
-        if rivals:
-            parts.append(f"with {some(rivals)} held fixed")
-        if parts:
-            found[":".join(term)] = some(parts)
-    return found
+class Conditions:
+    """Where an effect holds, if it is not an overall one: such as "at sex = F"."""
+
+    def __init__(self, design: Design, labels: DisplayNames) -> None:
+        self._design, self._labels, self._names = design, labels, labels.terms()
+        self._parts = dict(zip(design.terms, design.model.terms, strict=True))
+        self._users = defaultdict(list)
+        for term in design.model.terms:
+            for variable in _variables(design, term):
+                self._users[variable].append(term)
+
+    def __call__(self, name: str, held: Mapping[str, object]) -> str:
+        design, labels, term = self._design, self._labels, self._parts[name]
+        own = _variables(design, term)
+        sharing = dict.fromkeys(other for variable in own for other in self._users[variable])
+        known = {*own, *(column for variable in held for column in lag_columns(variable, design.variables))}
+        partners = dict.fromkeys(
+            part for other in sharing if set(term) < set(other) for part in other if part not in term
+        )
+        parts = [held_words(held, labels)] if held else []
+        parts += [
+            _held(design, k, labels.covariate(k))
+            for k in partners
+            if not (held and known >= {*_variables(design, (k,))})
+        ]
+        rivals = [other for other in sharing if len(term) == 1 and term[0] not in other]
+        if rivals and not (held and all(known >= {*_variables(design, other)} > {*own} for other in rivals)):
+            parts.append(f"with {some([self._names[':'.join(other)] for other in rivals])} held fixed")
+        return some(parts)
 
 
-def stand_ins(fit: FittedModel) -> dict[int, int]:
+def held_words(held: Mapping[str, object], labels: DisplayNames) -> str:
+    return "at " + " and ".join(f"{labels.variable(name)} = {level_words(value)}" for name, value in held.items())
+
+
+def stand_ins(model: Model) -> dict[int, int]:
     """For each level that the strata compare with an aliased level but not with the reference, that level's column."""
-    design, estimate = fit.design, fit.estimates.coefficients
+    design, estimate = model.design, model.estimates.coefficients
     found: dict[int, int] = {}
     if not estimate.aliases.size:
         return found

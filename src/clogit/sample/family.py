@@ -90,23 +90,27 @@ class Family(ABC):
         words: For summaries, tables and messages.
         refuses: Its column of the support table: the reason, by the key of an option or a result.
         is_choice: Whether strata with one case each are choice sets, so that a new one has one case too.
+        has_controls: Whether each row is a case or a control.
         is_count: Whether rows are independent given an intercept for each stratum. Then the strata are optional,
             clusters may cut across them, and a fit is clustered by default.
         is_quasi: Whether the variance is multiplied by `dispersion`. Its outcomes need not be whole numbers.
         is_composite: Whether its objective counts rows more than once, so that it is always clustered.
         expands: Whether its response has an `expansion`. Its predictions are then of the row that comes first.
         takes_random: Whether its coefficients may vary between groups.
+        result_type: A subclass of `FitResult`, if it has members of its own.
     """
 
     name: str
     words: Vocabulary
     refuses: Mapping[str, str] = MappingProxyType({})
     is_choice = False
+    has_controls = False
     is_count = False
     is_quasi = False
     is_composite = False
     expands = False
     takes_random = False
+    result_type: type[Any] | None = None
 
     @abstractmethod
     def read_outcome(self, column: Column, name: str, *, formula: bool) -> tuple[NDArray[Any], Bools | None]:
@@ -134,10 +138,6 @@ class Family(ABC):
         """None if the model has no use for one."""
         return None
 
-    def dispersion_notes(self, dispersion: Dispersion) -> list[str]:
-        """What a reader must know of it, where the variance is the model's own."""
-        return []
-
     def expected(self, problem: Problem, beta: Floats, threads: int) -> Floats:
         """(rows,) each individual's expected outcome at `beta`, given its stratum's total."""
         residuals = np.zeros(problem.rows)
@@ -150,6 +150,6 @@ class Family(ABC):
         """The likelihood that a fit with these keys of the support table maximises, in words."""
         return "exact conditional likelihood" + ", with Firth's penalty" * ("firth" in features)
 
-    @abstractmethod
-    def result_type(self, method: Method) -> type[Any]:
-        """`FitResult`, or a subclass with the family's own members."""
+    def model_type(self, method: Method) -> type[Any] | None:
+        """The subclass of `Model` that an estimator needs, if any."""
+        return None

@@ -1,4 +1,4 @@
-"""New rows under a fitted design, and the totals that their predictions are conditional on."""
+"""New rows under a fitted design: to predict, given their strata's totals, or to judge a fit by."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from clogit.formula.parser import variables_of
 from clogit.formula.value_labels import as_the_model_uses
 from clogit.io.columns import Column, as_column, if_any
 from clogit.io.file_options import FileOptions
-from clogit.io.frames import column_names, common_index, common_length, is_frame, open_table
-from clogit.sample.account import Account
+from clogit.io.frames import Table, column_names, common_index, common_length, is_frame, open_table
+from clogit.sample.account import Account, require_informative
 from clogit.sample.family import Method
-from clogit.sample.options import Options
+from clogit.sample.options import Options, Survey
 from clogit.sample.sample import Sample, sample_under
 from clogit.sample.screening import Screened, screen_variables
 from clogit.sample.source import OpenedModel, from_arrays, read_covariates
@@ -30,7 +30,7 @@ from clogit.sample.weights import constant_within, option_column, read_amounts
 
 
 class NewData(NamedTuple):
-    """The arguments of a `predict` that describe the new rows."""
+    """The arguments of a `predict` or `concordance` that describe the new rows."""
 
     data: Any
     cases: Any = None
@@ -38,27 +38,64 @@ class NewData(NamedTuple):
     strata: Any = None
     offset: Any = None
     file_options: FileOptions | None = None
+    y: Any = None
+    stratum_counts: Any = None
 
     def refuse(self, names: Iterable[str], reason: str) -> None:
         for name in names:
             if getattr(self, name) is not None:
                 raise DataError(f"{name}= has no use here: {reason}.")
 
+    def refuse_without_data(self) -> None:
+        self.refuse(self._fields[1:], "it describes new data, and none was given")
 
-def new_columns(design: Design, new: NewData) -> tuple[Columns, Floats | None, Bools, pd.Index[Any] | None]:
-    """The design's columns and offset for rows without strata, which of the rows are incomplete, and their index."""
+
+class NewRows(NamedTuple):
+    """New rows without strata.
+
+    Attributes:
+        columns: The design's columns.
+        offset: (rows,) or None.
+        missing: (rows,) those that are incomplete.
+        row_index: The input's pandas index, if it had one.
+        table: The input, unless it was arrays.
+    """
+
+    columns: Columns
+    offset: Floats | None
+    missing: Bools
+    row_index: pd.Index[Any] | None
+    table: Table | None
+
+
+def read_new(
+    design: Design, new: NewData, *, has_strata: bool = True, also: Iterable[Any] = (), optional: Iterable[Any] = ()
+) -> Table:
+    """The columns that the model needs, and those that `also` names. `optional` ones are read if they are there.
+
+    It reads once, as the input may be a pipe. So it takes the groups of any random terms too.
+    """
+    model, strata = design.model, design.model.strata if has_strata else ()
+    needed = [*model.predictor_variables, *variables_of(*(each for each in strata if each.code is not None))]
+    needed += [name for name in also if isinstance(name, str)]
+    optional = [name for name in (*optional, *model.group_columns) if isinstance(name, str)]
+    labels = model.label_columns if has_strata else ()
+    return as_the_model_uses(open_table(new.data, needed, labels, new.file_options, optional=optional), model)
+
+
+def new_rows(design: Design, new: NewData) -> NewRows:
     new.refuse(("cases", "counts", "strata"), "the linear predictor of a row does not depend on its stratum")
-    model, X = design.model, _checked(design, new)
+    model, X, table = design.model, _checked(design, new), None
     if design.formula is None:
         matrix, _, sparse = read_covariates(X, design.names, len(design.names))
         variables = dict(matrix.columns) | ({} if new.offset is None else {OFFSET: as_column(new.offset, "offset")})
         rows, index = common_length({"X": matrix, **variables}), common_index({"X": new.data, "offset": new.offset})
     else:
-        table = as_the_model_uses(open_table(X, model.predictor_variables, (), new.file_options), model)
+        table = read_new(design, new, has_strata=False)
         variables, rows, index, sparse = table.columns, table.rows, table.index, None
     screened = screen_variables(variables, design.states(), model.only_in_code)
     missing = np.zeros(rows, dtype=np.bool_) if screened.dropped is None else screened.dropped
-    return *design.apply(replace(screened, sparse=sparse)), missing, index
+    return NewRows(*design.apply(replace(screened, sparse=sparse)), missing, index, table)
 
 
 def new_sample(design: Design, fitted: Options, account: Account, new: NewData) -> Sample:
@@ -76,17 +113,43 @@ def new_sample(design: Design, fitted: Options, account: Account, new: NewData) 
         source = from_arrays(..., X, new.strata, new.offset, design.names, options, len(design.names))
         source.index = common_index({"X": new.data}, source.index)
     else:
-        needed = [*model.predictor_variables, *variables_of(*(each for each in model.strata if each.code is not None))]
-        needed += [name for name in (counts, new.cases) if isinstance(name, str)]
         # Where no stratum had more than one case, an outcome column says only who was chosen from the old alternatives.
         are_choices = fitted.family.expands or (fitted.family.is_choice and account.stratum_cases[1] <= 1)
         outcome = model.outcome.variables if new.cases is None and not are_choices else ()
-        table = open_table(X, needed, model.label_columns, new.file_options, optional=outcome)
-        table = as_the_model_uses(table, model)
+        table = read_new(design, new, also=(counts, new.cases), optional=outcome)
         has_outcome = bool(outcome) and all(_has_values(table.columns.get(name)) for name in outcome)
         source = OpenedModel(model, options, table).source(has_outcome=has_outcome)
     source.index = common_index({"cases": new.cases}, source.index)
     return sample_under(design, source)
+
+
+def observed_sample(design: Design, fitted: Options, account: Account, new: NewData) -> Sample:
+    """New strata with their outcomes. A weight that is not given comes from the fit's column or number."""
+    weights = {"counts": new.counts, "stratum_counts": new.stratum_counts}
+    for name in [name for name, given in weights.items() if given is None]:
+        if fitted.described(name) == "an array":
+            raise DataError(f"The fit had {name}=, so give the new rows' too: {name}=1 if each stands for itself.")
+        weights[name] = fitted.weighting.get(name)
+    if fitted.described("survey_weights") == "an array":
+        raise DataError("The fit's sampling weights were an array, so new data has none. Fit with them as a column.")
+    survey = fitted.survey and Survey(fitted.survey.weights)
+    options = Options(fitted.family, survey=survey, threads=fitted.threads, **weights)
+    if design.formula is None:
+        if new.y is None or (new.strata is None and design.strata):
+            raise DataError("The model was fitted to arrays, so pass the new rows' outcomes as y=, and strata=.")
+        source = new_sample(design, replace(options, counts=None), account, new._replace(counts=None)).screened.source
+        outcome = as_column(new.y, "y")
+        common_length({"X": range(source.rows), "y": outcome})
+        common_index({"y": new.y, **options.weighting}, source.index)
+        source = replace(source, outcome=outcome, options=options)
+    else:
+        _checked(design, new)
+        new.refuse(["y"], "the formula names the outcome")
+        table = read_new(design, new, also=(*design.model.outcome.variables, *options.named_columns()[0]))
+        source = OpenedModel(design.model, options, table).source()
+    sample = sample_under(design, source)
+    require_informative(sample.account, design, fitted.family.words)
+    return sample
 
 
 def counts_needed() -> DataError:

@@ -29,7 +29,7 @@ from clogit.io.frames import (
     open_table,
     own_name,
 )
-from clogit.io.labels import COHORT_ROW, SITE_MONTH, STRATUM, STRATUM_COUNT, crossed_labels
+from clogit.io.labels import ALTERNATIVE, COHORT_ROW, SITE_MONTH, STRATUM, STRATUM_COUNT, crossed_labels
 from clogit.io.matrix import Matrix, check_width, column_names_of, read_matrix
 from clogit.messages import in_formula, unknown_column
 from clogit.sample.default_clusters import unread_dates
@@ -136,7 +136,7 @@ def open_model(
     labels = [*(name for name in labels if name != parsed.group), *parsed.group_columns]
     bare_strata = [each.name for each in parsed.strata if each.code is None]
     builders = (SITE_MONTH, STRATUM_COUNT) if STRATUM in bare_strata else ()
-    marks = builders and (*builders, COHORT_ROW)
+    marks = builders and (*builders, COHORT_ROW, ALTERNATIVE)
     labels = [*bare_strata, *labels, *also_labels]
     notes: list[str] = []
 

@@ -17,7 +17,7 @@ OPTIONS = {
     "pairwise": "Survey(stratum_weights=)",
     "dask": "a Dask frame",
     "random": "random terms",
-    "reml": "reml=True",
+    "pooled": "pool()",
     "exact": "exact inference",
     "lr": 'test="lr"',
     "score": 'test="score"',
@@ -29,13 +29,17 @@ RESULTS = {
     "influence": "influence measures",
     "concordance": "concordance",
     "bootstrap": "bootstrap",
-    "shared": "trend tests",
+    "trend": "trend tests",
+    "subgroups": "subgroups",
     "attributable": "attributable fractions",
     "semi_elasticities": "semi-elasticities",
     "cross_validation": "cross-validation",
     "prediction": "predicted chances or counts",
     "choices": "shares, elasticities, surplus and willingness to pay",
+    "residuals": "residuals",
     "odds_ratios": "odds ratios",
+    "rate_ratios": "rate ratios",
+    "report": "report",
 }
 
 _NO_LIKELIHOOD = (
@@ -47,7 +51,10 @@ ONLY_FIT_TAKES_RANDOM = (
     "scan, exact, penalized_path, replication_path and a fit on Dask take no random terms. Leave out the bracket with "
     "the |, or use clogit.fit on a table in memory or a file."
 )
-_OF_THE_POOLED_FIT = "That is defined for strata that share their coefficients. Use the fit without random terms."
+_SHARED_COEFFICIENTS = "That is defined for strata that share their coefficients. Use the fit without random terms."
+_SEVERAL_LIKELIHOODS = (
+    "Each imputation has its own likelihood. Use the Wald tests and intervals, which are the default."
+)
 _REFUSED = {
     ("random", "unconditional"): "They are integrated out of the conditional likelihood. Leave out method=.",
     ("random", "firth"): "The penalty is not defined for an integrated likelihood. Leave out method=.",
@@ -56,14 +63,24 @@ _REFUSED = {
     ("random", "dask"): "Call .compute() on the frame.",
     ("random", "likelihood"): "Use the Wald tests and intervals, or fit both models and call lr_test.",
     ("random", "influence"): "Strata of one group are not independent. See random.by_group() for unusual groups.",
-    ("random", "concordance"): _OF_THE_POOLED_FIT,
-    ("random", "bootstrap"): _OF_THE_POOLED_FIT,
-    ("random", "shared"): _OF_THE_POOLED_FIT,
-    ("random", "attributable"): _OF_THE_POOLED_FIT,
-    ("random", "semi_elasticities"): _OF_THE_POOLED_FIT,
+    ("random", "concordance"): _SHARED_COEFFICIENTS,
+    ("random", "bootstrap"): _SHARED_COEFFICIENTS,
+    ("random", "trend"): _SHARED_COEFFICIENTS,
+    ("random", "subgroups"): "Write the interaction in the formula, and use compare().",
+    ("random", "attributable"): _SHARED_COEFFICIENTS,
+    ("random", "semi_elasticities"): _SHARED_COEFFICIENTS,
     ("unconditional", "choices"): "Its chances are not those of one choice from a set. Leave out method=.",
     ("pairwise", "cross_validation"): "A sum over pairs is no likelihood to score. Use an unweighted fit.",
-    ("reml", "comparison"): "Restricted likelihoods of different terms cannot be compared. Refit without reml=True.",
+    (
+        "pooled",
+        "firth",
+    ): "Rubin's rules take each estimate to be normal, which Firth's is not. Fit without the penalty, "
+    "merging rare categories if need be.",
+    ("pooled", "random"): "Fit without them, and pass their groups as cluster=.",
+    ("pooled", "likelihood"): _SEVERAL_LIKELIHOODS,
+    ("pooled", "comparison"): _SEVERAL_LIKELIHOODS,
+    ("pooled", "report"): "Its methods paragraph could not say how the values were imputed. Use summary(), and "
+    "clogit.table(pooled).save(path).",
     ("survey", "counts"): "Sampling weights belong to individuals. Write the rows out, one for each individual.",
     ("survey", "stratum_counts"): "Sampling weights belong to individuals. Write the strata out.",
     ("survey", "cluster"): "Give the clusters as Survey(psu=).",
@@ -84,19 +101,37 @@ _REFUSED = {
     ("pairwise", "influence"): "They are defined for the exact likelihood. Use residuals() or bootstrap().",
     ("pairwise", "concordance"): "It is defined for pairs of equal weight within a stratum. Use an unweighted fit.",
 }
-# What is left of each result in a Dask fit. `need_rows` refuses the rest.
+# The results that need the study's rows, each by the call that asks for it.
+NEED_ROWS = {
+    "influence": "influence()",
+    "bootstrap": "bootstrap()",
+    "trend": "trend_test()",
+    "subgroups": "subgroups()",
+    "attributable": "attributable_fraction()",
+    "semi_elasticities": "semi_elasticities()",
+    "cross_validation": "cross_validate()",
+    "residuals": "residuals()",
+}
+REFITS = ("trend", "subgroups")  # pooled fits make these in each imputation
+# What is left of the other results without the rows.
 _WITHOUT_ROWS = {
-    "likelihood": "tests of the whole model",
+    "likelihood": "those of the summary",
     "comparison": "if the larger model only adds columns",
-    "influence": "no",
-    "concordance": "no",
-    "bootstrap": "no",
-    "shared": "no",
-    "attributable": "no",
-    "semi_elasticities": "no",
-    "cross_validation": "no",
+    "concordance": "for new data",
     "prediction": "for new data",
 }
+
+
+def lacks_rows(features: Collection[str], purpose: str, *, has_wald: bool = False) -> DataError:
+    if "pooled" in features:
+        return DataError(f"{purpose} needs one data set's rows, and pooled fits have several. Use one of pooled.fits.")
+    remedy = (
+        "a Dask fit leaves on the workers. Call .compute() on the frame, or on part of it, and fit that"
+        if "dask" in features
+        else "a saved or pickled fit leaves out. Ask for it before saving or pickling, or fit again"
+    )
+    instead = ' Or pass method="wald", which needs no rows.' if has_wald else ""
+    return DataError(f"{purpose} needs the study's rows, which {remedy}.{instead}")
 
 
 def _reason(a: str, b: str) -> str | None:
@@ -107,6 +142,8 @@ def refusal(family: Family, features: Collection[str], key: str) -> tuple[str, s
     """What stands in the way of an option or a result, and why."""
     if key in family.refuses:
         return f'family="{family.name}"', family.refuses[key]
+    if key == "rate_ratios" and not family.is_count:
+        return f'family="{family.name}"', "Its coefficients are log odds ratios: use odds_ratios()."
     if key == "random" and not family.takes_random:
         return f'family="{family.name}"', "Leave them out. To allow for the groups, pass them as cluster=."
     for option in sorted(features):
@@ -128,9 +165,11 @@ def _cell(row: str, column: str) -> str:
         return ""
     if _reason(row, column):
         return "no"
-    if (row, column) == ("comparison", "random"):
-        return "without reml"
-    if column == "dask":
+    if row == "rate_ratios":
+        return "for counts"
+    if column in ("dask", "saved", "pooled") and row in NEED_ROWS and not (column == "pooled" and row in REFITS):
+        return "no"
+    if column in ("dask", "saved", "pooled"):
         return _WITHOUT_ROWS.get(row, "yes")
     return "without stratum_weights" if column == "survey" and _reason("pairwise", row) else "yes"
 
@@ -147,9 +186,12 @@ def _family_cell(row: str, family: Family) -> str:
 
 def markdown_table(families: Sequence[Family]) -> str:
     """The manual's table, with a column for each family that refuses something."""
-    columns = ("unconditional", "firth", "cluster", "survey", "dask", "random")
+    columns = ("unconditional", "firth", "cluster", "survey", "dask", "random", "pooled", "saved")
     families = [family for family in families if family.refuses]
-    titles = [*(OPTIONS[column] for column in columns), *(f'family="{family.name}"' for family in families)]
+    titles = [
+        *(OPTIONS.get(column, "a saved fit") for column in columns),
+        *(f'family="{family.name}"' for family in families),
+    ]
     lines = ["| | " + " | ".join(titles) + " |", "|---" * (len(titles) + 1) + "|"]
     for row in ("unconditional", "firth", "counts", "stratum_counts", "cluster", "survey", "dask", "random", *RESULTS):
         cells = [_cell(row, column) for column in columns]

@@ -170,7 +170,7 @@ def fit_exposure(null: Null, name: str, column: NDArray[Any], test: str | None, 
 
 def _likelihood_ratio_p_value(fit: Inference, null: Null, name: str, column: NDArray[Any], threads: int) -> float:
     """Where the estimate is infinite the plain ratio rejects too often, so Firth's penalised one takes its place."""
-    (estimates, solution), variance = fit, fit.estimates.variance
+    (estimates, solution, _), variance = fit, fit.estimates.variance
     assert solution is not None
     if not math.isfinite(estimates.coefficients.params[-1]):
         problem = Start(null.sample.problem, null.solution.coefficients.beta).with_exposure(name, column).problem

@@ -129,12 +129,18 @@ def scan(
     )
     source, columns = open_scan(formula, data, exposures, options, names, on)
     sample = prepare(source)
-    test = test or ("lr" if sample.clusters is None else "wald")
+    is_withheld = test is None and method == "unconditional"
+    test = test or ("lr" if sample.clusters is None and not is_withheld else "wald")
     null = fit_null(sample, sample.problem, options.thread_count)
     notes = [*sample.notes, *_warn_of_separation(null)]
     if purpose and options.family.is_count and sample.options.cluster is None and method != "firth":
         notes.append(f'test="{test}" takes no clusters, so it {ASSUMES_INDEPENDENCE}. The default test does not.')
     findings = Scan(null, columns, test, options.thread_count).run()
+    if is_withheld:
+        findings["p_value"][:] = np.nan
+        notes.append(
+            'The unconditional estimate is biased, so it has no p-value unless you name a test, as in test="lr".'
+        )
     notes += _report_failures(columns.names, findings)
     if sample.options.has_default_clusters:
         notes.append(f"The tests are Wald's, clustered on {sample.options.described('cluster')}.")

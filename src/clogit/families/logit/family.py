@@ -12,10 +12,9 @@ from clogit.arrays import Bools, Codes, Floats
 from clogit.engine.columns import chosen_rows
 from clogit.engine.problem import Layout, Problem, Response, Strata
 from clogit.families.logit.passes import CONTOUR, PAIRWISE, SOFTMAX, UNCONDITIONAL
-from clogit.families.logit.unconditional import UnconditionalResult
+from clogit.families.logit.unconditional import Unconditional
 from clogit.io.columns import Column
 from clogit.io.outcome import read_outcome
-from clogit.report.result import FitResult
 from clogit.sample.family import Family, Method, Vocabulary
 
 
@@ -98,6 +97,7 @@ def _are_short_and_equal(runs: Codes, rows: int) -> bool:
 class Logit(Family):
     name = "logit"
     is_choice = True
+    has_controls = True
     takes_random = True
     words = Vocabulary(
         "logistic regression", "odds ratio", "case", "control", "no control", "both a case and a control"
@@ -130,8 +130,8 @@ class Logit(Family):
             return "unconditional likelihood, with an intercept for each stratum"
         return "weighted " * ("survey" in features) + super().estimator(features)
 
-    def result_type(self, method: Method) -> type[FitResult]:
-        return UnconditionalResult if method == "unconditional" else FitResult
+    def model_type(self, method: Method) -> type[Unconditional] | None:
+        return Unconditional if method == "unconditional" else None
 
 
 def _with_all_cases(problem: Problem, response: BinaryResponse) -> Problem:

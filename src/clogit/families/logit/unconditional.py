@@ -1,7 +1,8 @@
-"""The result of the unconditional fit, which has an intercept for each stratum."""
+"""The unconditional model, which has an intercept for each stratum."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -13,21 +14,35 @@ from scipy import special
 from clogit.arrays import Floats
 from clogit.errors import DataError
 from clogit.families.logit.passes import as_conditional, fitted_log_odds
+from clogit.formula.design import Design
+from clogit.inference.estimates import estimate_sample
+from clogit.inference.model import Description, Height, Model
 from clogit.inference.prediction import along_direction, linear_predictor, unknown_effect
-from clogit.io.labels import label_texts
-from clogit.report.result import FitResult, fit_sample
+from clogit.inference.storage import Families, State, estimates_from, labels_from, labels_state, numbers
+from clogit.sample.matching import places_among
 from clogit.sample.sample import Sample
 
 
-class UnconditionalResult(FitResult):
-    """What `clogit.fit` returns for `method="unconditional"`."""
+class Unconditional(Model):
+    kind = "unconditional"
+
+    def describe(self, label: Callable[[str], str] = str) -> Description:
+        return super().describe(label)._replace(title=f"Unconditional {self.options.family.words.model}")
+
+    @property
+    def related(self) -> Sequence[Model]:
+        return [self.conditional]
+
+    @property
+    def height(self) -> Height:
+        height = super().height
+        return height._replace(parameters=height.parameters + self.estimates.facts.account.informative_strata)
 
     @cached_property
-    def _by_stratum(self) -> pd.DataFrame:
+    def by_stratum(self) -> pd.DataFrame:
         """Each stratum's intercept, then what it absorbs of each alias: its value of that combination of columns."""
-        sample, solution = self.need_rows("intercepts")
+        sample, solution = self.solved("intercepts")
         problem, coefficients = sample.problem, solution.coefficients
-        problem.verify_unchanged()
         strata = problem.strata
         values = np.zeros((len(strata.sizes), 1 + coefficients.aliases.shape[1]))
         values[:, 0] = np.where(
@@ -43,20 +58,22 @@ class UnconditionalResult(FitResult):
 
     @property
     def intercepts(self) -> pd.Series:
-        return self._by_stratum[0].rename(None).copy()
+        return self.by_stratum[0].rename(None).copy()
 
     @cached_property
-    def conditional(self) -> FitResult:
-        sample, solution = self.need_rows("The conditional fit")
-        return fit_sample(sample.by_method("conditional"), solution.packed.changed(as_conditional))
+    def conditional(self) -> Model:
+        sample, solution = self.solved("The conditional fit", are_read=False)
+        sample = sample.by_method("conditional")
+        estimates, solution = estimate_sample(sample, solution.packed.changed(as_conditional))
+        return Model(self.design, estimates, sample, solution)
 
-    def _expected(self, sample: Sample, cases: Any) -> Floats:
+    def expected(self, sample: Sample, cases: Any) -> Floats:
         """Strata that the fit has seen keep their intercepts. A new one gets that which gives its number of cases."""
-        fitted, problem, coefficients = self._by_stratum, sample.problem, self.estimates.coefficients
-        places = np.append(_spelt(fitted.index).get_indexer(_spelt(sample.stratum_labels())), -1)[problem.strata.of_row]
+        fitted, problem, coefficients = self.by_stratum, sample.problem, self.estimates.coefficients
+        places = np.append(places_among(sample.stratum_labels(), fitted.index), -1)[problem.strata.of_row]
         is_seen, expected = places >= 0, np.full(problem.rows, np.nan)
         if (~is_seen & (problem.strata.of_row >= 0)).any():
-            expected = super()._expected(sample.without(is_seen), cases)
+            expected = super().expected(sample.without(is_seen), cases)
         elif cases is not None:
             raise DataError("cases= has no use here: the fit has seen these strata, so they keep their intercepts.")
         intercepts, *absorbed = fitted.to_numpy()[places].T
@@ -68,14 +85,22 @@ class UnconditionalResult(FitResult):
             log_odds = intercepts + linear_predictor(coefficients, problem.columns, problem.offset, problem.rows)
         return np.where(is_seen, special.expit(log_odds), expected)
 
-    def _settle(self) -> None:
-        super()._settle()
+    def settle(self) -> None:
+        super().settle()
         _ = self.conditional
         with suppress(DataError):  # changed inputs should not stop the estimates from being passed on
-            _ = self._by_stratum
+            _ = self.by_stratum
 
+    def to_state(self) -> dict[str, Any]:
+        if (fitted := vars(self).get("by_stratum")) is None:  # the rows were on Dask's workers, or have changed
+            return super().to_state()
+        return super().to_state() | {"intercepts": {"strata": labels_state(fitted.index), "values": fitted.to_numpy()}}
 
-def _spelt(labels: pd.Index[Any]) -> pd.Index[Any]:
-    """As text, since a file gives a label as text where a frame gives a number."""
-    parts = [label_texts(labels.get_level_values(level)) for level in range(labels.nlevels)]
-    return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
+    @classmethod
+    def from_state(cls, design: Design, related: Sequence[Model], state: State, families: Families) -> Model:
+        model = cls(design, estimates_from(state, design.names, families))
+        [model.conditional] = related
+        if (own := state.get("intercepts")) is not None:
+            labels, aliases = labels_from(own["strata"]), model.estimates.coefficients.aliases
+            model.by_stratum = pd.DataFrame(numbers(own["values"], len(labels), 1 + aliases.shape[1]), labels)
+        return model

@@ -14,7 +14,6 @@ from clogit.errors import DataError
 from clogit.families.logit.graded import GRADED_REFUSALS, Cuts, GradedResponse, grades_of
 from clogit.io.columns import Column
 from clogit.messages import as_typed, in_formula, listed
-from clogit.report.result import FitResult
 from clogit.sample.family import Family, Method, Outcomes, Vocabulary
 
 MOST_LEVELS = 101  # a scale from 0 to 100
@@ -91,9 +90,6 @@ class Ordered(Family):
 
     def estimator(self, features: frozenset[str]) -> str:
         return "weighted " * ("survey" in features) + "sum of the exact conditional log-likelihoods at all thresholds"
-
-    def result_type(self, method: Method) -> type[FitResult]:
-        return FitResult
 
 
 ORDERED = Ordered()

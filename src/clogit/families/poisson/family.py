@@ -79,6 +79,7 @@ def _pearson_sums(beta: Floats, block: Block) -> Floats:
 class Poisson(Family):
     name = "poisson"
     is_count = True
+    result_type = PoissonResult
     words = Vocabulary("Poisson regression", "rate ratio", "event", "row", "a single row", "an event and two rows")
     refuses = MappingProxyType(
         {
@@ -122,12 +123,9 @@ class Poisson(Family):
         if solution.finite is None or (point := solution.at_optimum()) is None:
             return Dispersion(math.nan, 0.0)
         blocks, beta = point[0].at(point[1])
-        squares, free = blocks.reduce(partial(_pearson_sums, beta), operator.add).tolist()[:2]
+        squares, free = blocks.reduce(partial(_pearson_sums, beta), operator.add).tolist()
         df = free - len(solution.finite.kept)
         return Dispersion(squares / df if df > 0 else math.nan, df)
-
-    def result_type(self, method: Method) -> type[PoissonResult]:
-        return PoissonResult
 
 
 class QuasiPoisson(Poisson):

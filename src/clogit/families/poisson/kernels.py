@@ -127,10 +127,10 @@ def multinomial_covariance(tiles: Tiles, beta: Floats, memory: Floats, covarianc
 
 
 @kernel
-def pearson(tiles: Tiles, beta: Floats, memory: Floats) -> tuple[float, float, float]:
-    """The sum of (y - Np)^2 / (Np), the rows less the strata, and that sum's exact variance (Haldane, 1937)."""
+def pearson(tiles: Tiles, beta: Floats, memory: Floats) -> tuple[float, float]:
+    """The sum of (y - Np)^2 / (Np), and the rows less the strata."""
     work = open_work(tiles, memory, 0, 0)
-    squares = free = variance = splat(0.0)
+    squares = free = splat(0.0)
     for tile in range(len(tiles.weight)):
         first, depth, weight = tiles.start[tile], tiles.start[tile + 1] - tiles.start[tile], work.weight[tile]
         total, _ = _multinomial(work, first, depth, beta)
@@ -139,12 +139,11 @@ def pearson(tiles: Tiles, beta: Floats, memory: Floats) -> tuple[float, float, f
             expected = total * work.stay[i]
             residual = work.given_count[first + i] - expected
             inverse = where(_is_row(work, first + i), weight / expected, 0.0)
-            squares, variance = squares + inverse * residual * residual, variance + inverse
+            squares += inverse * residual * residual
             rows += where(_is_row(work, first + i), 1.0, 0.0)
         rows = across(rows, work.spread)
         free += weight * work.share * (rows - 1)
-        variance += weight * work.share * (2 * (rows - 1) - (rows * rows + 2 * rows - 2) / total)
-    return sum_of_lanes(squares), sum_of_lanes(free), sum_of_lanes(variance)
+    return sum_of_lanes(squares), sum_of_lanes(free)
 
 
 @kernel

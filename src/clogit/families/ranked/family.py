@@ -38,6 +38,7 @@ class Ranked(Logit):
 
     name = "ranked"
     expands = True
+    has_controls = False
     words = Vocabulary("rank-ordered logistic regression", "odds ratio", "choice", "item", "", "two different ranks")
     refuses = MappingProxyType(
         {

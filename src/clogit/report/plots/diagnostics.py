@@ -31,7 +31,7 @@ def measure_by_stratum(fit: FittedModel, measure: str) -> pd.Series:
             raise DataError(f'measure must be "cooks_distance", "leverage" or a coefficient. {error}') from None
         if (status := fit.term_status[measure]) != "finite":
             raise DataError(f"{measure} is {status}, so it has no dfbeta. Choose a finite coefficient.")
-    table = influence(fit)
+    table = influence(fit.model)
     values: pd.Series = getattr(table, measure) if measure in names else table.dfbeta[measure]
     return values.rename(names.get(measure, f"dfbeta of {measure}"))
 
@@ -98,11 +98,11 @@ class Deviances(NamedTuple):
 def find_profile(fit: FittedModel, term: str, alpha: float) -> Deviances:
     fit.estimates.options.require("likelihood")
     term = fit.design.names[column_of(fit.design, term)]
-    estimate, error = float(fit.params[term]), float(fit.bse[term]) / math.sqrt(fit.estimates.variance.scale)
+    estimate, wanted = float(fit.params[term]), fit.inference.terms([fit.design.names.index(term)])
     if math.isnan(estimate):
         raise DataError(f"{term} is {fit.term_status[term]}, so its profile is flat. Choose another coefficient.")
-    root, solution = fit.inference.critical_root(alpha), fit.need_rows("A profile").solution
-    weights = np.array([name == term for name in fit.design.names], dtype=np.float64)
+    root, (_, solution) = fit.inference.critical_root(alpha), fit.model.solved("A profile", are_read=False)
+    weights, error = wanted.weights[0], fit.inference.likelihood_errors(wanted).item()
     points: dict[float, float] = {}
     limits = []
     for side in (-1, 1):

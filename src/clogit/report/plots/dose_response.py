@@ -10,8 +10,9 @@ import pandas as pd
 from clogit.errors import DataError
 from clogit.formula.transforms import FEW_VALUES
 from clogit.inference.combinations import IntervalMethod
-from clogit.inference.curves import Exposure, curve_table, exposure_and_reference, is_number
-from clogit.inference.fitted import FittedModel
+from clogit.inference.curves import curve_table, exposure_and_reference
+from clogit.inference.exposure import Exposure, is_number
+from clogit.inference.model import Model
 from clogit.report.plots.figures import GUIDE, INK, Axes, plain, ratio_range, set_ratio_axis, wrapped
 from clogit.report.tables import exponentiated
 from clogit.report.wording import DisplayNames, level_words
@@ -36,19 +37,19 @@ class DoseResponse(NamedTuple):
 
 
 def find_curve(
-    fit: FittedModel, variable: str, reference: Any, values: Any, lag: int | None, alpha: float, method: IntervalMethod
+    model: Model, variable: str, reference: Any, values: Any, lag: int | None, alpha: float, method: IntervalMethod
 ) -> DoseResponse:
-    exposure, reference = exposure_and_reference(fit, variable, reference)
+    exposure, reference = exposure_and_reference(model, variable, reference)
     if np.iterable(lag):
         raise DataError("lag= takes one lag. For all of them, use lag_curve() or surface().")
     if values is not None:
-        values = pd.Series(values).drop_duplicates()
+        values = pd.Series(list(map(exposure.read, pd.Series(values)))).drop_duplicates()
         if values.empty:
             raise DataError(f"values= is empty. Give the values of {variable} to show, or leave it out.")
         values = values.sort_values() if is_number(values) else values
     table = curve_table(exposure, reference, values, lag, alpha, method)
     is_joined = is_number(table["value"]) and len(table) > FEW_VALUES
-    spread = (exposure.learnt_spread if fit.state is None else exposure.spread) if is_joined else None
+    spread = exposure.known_spread if is_joined else None
     return DoseResponse(exposure, table, is_joined, () if spread is None else spread.percentiles)
 
 

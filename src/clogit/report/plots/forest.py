@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from clogit.errors import DataError
-from clogit.formula.design import Design
-from clogit.formula.names import columns_named, terms_named
+from clogit.report.effect_rows import REFERENCE, SEPARATION, ratio_cells
 from clogit.report.plots.figures import INK, Axes, ratio_range, set_ratio_axis, wrapped
-from clogit.report.ratios import CURVE, REFERENCE, SEPARATION, RatioTable, shown_ratios
 
 MAX_ROWS = 200
 _REACH = 1e6  # one wild interval must not squeeze all the others into a point
@@ -19,34 +17,14 @@ _LIMITS = ["ratio", "conf_low", "conf_high"]
 _LABEL_WIDTH = 40
 
 
-def forest_rows(table: RatioTable, design: Design, terms: str | Sequence[str] | None) -> pd.DataFrame:
-    """The table's chosen rows, with a label and a text for each. By default a spline gets one row, and no mark."""
-    rows = pd.DataFrame(table).rename(columns={table.words.ratio_column: "ratio"}).assign(text=shown_ratios(table))
-    if terms is None:
-        is_curve = np.array([CURVE in note for note in rows["note"]], dtype=np.bool_)
-        rows.loc[is_curve, _LIMITS] = np.nan
-        rows.loc[is_curve, ["level", "note", "text"]] = ["", "", "a curve: see dose-response"]
-        rows = rows[~(is_curve & rows["variable"].duplicated())]
-    else:
-        rows = rows.iloc[
-            [j for name in ([terms] if isinstance(terms, str) else terms) for j in _find(rows, design, name)]
-        ]
-    return rows.assign(label=list(map(_label, rows["variable"], rows["level"], rows["note"])))
+def forest_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    """`effect_rows`, with a label and a text for each."""
+    return rows.assign(text=ratio_cells(rows), label=list(map(_label, rows.itertuples())))
 
 
-def _find(rows: pd.DataFrame, design: Design, name: str) -> list[int]:
-    """The rows of a coefficient, a variable or a formula term."""
-    if name in rows.index and name not in design.terms:  # perhaps a reference level, which has no column
-        return [rows.index.tolist().index(name)]
-    terms, names = terms_named(design, name), [design.names[j] for j in columns_named(design, name)]
-    names += [f"{factor.term}[{factor.reference}]" for factor in design.factors if factor.term in terms]
-    return list(np.flatnonzero(rows.index.isin(names)))
-
-
-def _label(variable: str, level: str, note: str) -> str:
-    cautions = "; ".join(part for part in note.split("; ") if part not in (REFERENCE, SEPARATION))
-    caution = f" ({cautions})" * bool(cautions)
-    return wrapped((f"{variable}: {level}" if level else variable) + caution, _LABEL_WIDTH)
+def _label(row: Any) -> str:
+    caution = "" if row.note in ("", REFERENCE, SEPARATION) else f" ({row.note})"
+    return wrapped((f"{row.variable}: {row.level}" if row.level else row.variable) + caution, _LABEL_WIDTH)
 
 
 def forest_size(rows: pd.DataFrame) -> tuple[float, float]:
@@ -62,7 +40,7 @@ def draw_forest(ax: Axes, rows: pd.DataFrame, label: str) -> Axes:
     is_open = bool(((ratio == 0) | (low == 0)).any()), bool((np.isinf(ratio) | np.isinf(high)).any())
     left, right = ratio_range([ratio, low, high], _REACH, is_open=is_open)
     set_ratio_axis(ax, "x", (left, right), f"{label} interval")
-    places, is_reference = np.arange(len(rows)), (rows["note"] == REFERENCE).to_numpy()
+    places, is_reference = np.arange(len(rows)), rows["is_reference"].to_numpy()
     has_interval, is_inside = ~np.isnan(low), (left < ratio) & (ratio < right)
     ax.hlines(places[has_interval], *np.clip([low, high], left, right)[:, has_interval], color=INK, linewidth=1.4)
     for chosen, face in ((is_inside & ~is_reference, INK), (is_reference, "white")):

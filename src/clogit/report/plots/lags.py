@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from clogit.errors import DataError
-from clogit.inference.curves import Exposure, is_number
+from clogit.inference.exposure import Exposure, is_number
 from clogit.report.plots.figures import GUIDE, INK, Axes, ratio_range, ratio_ticks, set_ratio_axis, wrapped
 from clogit.report.tables import exponentiated
 from clogit.report.wording import DisplayNames, level_words

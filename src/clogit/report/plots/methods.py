@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -10,16 +10,18 @@ from typing import Any
 import pandas as pd
 
 from clogit.errors import DataError
+from clogit.formula.names import columns_shown
 from clogit.inference.combinations import IntervalMethod
 from clogit.inference.curves import curve_table, exposure_and_reference
+from clogit.inference.effects import Where, effects, refuse_unused
 from clogit.inference.fitted import FittedModel
 from clogit.report import wording
+from clogit.report.effect_rows import effect_rows, without_bases
 from clogit.report.plots.diagnostics import draw_influence, draw_profile, find_profile, measure_by_stratum
 from clogit.report.plots.dose_response import draw_curve, find_curve
 from clogit.report.plots.figures import Axes, axes_for
 from clogit.report.plots.forest import draw_forest, forest_rows, forest_size
 from clogit.report.plots.lags import all_lags, draw_lag_curve, draw_surface, surface_of
-from clogit.report.ratios import ratio_table
 from clogit.report.wording import DisplayNames
 
 
@@ -40,6 +42,9 @@ class FitPlots:
         alpha: float = 0.05,
         method: IntervalMethod = None,
         labels: Mapping[str, str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        reference: Mapping[str, Any] | None = None,
+        per: Mapping[str, Any] | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Odds ratios and their intervals. An arrow marks an interval that is infinite, or runs off the plot.
@@ -49,6 +54,9 @@ class FitPlots:
             alpha: One minus the confidence level.
             method: As in `conf_int`.
             labels: What to call variables or terms, as in `odds_ratios`.
+            at: As in `odds_ratios`.
+            reference: Likewise.
+            per: Likewise.
             ax: Where to draw.
 
         Returns:
@@ -57,8 +65,12 @@ class FitPlots:
         Examples:
             >>> ax = fit.plot.forest()
         """
-        rows = forest_rows(ratio_table(self._fit, alpha, method, labels), self._fit.design, terms)
-        return draw_forest(axes_for(ax, forest_size(rows)), rows, wording.ratio_label(self._fit, alpha, method))
+        model, where = self._fit.model, Where(at, reference, per)
+        found = effects(model, where, columns_shown(model.design, terms))
+        refuse_unused(where, found)
+        rows = effect_rows(model, found, alpha, method, DisplayNames(model.design, labels))
+        rows = forest_rows(without_bases(rows, model.design))
+        return draw_forest(axes_for(ax, forest_size(rows)), rows, wording.ratio_label(self._fit.model, alpha, method))
 
     def dose_response(
         self,
@@ -91,8 +103,8 @@ class FitPlots:
             >>> ax = fit.plot.dose_response("induced", reference=0)
         """
         names = DisplayNames(self._fit.design, labels)
-        curve = find_curve(self._fit, variable, reference, values, lag, alpha, method)
-        return draw_curve(axes_for(ax), curve, wording.ratio_label(self._fit, alpha, method), names)
+        curve = find_curve(self._fit.model, variable, reference, values, lag, alpha, method)
+        return draw_curve(axes_for(ax), curve, wording.ratio_label(self._fit.model, alpha, method), names)
 
     def lag_curve(
         self,
@@ -131,9 +143,9 @@ class FitPlots:
         if not pd.api.types.is_scalar(at) or at is None:
             raise DataError(f"at= takes one value of {variable}. For another, draw again or use surface().")
         names = DisplayNames(self._fit.design, labels)
-        exposure, reference = exposure_and_reference(self._fit, variable, reference)
+        exposure, reference = exposure_and_reference(self._fit.model, variable, reference)
         table = curve_table(exposure, reference, [at], all_lags(exposure), alpha, method)
-        return draw_lag_curve(axes_for(ax), table, exposure, wording.ratio_label(self._fit, alpha, method), names)
+        return draw_lag_curve(axes_for(ax), table, exposure, wording.ratio_label(self._fit.model, alpha, method), names)
 
     def surface(
         self,
@@ -166,7 +178,7 @@ class FitPlots:
             2224.
         """
         name = DisplayNames(self._fit.design, labels).variable(variable)
-        exposure, reference = exposure_and_reference(self._fit, variable, reference)
+        exposure, reference = exposure_and_reference(self._fit.model, variable, reference)
         table = curve_table(exposure, reference, values, all_lags(exposure), 0.05, "wald")
         surface = surface_of(table, exposure)
         return draw_surface(axes_for(ax), surface, table["reference"].iloc[0], name, self._fit.words.ratio)
@@ -217,3 +229,7 @@ class FitPlots:
         names = DisplayNames(self._fit.design, labels)
         profile = find_profile(self._fit, term, alpha)
         return draw_profile(axes_for(ax), profile._replace(term=names.column(profile.term)), alpha, self._fit.words)
+
+    def _for_report(self, alpha: float, labels: Mapping[str, str] | None) -> Iterator[tuple[Axes, str]]:
+        """The plots that a kind of model adds to the report, each with its caption."""
+        yield from ()

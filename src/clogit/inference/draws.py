@@ -1,0 +1,47 @@
+"""The coefficients of a population's members, for quantities that are means over the population."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from clogit.arrays import Floats
+from clogit.inference.delta import Quantity
+from clogit.inference.estimates import Estimates
+
+
+class Draws:
+    """Coefficients that everyone shares, so that there is one draw. The parameters are those coefficients.
+
+    Attributes:
+        coefficients: Their values, or their means over the population.
+        variance: That of all the parameters.
+        is_one: Whether there is only one draw.
+    """
+
+    is_one = True
+
+    def __init__(self, estimates: Estimates) -> None:
+        self.coefficients, self.variance = estimates.coefficients, estimates.variance
+
+    def lots(self, sets: int) -> int:
+        """Into how many lots to deal that many choice sets, each with draws of its own."""
+        return 1
+
+    def values(self, lots: int) -> Floats:
+        """(lots, draws, columns) coefficients."""
+        return self.coefficients.beta[None, None]
+
+    def in_parameters(self, gradients: Floats, lots: int, lot: int, draws: slice) -> Floats:
+        """From gradients in those draws' coefficients, (draws, quantities, columns), to that of their sum."""
+        return np.asarray(gradients[0])
+
+    def require_one_sign(self, slopes: Any, price: str) -> None:
+        """Refuse a price whose coefficient, sparse `slopes` @ (coefficients, 1), can be 0 for some members."""
+
+    def mean_ratios(self, numerators: Floats, denominator: Floats) -> Quantity:
+        """The mean of each row of numerators @ (coefficients, 1), over denominator @ (coefficients, 1)."""
+        beta = np.append(self.coefficients.beta, 1.0)
+        above, below = (Quantity(rows @ beta, rows[:, :-1]) for rows in (numerators, denominator[None]))
+        return above.over(below)

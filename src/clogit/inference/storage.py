@@ -1,0 +1,220 @@
+"""A fit's estimates as plain JSON values, and back. This is a stored format: docs/saving.md describes it.
+
+A reader checks the shape of every array, because the kernels that later get them check no bounds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, fields
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from clogit.arrays import Bools, Floats
+from clogit.engine.objective import Evaluation
+from clogit.formula.stored_values import from_stored, to_stored
+from clogit.inference.combinations import Inference, df_name
+from clogit.inference.estimates import Estimates, Peak, StudyFacts
+from clogit.inference.variance import Test, Variance
+from clogit.sample.account import Account
+from clogit.sample.family import Dispersion, Family
+from clogit.sample.options import Options, Survey
+from clogit.solve.solution import Coefficients
+
+State: TypeAlias = Mapping[str, Any]
+Families: TypeAlias = Callable[[Any], Family]  # gives a family by its name
+
+_BY_ROW = ("counts", "stratum_counts", "cluster", "subset")
+_AN_ARRAY = {"type": "array"}
+
+
+def numbers(stored: Any, *shape: int) -> Floats:
+    """An array from what `json_ready` wrote. -1 stands for any length."""
+    values = np.array(stored, np.float64)
+    if not values.size and (0 in shape or -1 in shape):
+        return values.reshape([max(size, 0) for size in shape])
+    if values.ndim != len(shape) or any(
+        size not in (-1, found) for size, found in zip(shape, values.shape, strict=True)
+    ):
+        raise ValueError(f"an array has the shape {values.shape}, where the model needs {shape}")
+    return values
+
+
+def triangle(matrix: Floats) -> Floats:
+    """The lower triangle of a symmetric matrix, row by row."""
+    return matrix[np.tril_indices(len(matrix))]
+
+
+def symmetric(stored: Any, order: int) -> Floats:
+    values, (rows, columns) = numbers(stored, order * (order + 1) // 2), np.tril_indices(order)
+    matrix = np.empty((order, order))
+    matrix[rows, columns] = matrix[columns, rows] = values
+    return matrix
+
+
+def evaluation_state(at: Evaluation) -> dict[str, Any]:
+    return {"loglik": at.loglik, "score": at.score, "information": triangle(at.information)}
+
+
+def evaluation_from(state: State, order: int) -> Evaluation:
+    return Evaluation(float(state["loglik"]), numbers(state["score"], order), symmetric(state["information"], order))
+
+
+class StoredClusterVariance(Variance):
+    """A sandwich without its clusters. It knows the degrees of freedom of the coefficients and the reported effects.
+
+    Any other contrast takes the smallest among its coefficients, and has no standard error if one of those has none.
+    """
+
+    def __init__(self, whole: Variance, clusters: int, df: Floats, is_lone: Bools, kept: Mapping[str, Sequence[float]]):
+        super().__init__(whole.identified, whole.basis, whole.df)
+        self.clusters, self._df, self._is_lone, self._kept, self._whole = clusters, df, is_lone, kept, whole
+
+    @cached_property
+    def covariance(self) -> Floats:
+        return np.where(np.isnan(np.add.outer(self._df, self._df)), np.nan, self._whole.covariance)
+
+    def _smallest_df(self, weights: Floats) -> Floats:
+        return np.asarray(np.where(weights != 0, self._df, np.inf).min(axis=-1, initial=self.df))
+
+    def degrees_of_freedom(self, weights: Floats) -> Floats:
+        return np.array([self._kept.get(df_name(row), [self._smallest_df(row)])[0] for row in weights], np.float64)
+
+    def errors(self, weights: Floats) -> Floats:
+        return np.where(
+            np.isnan(self.degrees_of_freedom(weights)) & weights.any(axis=1), np.nan, super().errors(weights)
+        )
+
+    def rests_on_one_cluster(self, weights: Floats) -> Bools:
+        return np.asarray((weights[:, self._is_lone] != 0).any(axis=1) & np.isnan(self.degrees_of_freedom(weights)))
+
+    def wald_test(self, weights: Floats, gaps: Floats) -> Test:
+        df = self.degrees_of_freedom(weights) if len(weights) == 1 else self._smallest_df(weights)
+        test = super().wald_test(weights, gaps)
+        return test if np.isnan(test.statistic) else self.hotelling_test(test.statistic, test.df, float(df.min()))
+
+
+def _variance_state(inference: Inference) -> dict[str, Any]:
+    variance = inference.estimates.variance
+    state = {
+        "covariance": triangle(variance.identified),
+        "basis": variance.basis,
+        "df": variance.df,
+        "scale": variance.scale,
+    }
+    if not variance.clusters:
+        return state
+    terms = inference.terms()
+    is_lost, is_lone = np.isfinite(terms.estimates) & np.isnan(terms.errors), np.zeros(len(terms.df), np.bool_)
+    is_lone[is_lost] = variance.rests_on_one_cluster(terms.weights[is_lost])
+    df = np.where(np.isfinite(terms.estimates), terms.df, np.inf)
+    return state | {"clusters": {"count": variance.clusters, "df": df, "rests_on_one": is_lone}}
+
+
+def _variance_from(state: State, p: int, kept: Mapping[str, Sequence[float]]) -> Variance:
+    basis = None if state["basis"] is None else numbers(state["basis"], p, -1)
+    identified = symmetric(state["covariance"], p if basis is None else basis.shape[1])
+    whole = Variance(identified, basis, float(state["df"]), float(state["scale"]))
+    if (own := state.get("clusters")) is None:
+        return whole
+    return StoredClusterVariance(
+        whole, int(own["count"]), numbers(own["df"], p), numbers(own["rests_on_one"], p) > 0, kept
+    )
+
+
+def _options_state(options: Options) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        return _AN_ARRAY if value is ... else value
+
+    survey = options.survey and {each.name: plain(getattr(options.survey, each.name)) for each in fields(Survey)}
+    return {
+        "family": options.family.name,
+        "method": options.method,
+        **{name: plain(getattr(options, name)) for name in _BY_ROW},
+        "survey": survey,
+        "on_dask": "dask" in options.purpose,
+        "built_columns": options.built,
+        "random_group": options.group,
+        "default_variance": options.default_variance,
+    }
+
+
+def _options_from(state: State, families: Families) -> Options:
+    def plain(value: Any) -> Any:
+        if value != _AN_ARRAY and not isinstance(value, str | int | float | None):
+            raise ValueError(f"an option is {value!r}")
+        return ... if value == _AN_ARRAY else value
+
+    return Options(
+        families(state["family"]),
+        state["method"],
+        **{name: plain(state[name]) for name in _BY_ROW},
+        survey=state["survey"] and Survey(**{name: plain(value) for name, value in state["survey"].items()}),
+        purpose=("dask",) if state["on_dask"] else (),
+        built=tuple(state["built_columns"]),
+        group=state["random_group"],
+        default_variance=state["default_variance"],
+    )
+
+
+def estimates_state(inference: Inference) -> dict[str, Any]:
+    estimates, variance = inference.estimates, _variance_state(inference)
+    (account, common_count, notes, perfect), peak = estimates.facts, estimates.peak
+    return {
+        "options": _options_state(estimates.options),
+        "account": asdict(account),
+        "common_count": common_count,
+        "notes": notes,
+        "predicted_perfectly": perfect,
+        "coefficients": estimates.coefficients._asdict(),
+        "variance": variance,
+        "likelihood": peak
+        and {
+            "loglik": peak.loglik,
+            "null_loglik": peak.null_loglik,
+            "at_zero": evaluation_state(peak.fingerprint),
+            "dispersion": peak.dispersion,
+        },
+        "kept": dict(sorted(estimates.kept.items())),
+    }
+
+
+def kept_from(state: State) -> dict[str, Sequence[float]]:
+    return {name: numbers(values, -1).tolist() for name, values in state["kept"].items()}
+
+
+def labels_state(labels: pd.Index[Any]) -> dict[str, Any]:
+    levels = [list(map(to_stored, labels.get_level_values(level).tolist())) for level in range(labels.nlevels)]
+    return {"names": list(labels.names), "levels": levels}
+
+
+def labels_from(state: State) -> pd.Index[Any]:
+    levels = [pd.Index(list(map(from_stored, level)), tupleize_cols=False) for level in state["levels"]]
+    return (
+        levels[0].rename(state["names"][0])
+        if len(levels) == 1
+        else pd.MultiIndex.from_arrays(levels, names=state["names"])
+    )
+
+
+def estimates_from(state: State, names: tuple[str, ...], families: Families) -> Estimates:
+    p, own = len(names), state["coefficients"]
+    coefficients = Coefficients(numbers(own["beta"], p), numbers(own["aliases"], p, -1))
+    if own["limits"] is not None:
+        coefficients = coefficients._replace(
+            divergent=numbers(own["divergent"], p, -1), limits=numbers(own["limits"], p)
+        )
+    counts: dict[str, Any] = {name: tuple(x) if isinstance(x, list) else x for name, x in state["account"].items()}
+    rows, strata = state["predicted_perfectly"]
+    facts = StudyFacts(
+        Account(**counts), int(state["common_count"]), list(map(str, state["notes"])), (int(rows), int(strata))
+    )
+    kept, peak = kept_from(state), None
+    if (own := state["likelihood"]) is not None:
+        dispersion = own["dispersion"] and Dispersion(*numbers(own["dispersion"], 2).tolist())
+        peak = Peak(float(own["loglik"]), float(own["null_loglik"]), evaluation_from(own["at_zero"], p), dispersion)
+    variance = _variance_from(state["variance"], p, kept)
+    return Estimates(names, _options_from(state["options"], families), facts, coefficients, variance, peak, kept)
