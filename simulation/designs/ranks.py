@@ -1,12 +1,17 @@
-"""Designs for levels.py: rankings, and ordered panels with many strata and with few."""
+"""Rankings and ordered panels.
+
+Rankings follow Gumbel utilities. They are full, or the best few with covariates missing at random, or have a slope for
+each person. The panels' intercepts go with the covariate, and their outcomes are cut into 5 or 11 levels.
+"""
 
 from functools import partial
 
 import numpy as np
-from levels import EFFECT, Checks, Design, coverage, first_interval, size
 from numpy.random import Generator
 
 import clogit
+from simulation.checks import Checks, Design, coverage, first_interval, size
+from simulation.draws import EFFECT
 
 FORMULA = "y ~ x + z + C(kind) + strata(stratum)"
 

@@ -1,15 +1,19 @@
-"""Designs for levels.py: willingness to pay, shares, elasticities and surplus."""
+"""Willingness to pay, shares, elasticities and surplus.
+
+Choices follow Gumbel utilities, with a price, an attribute and a rare alternative.
+"""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
-from levels import Checks, Design, coverage, one_case_each
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.random import Generator
 from scipy import special
 
 import clogit
+from simulation.checks import Checks, Design, coverage
+from simulation.draws import one_case_each
 
 QUALITY, SPREAD, RISE = 0.5, 0.5, 1.5
 CONSTANTS = np.array([0.0, 0.3, -2.0])  # the last alternative is rarely chosen

@@ -1,13 +1,17 @@
-"""Designs with random coefficients, for the simulation of levels."""
+"""Random coefficients.
+
+Each group's coefficients are drawn from a normal population.
+"""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
-from levels import EFFECT, Checks, Design, coverage, one_case_each, size
 from numpy.random import Generator
 
 import clogit
+from simulation.checks import Checks, Design, coverage, size
+from simulation.draws import EFFECT, one_case_each
 
 SPREAD = 0.4
 

@@ -1,14 +1,19 @@
-"""Designs for levels.py: distributed lags, attributable fractions, and the tests of an exposure's shape."""
+"""Distributed lags, attributable fractions, and the tests of an exposure's shape.
+
+Four years of overdispersed deaths have a log rate that is a parabola in five days' exposures. The matched sets have a
+binary or a linear exposure.
+"""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from levels import Checks, Design, coverage, one_case_each, size
 from numpy.random import Generator
 from scipy import signal
 
 import clogit
+from simulation.checks import Checks, Design, coverage, size
+from simulation.draws import one_case_each
 
 LAGS = np.array([0.4, 0.3, 0.2, 0.1, 0.0])  # a straight line, which every lag basis holds
 BEST = 0.3  # the exposure of least risk

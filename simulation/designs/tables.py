@@ -1,13 +1,17 @@
-"""Designs for benchmarks/levels.py: calipers, subgroups and pooled imputations."""
+"""Calipers, subgroups and pooled imputations.
+
+Matched sets have one effect in all subgroups, or a covariate that is partly missing and is imputed.
+"""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from levels import EFFECT, Checks, Design, coverage, first_interval, one_case_each, size
 from numpy.random import Generator
 
 import clogit
+from simulation.checks import Checks, Design, coverage, first_interval, size
+from simulation.draws import EFFECT, one_case_each
 
 
 def caliper(rng: Generator) -> Checks:

@@ -1,13 +1,16 @@
-"""Designs for levels.py: the semi-elasticities of a panel."""
+"""The semi-elasticities of a panel.
+
+The units' intercepts go with the covariate. The truth is the mean slope of log p in a million units.
+"""
 
 from functools import cache, partial
 
 import numpy as np
-from levels import Checks, Design, coverage
 from numpy.random import Generator
 from scipy import special
 
 import clogit
+from simulation.checks import Checks, Design, coverage
 
 CURVED = {"x": 1.0, "square": -0.3, "product": 0.5}
 

@@ -1,0 +1,5 @@
+"""The command: python -m simulation."""
+
+from simulation.command import main
+
+main()
