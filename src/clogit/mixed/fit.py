@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from clogit.arrays import Bools, Floats, Ints
+from clogit.arrays import Bools, Floats
 from clogit.errors import ConvergenceError, DataError
 from clogit.formula.design import Design
-from clogit.inference.estimates import Estimates, StudyFacts, estimate_sample
-from clogit.messages import counted, listed, shown
+from clogit.groups.model import GroupRows
+from clogit.groups.study import bracket_columns, group_study
+from clogit.inference.estimates import Estimates, StudyFacts
+from clogit.messages import listed, shown
 from clogit.mixed.deferred import Deferred, DeferredLimits
-from clogit.mixed.groups import fitted_groups
 from clogit.mixed.identification import EXPLAINED, group_information, require_groups_to_compare, require_identified
-from clogit.mixed.likelihoods import GroupLikelihoods
 from clogit.mixed.maximum import Maximum, Structure, maximise
-from clogit.mixed.model import Mixed, MixedRows
+from clogit.mixed.model import Mixed
 from clogit.mixed.population import Population, posteriors_at
 from clogit.mixed.profile import profile_limits
 from clogit.mixed.quadrature import Quadrature
@@ -26,7 +26,6 @@ from clogit.mixed.variance import MixedVariance
 from clogit.progress import Progress
 from clogit.sample.sample import Sample
 from clogit.solve.linalg import in_beta
-from clogit.solve.solution import Solution
 from clogit.threads import SERIAL_BLAS
 
 MOST_RANDOM = 24
@@ -36,25 +35,13 @@ _SIGNS = {"positive": 1.0, "negative": -1.0}
 
 
 def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | None) -> Mixed:
-    design, problem, threads = sample.design, sample.problem, sample.options.thread_count
-    options = sample.options
+    design, options, threads = sample.design, sample.options, sample.options.thread_count
     random, blocks = _random_columns(design)
     signs = _signs(design, random, {} if lognormal is None else lognormal)
-    groups, of_stratum = fitted_groups(sample, problem.strata.informative)
     with Progress("Fitting", "passes") as progress, SERIAL_BLAS:
-        plain, solution = estimate_sample(sample)
-        notes = list(plain.facts.notes)
-        columns = _estimable_columns(solution, design, random, signs)
-        problem, by_copy = problem.expanded()[0], solution.packed.by_packed_stratum
-        if solution.perfect_copies is not None:  # those rows are certain whatever a group's coefficients are
-            problem = problem.without_rows(solution.perfect_copies)
-            strata = np.arange(len(of_stratum))
-            informative = np.isin(strata, by_copy(strata)[problem.strata.informative])
-            before, (groups, of_stratum) = len(groups), fitted_groups(sample, informative)
-            if lost := before - len(groups):
-                note = f"The fixed terms predict all of {counted(lost, 'group')} perfectly, which the groups leave out."
-                notes.append(note)
-        likelihoods = GroupLikelihoods(problem.only(columns), by_copy(of_stratum), len(groups), threads)
+        plain, solution, problem, columns, groups, of_stratum, likelihoods, notes = group_study(
+            sample, random, signs != 0
+        )
         quadrature = Quadrature(likelihoods, len(columns), signs, threads)
         names, reach = tuple(design.names[j] for j in random), solution.packed.max_abs_centred[columns]
         beta = solution.coefficients.beta[columns]
@@ -90,15 +77,14 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
     refit = partial(fit_mixed, lognormal=lognormal, reml=None if structure.reml and reml is None else structure.reml)
     assert plain.peak is not None
     at_zero = plain.peak.null_loglik, plain.peak.fingerprint
-    return Mixed(design, estimates, varying, at_zero, sample, MixedRows(of_stratum, solution.recession, refit))
+    return Mixed(design, estimates, varying, at_zero, sample, GroupRows(of_stratum, solution.recession, refit))
 
 
 def _random_columns(design: Design) -> tuple[list[int], list[list[int]]]:
     """The design's random columns, and the sets of positions among them that may be correlated."""
     random: list[int] = []
     blocks: list[list[int]] = []
-    for bracket in design.model.random:
-        columns = [j for term in bracket.terms for j in design.terms[":".join(term)]]
+    for bracket, columns in zip(design.model.random, bracket_columns(design), strict=True):
         places = list(range(len(random), len(random) + len(columns)))
         blocks += [places] if bracket.is_correlated else [[place] for place in places]
         random += columns
@@ -124,27 +110,6 @@ def _signs(design: Design, random: list[int], lognormal: Mapping[str, str]) -> F
             raise DataError(f'In lognormal=, the sign of {name} must be "positive" or "negative", not {sign!r}.')
         signs[[random.index(j) for j in columns]] = _SIGNS[sign]
     return signs
-
-
-def _estimable_columns(plain: Solution, design: Design, random: list[int], signs: Floats) -> Ints:
-    """The random columns, each of which must have a finite mean, and then the other identified ones."""
-    coefficients = plain.coefficients
-    for j, sign in zip(random, signs, strict=True):
-        name, aliases = design.names[j], coefficients.aliases[:, coefficients.aliases[j] != 0]
-        if j in coefficients.aliased or (sign and aliases.size):
-            if others := [design.names[k] for k in np.flatnonzero(aliases[:, 0]) if k != j]:
-                raise DataError(f"Within strata the random term {name} is collinear with {listed(others)}. Drop one.")
-            raise DataError(
-                f"The random term {name} is constant within every informative stratum, so it cancels, and so does its "
-                "variation. Leave it out, or interact it with a term that varies within strata."
-            )
-        if coefficients.status[j] != "finite":
-            raise ConvergenceError(
-                f"Separation: the random term {name} helps to predict the outcome perfectly in every group, so its "
-                "mean is not finite and its variance cannot be estimated. Make it a fixed term."
-            )
-    assert plain.finite is not None
-    return np.array([*random, *(j for j in plain.finite.kept.tolist() if j not in random)], np.int64)
 
 
 def _of_means(plain: Estimates, facts: StudyFacts, random: RandomCoefficients, maximum: Maximum) -> Estimates:

@@ -6,8 +6,8 @@ import numpy as np
 
 from clogit.arrays import Codes
 from clogit.engine.problem import Problem
+from clogit.groups.likelihoods import SCORE, GroupLikelihoods
 from clogit.io.labels import code_values
-from clogit.mixed.likelihoods import SCORE, GroupLikelihoods
 from clogit.mixed.maximum import integrated_loglik
 from clogit.mixed.population import Population
 from clogit.mixed.quadrature import Moments, Quadrature

@@ -11,9 +11,9 @@ from scipy.linalg import null_space
 from clogit.arrays import Floats, Ints
 from clogit.engine.kernels.lanes import LANES
 from clogit.errors import DataError
+from clogit.groups.labels import FEWEST_GROUPS
+from clogit.groups.likelihoods import INFORMATION, GroupLikelihoods, totals_width, triangle
 from clogit.messages import counted, joined
-from clogit.mixed.groups import FEWEST_GROUPS
-from clogit.mixed.likelihoods import INFORMATION, GroupLikelihoods, totals_width, triangle
 
 EXPLAINED = 1e-8  # the share of a column's information that rounding leaves, when others explain all of it
 _ROUNDING = 1e-11  # of a moment of size 1, with room for the contour kernel's error of about 1e-13

@@ -11,7 +11,7 @@ from scipy.linalg import eigh, qr
 
 from clogit.arrays import Floats, Ints
 from clogit.errors import ConvergenceError
-from clogit.mixed.likelihoods import INFORMATION, SCORE
+from clogit.groups.likelihoods import INFORMATION, SCORE
 from clogit.mixed.quadrature import MOST_NODES, Integral, Modes, Moments, Quadrature
 
 TOLERANCE = 0.05  # standard errors

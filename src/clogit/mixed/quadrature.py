@@ -18,8 +18,8 @@ from scipy.stats import qmc
 
 from clogit.arrays import Floats, Ints
 from clogit.engine.kernels.tiles import aligned_slabs
+from clogit.groups.likelihoods import INFORMATION, VALUE, GroupLikelihoods, totals_width, triangle
 from clogit.mixed.kernels import node_scores, place_nodes, weigh_nodes
-from clogit.mixed.likelihoods import INFORMATION, VALUE, GroupLikelihoods, totals_width, triangle
 from clogit.threads import map_in_order
 
 Result = TypeVar("Result")

@@ -228,3 +228,10 @@ def largest_across(values: Lanes, spread: bool) -> Lanes:
         for _ in range(3):
             values = maximum(evens(values, values), odds(values, values))
     return values
+
+
+@step
+def by_node(array: Any, group: int) -> Grid:
+    """One group's quantities by slabs of eight nodes."""
+    slabs = array.shape[2] // LANES
+    return grid(array, group * array.shape[1] * slabs, slabs)

@@ -1,4 +1,4 @@
-"""Each group's exact log-likelihood, at many coefficients at once. Nothing else in a mixed fit sees the rows."""
+"""Each group's exact log-likelihood, at many coefficients at once. Nothing else in such a fit sees the rows."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from clogit.engine.kernels.tiles import aligned_slabs
 from clogit.engine.packing import pack
 from clogit.engine.problem import Problem, Strata
 from clogit.families.logit.passes import SOFTMAX
-from clogit.mixed.kernels import PANEL, LoneStrata, lone_likelihoods
+from clogit.groups.kernels import PANEL, LoneStrata, lone_likelihoods
 from clogit.threads import map_in_order
 
 VALUE, SCORE, INFORMATION = range(3)
@@ -132,7 +132,7 @@ def _blocks_by_group(problem: Problem, chosen: Ints, group: Codes, threads: int)
         )
         offset = None if problem.offset is None else problem.offset[rows]
         weights = None if problem.stratum_weights is None else problem.stratum_weights[own]
-        columns = list(chosen_rows(problem.columns, rows))  # written out, as a mixed fit reads the blocks
+        columns = list(chosen_rows(problem.columns, rows))  # written out, as the blocks themselves are read
         packed = pack(Problem(part, columns, problem.names, offset, weights), 1)
         return each_block(packed.blocks, lambda block: block)
 

@@ -1,0 +1,1 @@
+"""What the models whose coefficients vary between groups of strata have in common."""

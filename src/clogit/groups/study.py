@@ -1,0 +1,89 @@
+"""From a sample with random terms to its groups' likelihoods. The fit without them settles rank and separation."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from clogit.arrays import Bools, Codes, Ints
+from clogit.engine.problem import Problem
+from clogit.errors import ConvergenceError, DataError
+from clogit.formula.design import Design
+from clogit.groups.labels import fitted_groups
+from clogit.groups.likelihoods import GroupLikelihoods
+from clogit.inference.estimates import Estimates, estimate_sample
+from clogit.messages import counted, listed
+from clogit.sample.sample import Sample
+from clogit.solve.solution import Solution
+
+
+class GroupStudy(NamedTuple):
+    """A study, ready to be fitted group by group.
+
+    Attributes:
+        plain: The fit without random terms.
+        solution: Its solution.
+        problem: The rows of the likelihood, less any that the fixed terms predict perfectly.
+        columns: The design's random columns, and then the other identified ones.
+        groups: The labels of the groups with an informative stratum.
+        of_stratum: (the sample's strata,) each stratum's place among those groups, or -1.
+        likelihoods: Those groups' likelihoods, in those `columns`.
+        notes: The fit's notes so far.
+    """
+
+    plain: Estimates
+    solution: Solution
+    problem: Problem
+    columns: Ints
+    groups: pd.Index[Any]
+    of_stratum: Codes
+    likelihoods: GroupLikelihoods
+    notes: list[str]
+
+
+def bracket_columns(design: Design) -> list[list[int]]:
+    """The design's columns in each random bracket."""
+    return [[j for term in bracket.terms for j in design.terms[":".join(term)]] for bracket in design.model.random]
+
+
+def group_study(sample: Sample, random: list[int], has_sign: Bools) -> GroupStudy:
+    """`has_sign` marks the `random` columns whose coefficients have one sign, and so must have no aliases."""
+    groups, of_stratum = fitted_groups(sample, sample.problem.strata.informative)
+    plain, solution = estimate_sample(sample)
+    notes = list(plain.facts.notes)
+    columns = _estimable_columns(solution, sample.design, random, has_sign)
+    problem, by_copy = sample.problem.expanded()[0], solution.packed.by_packed_stratum
+    if solution.perfect_copies is not None:  # those rows are certain whatever a group's coefficients are
+        problem = problem.without_rows(solution.perfect_copies)
+        strata = np.arange(len(of_stratum))
+        informative = np.isin(strata, by_copy(strata)[problem.strata.informative])
+        before, (groups, of_stratum) = len(groups), fitted_groups(sample, informative)
+        if lost := before - len(groups):
+            notes.append(
+                f"The fixed terms predict all of {counted(lost, 'group')} perfectly, which the groups leave out."
+            )
+    likelihoods = GroupLikelihoods(problem.only(columns), by_copy(of_stratum), len(groups), sample.options.thread_count)
+    return GroupStudy(plain, solution, problem, columns, groups, of_stratum, likelihoods, notes)
+
+
+def _estimable_columns(plain: Solution, design: Design, random: list[int], has_sign: Bools) -> Ints:
+    """The random columns, each of which must have a finite mean, and then the other identified ones."""
+    coefficients = plain.coefficients
+    for j, sign in zip(random, has_sign, strict=True):
+        name, aliases = design.names[j], coefficients.aliases[:, coefficients.aliases[j] != 0]
+        if j in coefficients.aliased or (sign and aliases.size):
+            if others := [design.names[k] for k in np.flatnonzero(aliases[:, 0]) if k != j]:
+                raise DataError(f"Within strata the random term {name} is collinear with {listed(others)}. Drop one.")
+            raise DataError(
+                f"The random term {name} is constant within every informative stratum, so it cancels, and so does its "
+                "variation. Leave it out, or interact it with a term that varies within strata."
+            )
+        if coefficients.status[j] != "finite":
+            raise ConvergenceError(
+                f"Separation: the random term {name} helps to predict the outcome perfectly in every group, so its "
+                "mean is not finite and its variation cannot be estimated. Make it a fixed term."
+            )
+    assert plain.finite is not None
+    return np.array([*random, *(j for j in plain.finite.kept.tolist() if j not in random)], np.int64)
