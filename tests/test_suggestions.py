@@ -25,7 +25,7 @@ def study():
     data["score"] = rng.permuted(place.reshape(-1, 4), axis=1).ravel() + 1
     return data.assign(
         **{f"temp_lag{lag}": rng.normal(size=rows) for lag in range(1, 22)},
-        **{"my score": data.score - 1, "weight": data.copies},
+        **{"my score": data.score - 1, "Rank(0-3)": data.score - 1, "weight": data.copies},
         age=rng.integers(20, 80, rows),
         stage=rng.integers(1, 5, rows),
         grade=rng.integers(1, 4, rows),
@@ -65,6 +65,7 @@ TERMS = [
     ("x^2", ["I("], "{}"),
     ("log(a)^2", ["I("], "{}"),
     ("`my score`^2", ["I("], "{}"),
+    ("`dose (mg)`^2", ["I("], "{}"),
     ("x/10", ["I("], "{}"),
     ("x - z", ["I("], "{}"),
     ("x:hot", ["x:C(", "x:as.numeric("], "{}"),
@@ -137,7 +138,10 @@ FORMULAS = [
     ("case ~ dose + dose:strata(set)", "logit", "dose + dose:C"),
     ("status ~ x + strata(set)", "logit", "I(status == 2"),
     ("status == 2 ~ x + strata(set)", "logit", "I(status"),
+    ("I(case + 1) ~ x + strata(set)", "logit", "I(I(case + 1) == 2"),
     ("I(-score) ~ x + strata(set)", "ranked", "I(I("),
+    ("{-score} ~ x + strata(set)", "ranked", "I("),
+    ("`Rank(0-3)` ~ x + strata(set)", "ranked", "I("),
     ("I(2.5 - score) ~ x + strata(set)", "ranked", "I(I("),
     ("I(score - 1) ~ x + strata(set)", "ranked", "ifelse("),
     ("`my score` ~ x + strata(set)", "ranked", "ifelse("),
@@ -153,6 +157,11 @@ def test_a_suggested_formula_or_outcome(formula, family, start):
     if "~" not in advised:
         advised = f"case ~ {advised}" if "strata" in advised else f"{advised} ~ x + strata(set)"
     fitted(advised, family=family)
+
+
+def test_the_remedy_for_a_calculated_grade_of_text():
+    advised = code(refusal(clogit.fit, "I(f) ~ x + strata(set)", DATA, family="ordered"), "factor(")
+    fitted(advised.replace("...", "'never', 'a', 'b'") + " ~ x + strata(set)", family="ordered")
 
 
 def test_the_remedy_for_reversed_ranks_keeps_their_order():

@@ -81,11 +81,6 @@ def in_formula(name: str) -> str:
     return name if name.replace(".", "_").isidentifier() else f"`{name}`"
 
 
-def outcome_in_formula(name: str) -> str:
-    """An outcome's name as a formula spells it. A calculated outcome, such as I(-score), is named by its code."""
-    return name if re.fullmatch(r"[\w.]+\(.*\)", name) else in_formula(name)
-
-
 def unknown_column(name: str, available: Iterable[object]) -> DataError:
     """The error for a column that the data lacks, with the nearest name that it has."""
     by_folded = {str(column).strip().casefold(): str(column) for column in available}

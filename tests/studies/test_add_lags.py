@@ -124,6 +124,12 @@ def test_periods_that_name_no_day(dates):
     assert_array_equal(clogit.add_lags(series, {"x": 1}, **advised).x_lag1, [NAN, 1, NAN])
 
 
+def test_one_weekly_site_among_daily_ones_is_refused_by_name():
+    sites = pd.concat([MONTH.assign(city="a"), MONTH[::7].assign(city="b"), MONTH.assign(city="c")])
+    assert "rows of site b are mostly 7 days apart" in refusal(clogit.add_lags, sites, {"t": 1}, site="city")
+    assert clogit.add_lags(sites, {"t": [7]}, site="city").query("city == 'b'").t_lag7.count() == len(MONTH[::7]) - 1
+
+
 def test_rows_every_third_day_and_weeks_with_a_stray_day():
     series = MONTH[::3]
     advised = arguments(refusal(clogit.add_lags, series, {"t": 1}), "lags={")

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 from clogit.errors import DataError
 from clogit.formula.expressions import Expression
 from clogit.formula.formulaic_compat import Product, Term, scoped_products
-from clogit.messages import in_formula
 
 Token: TypeAlias = Expression | str
 
@@ -26,30 +25,30 @@ def expand_product(tokens: Sequence[Token], dot: Sequence[Expression]) -> list[T
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
-    slots: dict[str, int] = {}
+    slots: dict[Expression, int] = {}
 
     def stand_in(token: Token) -> str:
         if isinstance(token, Expression):
-            return f"v{slots.setdefault(token.name, len(slots))}"
+            return f"v{slots.setdefault(token, len(slots))}"
         return f"({_balanced_sum([stand_in(column) for column in dot])})" if token == "." else token
 
     skeleton = " ".join(map(stand_in, tokens))
     parser = DefaultFormulaParser(include_intercept=False)
     try:
-        _check_size(parser.get_ast(skeleton), text, list(slots))
+        _check_size(parser.get_ast(skeleton), text, [each.spelling for each in slots])
         terms = parser.get_terms(skeleton).root
     except RecursionError as error:
         raise DataError(f"{text[:200]} has too many terms within one pair of brackets. Split it in parts.") from error
     except (FormulaicError, AttributeError, TypeError) as error:
         raise DataError(f"Cannot read {text[:200]} in the formula. Each operator needs a term on each side.") from error
-    names = list(slots)
+    names = [each.name for each in slots]
     return [tuple(names[int(factor.expr[1:])] for factor in term.factors) for term in terms]
 
 
 def _spelling(token: Token) -> str:
     if isinstance(token, str):
         return f" {token} " if token in "+-" else token
-    return in_formula(token.name) if token.code is None else token.name
+    return token.spelling
 
 
 def _balanced_sum(names: list[str]) -> str:
@@ -91,8 +90,7 @@ def _check_size(tree: Any, text: str, names: list[str]) -> None:
             base = node.args[0]
             name = "x" if hasattr(base, "args") else names[int(base.token[1:])]
             raise DataError(
-                f"In a formula, {symbol} crosses terms, so {text} would not be a power. Write "
-                f"I({name if '(' in name else in_formula(name)}**{node.args[1]})."
+                f"In a formula, {symbol} crosses terms, so {text} would not be a power. Write I({name}**{node.args[1]})."
             )
         size = max(sum(parts), 1)
         if symbol in POWERS:

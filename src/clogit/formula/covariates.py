@@ -347,7 +347,7 @@ def _refuse_times(column: Column, expression: Expression) -> None:
         name = in_formula(expression.name) if expression.code is None else expression.name
         raise DataError(
             f"{name} holds dates or times, which have no unit as a covariate. Write C({name}) for a factor, or make "
-            "it a number, as in as.numeric(date) for days, or I(date.dt.dayofyear)."
+            "it a number, as in as.numeric(date) for days, or I(date.dt.day_of_year)."
         )
 
 

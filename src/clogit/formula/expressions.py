@@ -111,6 +111,11 @@ class Expression:
     variables: tuple[str, ...]
     code: Node | None = field(default=None, compare=False)
 
+    @property
+    def spelling(self) -> str:
+        """As a formula has it, with backticks around a column's name that needs them."""
+        return in_formula(self.name) if self.code is None else self.name
+
 
 def bare_column(name: str) -> Expression:
     return Expression(name, (name,))

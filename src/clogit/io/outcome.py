@@ -6,14 +6,17 @@ import pandas as pd
 from clogit.arrays import Bools
 from clogit.errors import DataError
 from clogit.io.columns import Column
-from clogit.messages import WIDE_DATA, as_typed, in_formula, listed, shown
+from clogit.messages import WIDE_DATA, as_typed, listed, shown
 
 # Each pair is (control, case).
 CODINGS = (("0", "1"), ("0.0", "1.0"), ("no", "yes"), ("false", "true"), ("control", "case"))
 
 
 def read_outcome(column: Column, name: str, *, formula: bool) -> tuple[Bools, Bools | None]:
-    """A new array that is true for cases, and the rows whose outcome is missing."""
+    """A new array that is true for cases, and the rows whose outcome is missing.
+
+    If there is a `formula`, `name` is spelt as it is there.
+    """
     values = column.values
     if column.levels is not None:
         return _read_words(column, name, formula), column.gaps
@@ -46,12 +49,11 @@ def _not_binary(column: Column, name: str, formula: bool) -> DataError:
     seen.sort(key=None if column.is_numeric else str)
     whole = [as_typed(value) for value in seen]
     case = shown(whole[-1])
-    remedy = f"I({in_formula(name)} == {case}) ~ ..." if formula else f"{name} == {case}"
+    remedy = f"I({name} == {case}) ~ ..." if formula else f"{name} == {case}"
     fault = f"The outcome {name!r} must be 0/1, true/false, yes/no or case/control, but it holds {listed(whole)}."
     if formula:
         remedy += (
-            f"\nIf it names the chosen alternative, and alt names each row's own: I({in_formula(name)} == alt) ~ ..."
-            f"\n{WIDE_DATA}"
+            f"\nIf it names the chosen alternative, and alt names each row's own: I({name} == alt) ~ ...\n{WIDE_DATA}"
         )
     if len(whole) > 2 and all(isinstance(value, int) and value >= 0 for value in whole):
         return DataError(

@@ -136,9 +136,11 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
     strata, subset = source.strata, source.subset
     if subset is not None:
         outcome, strata = subset.hidden(outcome), [subset.hidden(column) for column in strata]
+    has_formula = source.table is not None
+    outcome_name = model.outcome.spelling if has_formula else model.outcome.name
     jobs: list[Callable[[], Any]] = [
         partial(code_labels, source.strata_names, strata),
-        partial(options.family.read_outcome, outcome, model.outcome.name, formula=source.table is not None),
+        partial(options.family.read_outcome, outcome, outcome_name, formula=has_formula),
         *(partial(checksum_of, name, values) for name, values in source.arrays.items()),
     ]
     labels, (y, unknown), *checksums = map_in_order(call, jobs, options.thread_count if rows >= THREADED_ROWS else 1)
@@ -163,7 +165,7 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
         unusable = either(incomplete, weights.zero)
         blank = unknown if unknown is None or unusable is None else unknown & ~unusable
         of_row = screened.strata_of_rows(screened.dropped())
-        screened.notes = options.family.check_outcomes(Outcomes(model.outcome.name, outcome, y, labels, of_row, blank))
+        screened.notes = options.family.check_outcomes(Outcomes(outcome_name, outcome, y, labels, of_row, blank))
     return screened
 
 

@@ -29,6 +29,7 @@ from clogit.studies.daily_series import (
 from clogit.studies.site_days import find, place, site_of
 
 _STRAY_SHARE = 0.1  # a few rows may be off the spacing, as where weeks are counted afresh from each 1 January
+_SHOWS_SPACING = 4  # rows; beside daily sites, a site with fewer has gaps and no spacing of its own
 
 
 def add_lags(
@@ -46,7 +47,7 @@ def add_lags(
     """Add each column's values on earlier days, for `crossbasis()` or any other term to use.
 
     Lags count calendar days, or another `unit`, at the same site. They never count rows, so a value is missing where
-    the table lacks that day. Rows that lie too far apart for the lags, such as weekly rows for daily lags, are refused.
+    the table lacks that day. A site whose rows lie too far apart, such as weekly rows for daily lags, is refused.
 
     Args:
         data: A time series in any order, as any frame, a dict of columns or a file's path. A site's day may have
@@ -100,7 +101,8 @@ def add_lags(
     if repeated := first_repeat(distinct, placed.keys[distinct]):
         raise _two_rows(rows[date], repeated, unit, has_sites=site is not None)
     series = DailySeries(rows, distinct, placed.keys[distinct])
-    _refuse_wide_spacing(series.keys, times[distinct[np.argsort(placed.keys[distinct])]], wanted, unit)
+    in_order = distinct[np.argsort(placed.keys[distinct])]
+    _refuse_wide_spacing(series.keys, times[in_order], placed.sites, wanted, unit)
     added: dict[str, Any] = {}
     for column in columns:
         own, source = [window for window in wanted if window.column == column], series
@@ -132,28 +134,39 @@ def _check_fill(is_numeric: bool, column: str, fill: object) -> None:
         raise DataError(f"fill= has {fill!r} for {column!r}, which needs {kind}. Give fill= as a dict by column.")
 
 
-def _refuse_wide_spacing(keys: Ints, times: Dates, wanted: list[Window], unit: Unit) -> None:
-    """Refuse lags that fall between the rows, as daily lags of weekly rows do. `keys` are sorted, with `times`."""
-    follows = np.diff(site_of(keys)) == 0
-    if not follows.any() or (step := _usual(np.diff(keys)[follows])) == 1:
+def _refuse_wide_spacing(keys: Ints, times: Dates, sites: pd.Index | None, wanted: list[Window], unit: Unit) -> None:
+    """Refuse lags that fall between a site's rows, as daily lags of weekly rows do. `keys` are sorted, with `times`."""
+    site = site_of(keys)
+    steps, rows = _usual_steps(keys, site), np.bincount(site)
+    is_judged = (steps > 1) & ((rows >= _SHOWS_SPACING) | (steps != 1).all())
+    if not is_judged.any():
         return
     for window in wanted:
-        lags = [lag for lag in range(window.near, window.far + 1)[:2] if lag % step]
-        if any(find(keys, keys - lag)[1].mean() < _STRAY_SHARE for lag in lags):
+        for lag in range(window.near, window.far + 1)[:2]:
+            found = np.bincount(site, find(keys, keys - lag)[1])
+            if not (is_missed := is_judged & (lag % steps.clip(min=1) > 0) & (found < _STRAY_SHARE * rows)).any():
+                continue
+            step = steps[first := is_missed.argmax()]
             remedy = (
                 f"Ask for multiples of {step}, as in lags={{{window.column!r}: [{step}]}}, give a longer unit=, or "
                 f"add a row for each absent {unit}."
             )
             for longer in list(UNITS)[list(UNITS).index(unit) + 1 :]:
-                steps = np.diff(in_unit(times, longer).astype(np.int64))[follows]
-                if steps.min() > 0 and _usual(steps) == 1:
+                counts = in_unit(times, longer).astype(np.int64)
+                if np.diff(counts)[np.diff(site) == 0].min() > 0 and _usual_steps(counts, site)[first] == 1:
                     remedy = f'To count lags in {longer}s, give unit="{longer}".'
                     break
+            where = ""
+            if sites is not None and (steps == 1).any():
+                where, remedy = f" of site {sites[first]}", f"Leave that site out, or add its absent {unit}s as rows."
             raise DataError(
-                f"Lags count {unit}s, but the rows are mostly {step} {unit}s apart, so {window.name} would be "
+                f"Lags count {unit}s, but the rows{where} are mostly {step} {unit}s apart, so {window.name} would be "
                 f"missing. {remedy}"
             )
 
 
-def _usual(steps: Ints) -> int:
-    return int(np.quantile(steps, 0.5, method="lower"))
+def _usual_steps(times: Ints, site: Ints) -> Ints:
+    """Return the median step between each site's sorted `times`, or 0 for a site with fewer than two rows."""
+    follows = np.diff(site) == 0
+    medians = pd.Series(np.diff(times)[follows]).groupby(site[1:][follows]).quantile(0.5, interpolation="lower")
+    return medians.reindex(range(site[-1] + 1), fill_value=0).to_numpy(np.int64)

@@ -13,7 +13,7 @@ from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.errors import DataError
 from clogit.families.logit.graded import GRADED_REFUSALS, Cuts, GradedResponse, grades_of
 from clogit.io.columns import Column
-from clogit.messages import as_typed, in_formula, listed
+from clogit.messages import as_typed, listed
 from clogit.sample.family import Family, Method, Outcomes, Vocabulary
 
 MOST_LEVELS = 101  # a scale from 0 to 100
@@ -57,7 +57,7 @@ class Ordered(Family):
         y, missing = column.values.copy(), column.missing()
         if not (column.is_numeric or column.is_ordinal or (missing is not None and missing.all())):
             seen = listed(map(as_typed, pd.Series(column.to_pandas()).dropna().unique().tolist()))
-            written = f", or write factor({in_formula(name)}, levels=c(...)) with the lowest level first" * formula
+            written = f", or write factor({name}, levels=c(...)) with the lowest level first" * formula
             raise DataError(
                 f"The outcome {name!r} holds {seen}, and nothing says which is higher. Make it a number or an ordered "
                 f"categorical{written}."

@@ -19,7 +19,7 @@ from clogit.families.logit.graded import (
     grades_of,
 )
 from clogit.io.columns import Column, require_numbers
-from clogit.messages import at_row, outcome_in_formula, shown
+from clogit.messages import at_row, shown
 from clogit.sample.family import Method, Outcomes, Vocabulary
 
 _UNRANKED = "give all unranked items one rank that is larger than any other"
@@ -75,7 +75,7 @@ class Ranked(Logit):
 def _refuse_below_first(outcomes: Outcomes) -> None:
     """A 0 that means unranked would be read as the best."""
     if (is_below := (outcomes.y < 1) & (outcomes.of_row >= 0)).any():
-        row, name, ranks = is_below.argmax(), outcome_in_formula(outcomes.name), outcomes.y[outcomes.of_row >= 0]
+        row, name, ranks = is_below.argmax(), outcomes.name, outcomes.y[outcomes.of_row >= 0]
         shifted = f"I({name} + {1 - np.floor(ranks.min()):.0f})"
         unranked = f" If that means unranked, {_UNRANKED}, as in ifelse({name} < 1, 9999, {name})."
         raise DataError(
@@ -91,7 +91,7 @@ def _refuse_blanks(outcomes: Outcomes) -> None:
     labels, has_rank = outcomes.labels, np.zeros(outcomes.labels.count + 1, np.bool_)
     has_rank[outcomes.of_row] = True
     if (is_ambiguous := outcomes.blank & has_rank[labels.codes]).any():
-        row, name = is_ambiguous.argmax(), outcome_in_formula(outcomes.name)
+        row, name = is_ambiguous.argmax(), outcomes.name
         raise DataError(
             f"{outcomes.name!r} is missing in {at_row(row)}, though other items of the stratum with "
             f"{labels.describe(row)} have ranks. If the item was offered and left unranked, {_UNRANKED}, as in "
