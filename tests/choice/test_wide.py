@@ -203,6 +203,7 @@ def survey(pattern, attributes, size, seed, n=300):
         ("alt{j}{a}", ["x1", "x2", "x3"], 3, 1, -246.835492),
         ("option_{j}_{a}", ["1", "2", "3"], 3, 1, -246.835492),
         ("car{j}_{a}", ["a", "b", "c"], 3, 1, -246.835492),
+        ("car{j}_{a}", ["1", "2", "3"], 3, 1, -246.835492),
         ("Concept{j}.{a}", ["Att1", "Att2"], 2, 2, -156.751381),
         ("opt{j}_{a}", ["fee", "size2", "size3"], 3, 3, -261.595955),
     ],
@@ -220,8 +221,14 @@ def test_an_alternative_in_the_middle_of_the_names_is_refused(pattern, attribute
 @pytest.mark.parametrize("pattern", ["{a}_{j}", "{a}_alt{j}", "{a}_car{j}"])
 def test_numbered_attributes_before_the_alternative(pattern):
     wide = survey(pattern, ["x1", "x2", "x3"], 3, 1)
-    frame = long(wide, **(arguments(refusal(long, wide), "attributes=[") if "car" in pattern else {}))
+    frame = long(wide, **(arguments(refusal(long, wide), "attributes=[") if "alt" not in pattern else {}))
     assert clogit.fit(frame.attrs["formula"], frame).llf == pytest.approx(-246.835492, abs=1e-6)
+
+
+@pytest.mark.parametrize(("attributes", "size"), [(["x1", "x2"], 3), (["x1", "x2", "x3"], 2), (["x1", "x2", "fee"], 2)])
+def test_numbered_attributes_that_cannot_be_the_alternatives(attributes, size):
+    wide = survey("{a}_{j}", attributes, size, 1)
+    assert long(wide).x1.tolist() == wide.filter(like="x1_").to_numpy().ravel().tolist()
 
 
 def test_the_advised_alternatives_are_all_that_were_on_offer():

@@ -289,6 +289,7 @@ def test_with_many_distinct_values_ranges_are_found_but_not_quantiles(study, mon
     check("y ~ ns(abs(x), knots=[0.5, 1]) + bs(z, knots=[2], lower_bound=0, upper_bound=20) + strata(set)", study)
     timed = study.assign(time=pd.Timestamp("2020-01-01") + pd.to_timedelta(study.x, "D"))
     check("y ~ ns(time, knots=[18262]) + strata(set)", timed)
+    check("y ~ ns(time, knots=[18262]) + strata(set)", timed.assign(time=timed.time.dt.strftime("%Y-%m-%d %H:%M")))
     check("y ~ cut(x, 3) + scale(z, 2, 3) + scale(dose) + strata(set)", study)
     for term in ("ns(x, df=3)", "scale(x)", "poly(x, 2)"):
         with pytest.raises(clogit.DataError, match=r"needs means or quantiles .* knots="):

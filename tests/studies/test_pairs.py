@@ -34,6 +34,7 @@ def test_the_odds_ratio_is_that_of_the_discordant_pairs():
     ("names", "options"),
     [
         (("case_dose", "control1_dose", "control2_dose"), {}),
+        (("cases_dose", "controls_dose1", "controls_dose2"), {}),
         (("dose_case", "dose_control", "dose_control2"), {}),
         (("dose.case", "dose.control.2", "dose.control.10"), {}),
         (("Case dose", "Control 1 Dose", "CONTROL 2 dose"), {}),

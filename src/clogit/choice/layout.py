@@ -19,12 +19,14 @@ def refuse_inner_names(columns: Sequence[str], by_code: Mapping[str, str], layou
     names = list(by_code.values())
     spelt = {folded(name): name for name in names}
     by_pattern: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    # In x1_1 or car1_1 either number may be the alternative, if the attributes are numbered just as those are.
+    are_numbered_alike = {attribute[len(attribute.rstrip(digits)) :] for attribute in layout} == set(names)
     for column in columns:
         for part in NAME_PART.finditer(column):
             before, after = column[: part.start()], column[part.end() :]
-            # The inner number of x1_1 or x1_alt1 is the attribute's, but that of alt1_1 is not.
+            # The inner number of x1_alt1 is the attribute's, but that of alt1_1 is not.
             is_rival = _ends_in_alternative(before) or (
-                any(map(str.isalpha, after)) and not _ends_in_alternative(after.rstrip(digits))
+                (are_numbered_alike or any(map(str.isalpha, after))) and not _ends_in_alternative(after.rstrip(digits))
             )
             if any(map(str.isalpha, before)) and after and is_rival:
                 by_pattern[before, after][spelt.get(folded(part[0]), part[0])] = column

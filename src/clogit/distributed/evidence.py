@@ -5,6 +5,7 @@ Levels need one row each, and a range needs its two ends. Means and quantiles ne
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,10 +18,11 @@ from clogit.formula.covariates import Calculation, Rows, calculate, checked_resu
 from clogit.formula.evaluation import State
 from clogit.formula.expressions import Expression, Node
 from clogit.formula.factors import Categories, distinct_values
+from clogit.formula.operators import dates_as_days
 from clogit.formula.transforms import STATEFUL
-from clogit.io.columns import either
+from clogit.io.columns import as_column, either
 from clogit.io.frames import open_table
-from clogit.messages import rows_at
+from clogit.messages import TermError, rows_at
 
 MAX_DISTINCT = 1_000_000  # values that are brought to the client, for one term
 _SAMPLED_ROWS = 100  # of each partition
@@ -87,6 +89,9 @@ def count_values(expression: Expression, frame: pd.DataFrame, individuals: Float
     rows = _sampled(np.arange(len(frame)))
     for argument in filter(None, map(plain_argument, transforms_in(expression.code))):
         column, *_ = columns_of(calculate_in(frame, replace(expression, code=argument), State()).result)
+        if not column.is_numeric:
+            with suppress(TermError):  # the transform itself refuses it, by name
+                column = as_column(dates_as_days(pd.Series(column.to_pandas())), expression.name)
         if column.is_numeric:
             is_finite = np.isfinite(column.values) & (True if column.gaps is None else ~column.gaps)
             if len(finite := np.flatnonzero(is_finite)):

@@ -90,7 +90,8 @@ def _check_size(tree: Any, text: str, names: list[str]) -> None:
             base = node.args[0]
             name = "x" if hasattr(base, "args") else names[int(base.token[1:])]
             raise DataError(
-                f"In a formula, {symbol} crosses terms, so {text} would not be a power. Write I({name}**{node.args[1]})."
+                f"In a formula, {symbol} crosses terms, so {text} would not be a power. "
+                f"Write I({name}**{node.args[1]})."
             )
         size = max(sum(parts), 1)
         if symbol in POWERS:

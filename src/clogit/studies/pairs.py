@@ -175,10 +175,10 @@ def _renumbered(reading: Reading, word: str, of_case: Collection[str]) -> Readin
 
 
 def _readings(columns: Sequence[str], word: str) -> Iterator[Reading]:
-    """The columns that start or end with the `word` and any number. In case_25ohd the number is the variable's."""
+    """The columns that start or end with the `word`, its plural or its number. The 25 of case_25ohd is not one."""
     spelling = _SEPARATOR.join(map(re.escape, re.split(_SEPARATOR, word)))
     number = "" if word[-1].isdigit() else rf"(?:{_SEPARATOR}(?=\d+(?:{_SEPARATOR}|$)))?\d*"
-    member = rf"{spelling}(?P<number>{number})"
+    member = rf"{spelling}(?:s(?={_SEPARATOR}|$))?(?P<number>{number})"
     for column in columns:
         for pattern in (rf"(?P<before>){member}(?P<after>.*)", rf"(?P<before>.+?){member}(?P<after>)"):
             if found := re.fullmatch(pattern, column.strip(), re.IGNORECASE):
