@@ -113,6 +113,44 @@ def test_rankings_whose_items_lie_in_different_partitions(study):
         clogit.fit("dose ~ x + strata(set)", dd.from_pandas(study, 4), family="ordered")
 
 
+@pytest.fixture
+def series():
+    rng, days = np.random.default_rng(3), pd.date_range("2020-01-01", periods=240)
+    frame = pd.DataFrame({"date": days.repeat(3), "site": np.tile(np.arange(3), 240), "x": rng.normal(size=720)})
+    frame = frame.assign(month=frame.date.dt.month, weekday=frame.date.dt.day_of_week, z=rng.normal(size=720))
+    return shuffled(frame.assign(y=rng.poisson(rng.gamma(2, 1, 720)), twice=2))
+
+
+def assert_same_variance(formula, frame, kind, **options):
+    local = clogit.fit(formula, frame, family="poisson", **options)
+    remote = clogit.fit(formula, dd.from_pandas(frame, 4, sort=False), family="poisson", **options)
+    assert remote.estimates.options.default_variance == kind and remote.notes == local.notes
+    assert remote.estimates.variance.clusters == local.estimates.variance.clusters
+    np.testing.assert_allclose(remote.conf_int(), local.conf_int(), rtol=1e-7)
+    np.testing.assert_allclose(remote.joint_test("x = z = 0").p_value, local.joint_test("x = z = 0").p_value, 1e-6)
+
+
+def test_counts_get_the_local_default_clusters(series):
+    formula, undated = "y ~ x + z + strata(site, month, weekday)", series.drop(columns="date")
+    assert_same_variance(formula, series, "months")
+    assert_same_variance(formula, series.assign(date=series.date.dt.strftime("%Y-%m-%d")), "months")
+    assert_same_variance(formula, undated, "strata")
+    assert_same_variance(formula, series.assign(date=series.date.mask(series.x > 2)), "strata")
+    assert_same_variance("y ~ x + z + strata(site, weekday)", series, "strata")
+    assert_same_variance(formula, series, None, cluster=False)
+    assert_same_variance(formula, undated, "dispersion", stratum_counts="twice")
+    first = 1 * ~series.duplicated(["site", "month", "weekday"])
+    assert_same_variance(formula, series.assign(y=first), "model")
+
+
+def test_clusters_that_cut_across_strata_are_gathered_or_refused(series, monkeypatch):
+    assert_same_variance("y ~ x + z + strata(weekday)", series[series.site == 0], "months")
+    assert_same_variance("y ~ x + z + strata(site)", series, None, cluster="month")
+    monkeypatch.setattr(remote_fit, "_MOST_GATHERED", 1000)
+    with pytest.raises(clogit.DataError, match=r"cut across strata.*compute\(\)"):
+        clogit.fit("y ~ x + z + strata(site)", dd.from_pandas(series, 4), family="poisson", cluster="month")
+
+
 def test_workers_and_threads_agree_to_the_last_bit(cluster, study):
     data = dd.from_pandas(shuffled(study), 4)
     remote = clogit.fit(PLAIN, data)

@@ -163,6 +163,28 @@ def test_many_clusters_over_several_threads_agree_to_the_last_bit():
     assert_allclose(pickle.loads(pickle.dumps(one)).contrast("x1 - x2").df, one.contrast("x1 - x2").df, rtol=1e-9)
 
 
+def test_a_wide_fit_without_rows_keeps_a_sample_of_its_clusters(monkeypatch):
+    y, X, strata = random_study(np.random.default_rng(7), 6000, (2, 4), 3, one_case=True)
+    X[strata >= 5, 2] = 0
+    fit = clogit.fit_arrays(y, X, strata, cluster=strata)
+    monkeypatch.setattr("clogit.inference.sandwich._QUARTIC_COLUMNS", 2)
+    monkeypatch.setattr("clogit.inference.sandwich._MOST_KEPT", 9000)
+    kept = pickle.loads(pickle.dumps(fit))
+    assert kept.estimates.variance.sandwich.freedom.clusters < 1500
+    assert_allclose(kept.contrast("x1 - x2").df, fit.contrast("x1 - x2").df, rtol=0.1)
+    assert_allclose(kept.contrast("x1 - x3").df, fit.contrast("x1 - x3").df, rtol=1e-3)
+    assert kept.joint_test("x1 = x2 = 0").df_denominator == pytest.approx(
+        fit.joint_test("x1 = x2 = 0").df_denominator, 0.1
+    )
+
+
+def test_a_cluster_that_nearly_alone_informs_a_column():
+    y, X, strata = random_study(np.random.default_rng(8), 300)
+    X[strata >= 10, 1] *= 1e-4
+    fit = clogit.fit_arrays(y, X, strata, cluster=strata // 10)
+    assert_is(fit, clustered(y, X, strata, fit.params, strata // 10))
+
+
 def test_nearly_collinear_columns_keep_their_contrasts():
     y, X, strata = random_study(np.random.default_rng(4), 80, columns=2)
     plain = clogit.fit_arrays(y, X, strata, cluster=strata // 4).tidy().iloc[0]

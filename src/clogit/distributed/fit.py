@@ -38,17 +38,20 @@ from clogit.io.columns import as_column
 from clogit.io.labels import code_labels
 from clogit.messages import listed
 from clogit.progress import Progress
-from clogit.report.result import FitResult, result_of
+from clogit.report.result import FitResult, fit_sample, result_of
 from clogit.sample.account import require_informative
+from clogit.sample.default_clusters import default_notes, default_variance
 from clogit.sample.options import Options
 from clogit.sample.pitfalls import refuse_rounded, warn_of_lagged_outcomes
-from clogit.sample.source import open_model
+from clogit.sample.sample import prepare
+from clogit.sample.source import from_formula, open_model
 from clogit.solve.newton import FLAT, Optimum, maximise
 from clogit.solve.rank import IdentifiedModel, identify
 from clogit.solve.separation import is_certified
 from clogit.solve.solution import Solution, check_scales, finite_solution
 from clogit.threads import serial_blas
 
+_MOST_GATHERED = 25_000_000  # values of the design: 200 MB
 _SUSPECT_SHARE = 0.01  # of the most that any term moves the predictor along a direction in doubt
 
 
@@ -79,20 +82,20 @@ def _suspects(model: IdentifiedModel, optimum: Optimum, packed: Packed, names: S
 _LABEL, _WEIGHT = "cluster", "weight"
 
 
-def remote_cluster_variance(solution: Solution, name: str) -> Variance:
+def remote_cluster_variance(solution: Solution, options: Options) -> Variance:
     """Each cluster is brought together on a worker, so what reaches the client does not grow with their number."""
     assert solution.optimum is not None
-    likelihood, inverse = solution.whole.likelihood, bread(solution)
-    blocks, beta, columns = (
-        likelihood.packed.blocks,
-        likelihood.coefficients(solution.optimum.theta),
-        likelihood.columns,
-    )
+    likelihood, inverse, name = solution.whole.likelihood, bread(solution), str(options.described("cluster"))
+    blocks, point = likelihood.packed.blocks, (likelihood.coefficients(solution.optimum.theta), likelihood.columns)
     assert isinstance(blocks, RemoteBlocks)
-    frames = blocks.each_part(partial(_scores_and_terms, beta, columns))
-    outlines = [task("outline", partial(outline_of, [_LABEL]), each) for each in frames]
-    pieces = regroup(blocks.runner, *blocks.runner.keep(frames, outlines, "Summing clusters"), [_LABEL], len(beta) + 2)
-    adjusted = [task("adjust", partial(_adjusted, name, inverse), piece) for piece in pieces]
+    if options.default_variance == "strata":  # which are whole already
+        adjusted = blocks.each_part(partial(_adjusted_strata, *point, inverse))
+    else:
+        frames = blocks.each_part(partial(_scores_and_terms, *point))
+        outlines = [task("outline", partial(outline_of, [_LABEL]), each) for each in frames]
+        kept = blocks.runner.keep(frames, outlines, "Summing clusters")
+        pieces = regroup(blocks.runner, *kept, [_LABEL], len(point[0]) + 2)
+        adjusted = [task("adjust", partial(_adjusted, name, inverse), piece) for piece in pieces]
     clusters, whole = blocks.runner.result(combined(adjusted, _joined))
     if clusters < 2:
         raise DataError(
@@ -101,12 +104,25 @@ def remote_cluster_variance(solution: Solution, name: str) -> Variance:
     return with_sandwich(solution, None if whole is None else whole.sandwich(inverse), np.array([clusters]))
 
 
+def _adjusted_strata(
+    beta: Floats, columns: Ints, covariance: Floats, part: Part, blocks: LocalBlocks
+) -> tuple[int, Summed | None]:
+    assert part.cluster_of_stratum is not None
+    strata = int(part.cluster_of_stratum.max()) + 1
+    if not len(covariance):
+        return strata, None
+    return strata, Summed.of(
+        *scores_and_information(blocks, beta, columns, part.cluster_of_stratum, strata, 1), covariance
+    )
+
+
 def _scores_and_terms(beta: Floats, columns: Ints, part: Part, blocks: LocalBlocks) -> pd.DataFrame:
     """A row for each cluster's score, which has no weight, and one for each term of its information."""
     assert part.cluster_of_stratum is not None and part.cluster_labels is not None
-    clusters = np.arange(len(part.cluster_labels))
-    scores, terms = scores_and_information(blocks, beta, columns, part.cluster_of_stratum, len(clusters), 1)
-    labels = part.cluster_labels.take(np.append(clusters, clusters.repeat(np.diff(terms.start))))
+    codes, distinct = pd.factorize(part.cluster_labels)
+    clusters, of_stratum = np.arange(len(distinct)), codes.astype(np.int32)[part.cluster_of_stratum]
+    scores, terms = scores_and_information(blocks, beta, columns, of_stratum, len(clusters), 1)
+    labels = part.cluster_labels.drop_duplicates().take(np.append(clusters, clusters.repeat(np.diff(terms.start))))
     frame = pd.DataFrame(np.concatenate([scores, terms.x]), copy=False)
     return frame.assign(**{_WEIGHT: np.append(np.full(len(scores), np.nan), terms.weight), _LABEL: labels.array})
 
@@ -131,7 +147,7 @@ def fit_dask(formula: str, data: Any, options: Options) -> FitResult:
     """`clogit.fit`, with its arguments checked as far as they are for any data."""
     if not isinstance(data, DataFrame):
         raise DataError(f"The data is a Dask {type(data).__name__}. Give a Dask DataFrame.")
-    threads, options = options.threads, replace(options, purpose=("dask",), threads=1)  # a task runs on one thread
+    given, options = options, replace(options, purpose=("dask",), threads=1)  # a task runs on one thread
     for name, value in options.weighting.items():
         if not isinstance(value, str) and (name == "cluster" or not isinstance(value, Real)):
             raise DataError(
@@ -139,16 +155,33 @@ def fit_dask(formula: str, data: Any, options: Options) -> FitResult:
                 "the frame with assign()."
             )
     model, options, _, notes = open_model(formula, make_meta(data), options)
-    with Runner(threads) as runner:
-        design, packed, totals = _pack(runner, data, ColumnRoles(model, options))
+    with Runner(given.threads) as runner:
+        design, packed, totals = _pack(runner, data, roles := ColumnRoles(model, options))
+        if (outline := totals.outline) is not None:
+            options = replace(options, default_variance=default_variance(options, outline))
+        if totals.straddles or (outline and options.default_variance == "months" and not outline.within_months):
+            _require_room(totals.account.rows * len(design.names), options)
+            source = from_formula(formula, roles.needed(data).compute(), given)
+            return fit_sample(prepare(source, takes_sparse=True))
+        notes = [*notes, *default_notes(options, outline)]
         if totals.lagged:
             notes = [*notes, warn_of_lagged_outcomes(sorted(totals.lagged))]
-        options = replace(options, threads=threads)
+        options = replace(options, threads=given.threads)
         result = _model(design, packed, totals, options, notes)
         if isinstance(result, Unconditional):
             options = replace(options, method="conditional")
             result.conditional = _model(design, packed.changed(as_conditional), totals, options, notes)
     return result_of(result)
+
+
+def _require_room(values: int, options: Options) -> None:
+    """Clusters that cut across strata tie all the rows together, so such a fit is made on the client."""
+    if values > _MOST_GATHERED:
+        raise DataError(
+            f"The clusters ({options.described('cluster')}) cut across strata, so the fit needs all the rows in one "
+            "process. This Dask frame is too large to gather unasked: call .compute() on it, or leave out --workers "
+            "and --scheduler. Or give cluster= a column whose clusters hold whole strata."
+        )
 
 
 def _pack(runner: Runner, data: Any, roles: ColumnRoles) -> tuple[Design, Packed, PartTotals]:
@@ -187,7 +220,7 @@ def _model(design: Design, packed: Packed, totals: PartTotals, options: Options,
         design.names,
         options,
         StudyFacts(totals.account, totals.common_count, notes),
-        None if cluster is None else remote_cluster_variance(solution, cluster),
+        None if cluster is None else remote_cluster_variance(solution, options),
         totals.loglik_constant,
     )
     model: Model = (options.family.model_type(options.method) or Model)(design, estimates, None, solution)

@@ -25,10 +25,12 @@ from clogit.io.frames import Table, open_table
 from clogit.io.labels import STRATUM_COUNT
 from clogit.io.spellings import respelled
 from clogit.messages import empty_column, in_formula, shown
-from clogit.sample.options import Options
+from clogit.sample.default_clusters import read_days
+from clogit.sample.options import DATE, Options
 from clogit.sample.source import OpenedModel, Source
 
 _MOST_SPELLINGS = 10 * MAX_COLUMNS  # a factor with more is refused for its size in any case
+DAY = "(day)"  # no column's name: the dates that may give the default clusters, once they are read
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,11 @@ class ColumnRoles:
     @cached_property
     def labels(self) -> tuple[str, ...]:
         return (*self.model.label_columns, *self.options.named_columns()[1])
+
+    def needed(self, data: Any) -> Any:
+        """The Dask frame, with only the columns that the fit reads."""
+        names = {*self.values, *self.labels, *([DATE] if self.options.clusters_by_default else [])}
+        return data[[column for column in data.columns if str(column) in names]]
 
     @cached_property
     def text_uses(self) -> dict[str, TextUse]:
@@ -97,8 +104,7 @@ class Partitions(NamedTuple):
 
 
 def read_partitions(runner: Runner, data: Any, roles: ColumnRoles) -> Partitions:
-    needed = [column for column in data.columns if str(column) in {*roles.values, *roles.labels}]
-    frames = [task("read", partial(_plain, roles), frame) for frame in data[needed].to_delayed()]
+    frames = [task("read", partial(_plain, roles), frame) for frame in roles.needed(data).to_delayed()]
     types, outlines = inspect_partitions(runner, frames, roles)
     rows = sum(outline.rows for outline in outlines)
     for name, found in types.items():
@@ -137,6 +143,9 @@ def _plain(roles: ColumnRoles, frame: pd.DataFrame) -> pd.DataFrame:
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.ArrowDtype):
             frame[name] = _as_pandas_type(frame[name], dtype.pyarrow_dtype)
+    if roles.options.clusters_by_default and DATE in frame:
+        frame[DAY] = read_days(as_column(frame[DATE], DATE)).astype("datetime64[s]")
+        frame = frame if DATE in (*roles.values, *roles.labels) else frame.drop(columns=DATE)
     for name in set(roles.labels) - set(roles.values):
         if isinstance(frame[name].dtype, pd.CategoricalDtype):
             frame[name] = without_categories(frame[name])

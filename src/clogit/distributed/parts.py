@@ -14,14 +14,16 @@ import pandas as pd
 
 from clogit.arrays import Codes, Floats
 from clogit.distributed.keys import spelt, without_categories
-from clogit.distributed.partitions import ColumnRoles
+from clogit.distributed.partitions import DAY, ColumnRoles
 from clogit.distributed.tasks import Runner, Task, combined, task
 from clogit.engine.blocks import Block, LocalBlocks, Result, each_block
 from clogit.engine.packing import pack
+from clogit.engine.problem import Strata
 from clogit.formula.design import Design
 from clogit.formula.references import LevelSupport, level_support
 from clogit.messages import rows_at
 from clogit.sample.account import Account, LevelCounts
+from clogit.sample.default_clusters import Outline, months_of, outline_of
 from clogit.sample.pitfalls import Rounding, joint_roundings, lagged_outcomes, roundings
 from clogit.sample.sample import Sample, sample_under
 
@@ -41,6 +43,8 @@ class PartTotals(NamedTuple):
         loglik_constant: As in `Family`.
         roundings: Of the columns of huge whole numbers.
         lagged: The columns that are a lagged outcome in some part.
+        outline: What the choice of default clusters needs, if there is one to make and any stratum informs.
+        straddles: Whether the user's clusters cut across a stratum.
     """
 
     account: Account
@@ -52,6 +56,8 @@ class PartTotals(NamedTuple):
     loglik_constant: float = 0.0
     roundings: Mapping[str, Rounding] = {}
     lagged: frozenset[str] = frozenset()
+    outline: Outline | None = None
+    straddles: bool = False
 
 
 def joint_totals(a: PartTotals, b: PartTotals) -> PartTotals:
@@ -71,6 +77,8 @@ def joint_totals(a: PartTotals, b: PartTotals) -> PartTotals:
         a.loglik_constant + b.loglik_constant,
         joint_roundings(a.roundings, b.roundings),
         a.lagged | b.lagged,
+        a.outline + b.outline if a.outline and b.outline else a.outline or b.outline,
+        a.straddles or b.straddles,
     )
 
 
@@ -83,8 +91,8 @@ class Part:
     Attributes:
         blocks: The informative strata.
         totals: What became of the rows.
-        cluster_of_stratum: (strata,) positions in `cluster_labels`, under `cluster=`.
-        cluster_labels: The clusters that hold its informative strata.
+        cluster_of_stratum: (strata,) codes from 0, under `cluster=`. For default clusters each stratum has its own.
+        cluster_labels: The label of each code, which several may share. For default clusters, the month if any.
     """
 
     blocks: list[Block]
@@ -116,13 +124,26 @@ def make_part(roles: ColumnRoles, design: Design, objects: Collection[str], fram
         roundings=roundings(problem),
         lagged=frozenset(lagged_outcomes(problem, sample.screened)),
     )
+    if roles.options.clusters_by_default:
+        return _with_default_clusters(Part(blocks, totals), sample, frame)
     if sample.clusters is None:
         return Part(blocks, totals)
-    name = str(roles.options.cluster)
-    labels = without_categories(frame[name].iloc[_row_of_each_cluster(sample)].reset_index(drop=True))
+    if sample.clusters.of_row is not None:
+        return Part(blocks, totals._replace(straddles=True))
+    name, rows = str(roles.options.cluster), _row_of_each(sample.clusters.of_stratum, problem.strata)
+    labels = without_categories(frame[name].iloc[rows].reset_index(drop=True))
     # A part may hold only the numbers, or only the text, of a column that mixes them.
     of_stratum = packed.by_packed_stratum(sample.clusters.of_stratum)
     return Part(blocks, totals, of_stratum, spelt(labels) if name in objects else labels)
+
+
+def _with_default_clusters(part: Part, sample: Sample, frame: pd.DataFrame) -> Part:
+    """The choice between strata and months needs all the parts, so each keeps its informative strata's months."""
+    strata, days = sample.problem.strata, frame[DAY].to_numpy().astype("datetime64[D]") if DAY in frame else None
+    totals = part.totals._replace(outline=outline_of(strata, days, sample.screened.weights.copies))
+    of_stratum = (np.cumsum(strata.informative, dtype=np.int32) - 1).clip(0)
+    months = None if days is None else pd.Series(months_of(days[_row_of_each(of_stratum, strata)]))
+    return Part(part.blocks, totals, of_stratum, months)
 
 
 def _level_supports(sample: Sample) -> dict[str, list[LevelSupport]]:
@@ -138,11 +159,12 @@ def _level_supports(sample: Sample) -> dict[str, list[LevelSupport]]:
     return found
 
 
-def _row_of_each_cluster(sample: Sample) -> Any:
-    assert sample.clusters is not None
-    rows = np.flatnonzero(sample.problem.strata.informative_rows())
-    found = np.empty(len(sample.clusters.design_stratum), dtype=np.intp)
-    found[sample.clusters.of_stratum[sample.problem.strata.of_row[rows]]] = rows
+def _row_of_each(cluster_of_stratum: Codes, strata: Strata) -> Any:
+    """An informative row of each cluster."""
+    rows = np.flatnonzero(strata.informative_rows())
+    clusters = cluster_of_stratum[strata.of_row[rows]]
+    found = np.empty(clusters.max() + 1, dtype=np.intp)
+    found[clusters] = rows
     return found
 
 

@@ -29,6 +29,8 @@ _ROOT_SERIES = np.abs(special.binom(-0.5, np.arange(17)))  # of (1 - H)^(-1/2)
 _LOSES_DIGITS = 0.9  # with a larger eigenvalue, a cluster's own square is too large to add in and take out again
 _SHARES = 4  # of a sum over clusters, for the threads. Each holds its own moments
 _MOST_MOMENTS = 2**24
+_QUARTIC_COLUMNS = 32  # a `Quartic` then takes 8 MB, and each cluster a million operations
+_MOST_KEPT, _LEAST_RATE = 2**23, 32  # 64 MB of terms; a cluster's chance of being kept, over its leverage
 
 # For some clusters, (hypotheses, m, r, clusters) the x and y such that P_cd = x_c y_d'.
 Factors: TypeAlias = Callable[[Ints], tuple[Floats, Floats]]
@@ -87,6 +89,15 @@ def _diagonalise(terms: Terms) -> float:
     terms.x[: len(values)], terms.x[len(values) :] = (span @ axes).T, 0.0
     terms.weight[: len(values)], terms.weight[len(values) :] = values, 0.0
     return float(values[-1])
+
+
+def _own_squares(terms: Terms, white: Floats) -> float:
+    def rows_of(alike: Ints) -> Floats:
+        firsts = terms.start[alike, None]
+        return np.asarray(terms.x[(firsts + np.arange(terms.start[alike[0] + 1] - firsts[0, 0])).ravel()] @ white.T)
+
+    with SERIAL_BLAS:
+        return own_squares(terms.start, terms.weight, rows_of, len(white))
 
 
 class Pairs(NamedTuple):
@@ -178,11 +189,13 @@ class Shares(ByCluster):
         terms: Those of a cluster of high leverage are its eigenvectors and eigenvalues.
         ratios: (clusters,) the leverage tr(H), or 0 for such a cluster.
         is_heavy: (clusters,) whether an eigenvalue is near 1.
+        chances: (clusters,) with which they were kept, which are 1 except in `KeptShares`.
     """
 
     def __init__(self, root: Floats, terms: Terms, ratios: Floats, is_heavy: Bools, threads: int) -> None:
         self.root, self.terms, self.ratios, self.is_heavy, self.threads = root, terms, ratios, is_heavy, threads
         self.clusters, self.rows, self._width = len(ratios), len(terms.x), len(root)
+        self.chances = np.ones(self.clusters)
         # Where a series stops at its first term, the weights make that term the whole function.
         exact = np.flatnonzero((ratios == 0).repeat(np.diff(terms.start)))
         values, is_lone = terms.weight[exact], terms.weight[exact] > ALONE
@@ -200,23 +213,13 @@ class Shares(ByCluster):
         def whiten(run: slice) -> None:
             part = run_of(information, run)
             part.x[:] = part.x @ root
-            lengths = np.einsum("rj,rj->r", part.x, part.x)[:, None]
-            ratios[run] = matrices(Terms(part.start, np.sqrt(lengths), part.weight), diagonal=True)[:, 0, 0]
-            ratios[run] = ratios[run].clip(np.finfo(float).tiny)
+            ratios[run] = matrices(part, diagonal=True).sum(axis=(1, 2)).clip(np.finfo(float).tiny)
             for c in (run.start + np.flatnonzero(~(ratios[run] < _SERIES_LEVERAGE))).tolist():
                 ratios[c], is_heavy[c] = 0.0, _diagonalise(run_of(information, slice(c, c + 1))) > _LOSES_DIGITS
 
         with SERIAL_BLAS:
             each_run(information, whiten, threads)
         return cls(root, information, ratios, is_heavy, threads)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Shares]) -> Shares:
-        start = np.append(0, np.concatenate([np.diff(part.terms.start) for part in parts]).cumsum())
-        x, weight, ratios, is_heavy = map(
-            np.concatenate, zip(*((*part.terms[1:], part.ratios, part.is_heavy) for part in parts), strict=True)
-        )
-        return cls(parts[0].root, Terms(start, x, weight), ratios, is_heavy, 1)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Shares, (self.root, self.terms, self.ratios, self.is_heavy, self.threads)
@@ -235,7 +238,7 @@ class Shares(ByCluster):
             return np.asarray(influences @ influences.T)
 
         with SERIAL_BLAS:
-            runs = list(chunks(self.clusters, 64 * min(len(self.root), 64) if len(self.root) < 64 else len(self.root)))
+            runs = list(chunks(self.clusters, min(64 * len(self.root), 4096)))
             return reduce(np.add, map_in_order(add_run, runs, self.threads))
 
     def own_variances(self, contrasts: Floats) -> Floats:
@@ -254,15 +257,7 @@ class Shares(ByCluster):
         return white @ white.T
 
     def own_squares(self, contrasts: Floats) -> float:
-        white, (start, x, weight) = (contrasts @ self.root).T, self.terms
-
-        def rows_of(alike: Ints) -> Floats:
-            return np.asarray(
-                x[(start[alike, None] + np.arange(start[alike[0] + 1] - start[alike[0]])).ravel()] @ white
-            )
-
-        with SERIAL_BLAS:
-            return own_squares(start, weight, rows_of, len(contrasts))
+        return _own_squares(self.terms, contrasts @ self.root)
 
     def _by_pairs(self, clusters: int, m: int) -> bool:
         """Whether taking all clusters pair by pair is the better way."""
@@ -305,8 +300,8 @@ class Shares(ByCluster):
         return lower + np.tril(lower, -1).swapaxes(1, 2)
 
     @property
-    def is_worth_condensing(self) -> bool:
-        return self.terms.x.size > len(self.root) ** 2 * self._width**2
+    def is_worth_a_quartic(self) -> bool:
+        return len(self.root) <= _QUARTIC_COLUMNS and self.terms.x.size > len(self.root) ** 2 * self._width**2
 
     def products(self) -> Pairs:
         """Over all pairs, a cluster with itself included, for the contrasts that are the white axes."""
@@ -320,12 +315,9 @@ class Shares(ByCluster):
         return Pairs(total, moments)
 
     def condensed(self) -> Freedom:
-        if not self.is_worth_condensing:
-            return self
-        return Quartic(self.root, self._white_total(), self.products().squares[0])
-
-    def _white_total(self) -> Floats:
-        return np.eye(len(self.root))
+        if self.is_worth_a_quartic:
+            return Quartic(self.root, np.eye(len(self.root)), self.products().squares[0])
+        return KeptShares.joined([self])
 
 
 class SampledShares(Shares):
@@ -398,8 +390,12 @@ class SampledShares(Shares):
     def own_variances(self, contrasts: Floats) -> Floats:
         return np.concatenate(self._over_runs((contrasts @ self.root)[:, None], lambda own: own[:, :, 0, 0]), axis=1)
 
-    def _white_total(self, white: Floats | None = None) -> Floats:
-        white = np.eye(len(self.root)) if white is None else white
+    def condensed(self) -> Freedom:
+        if not self.is_worth_a_quartic:
+            return self
+        return Quartic(self.root, self._white_total(np.eye(len(self.root))), self.products().squares[0])
+
+    def _white_total(self, white: Floats) -> Floats:
         return reduce(np.add, self._over_runs(white[None], lambda own: own[0].sum(axis=0)))
 
     def total(self, contrasts: Floats) -> Floats:
@@ -407,6 +403,47 @@ class SampledShares(Shares):
 
     def own_squares(self, contrasts: Floats) -> float:
         return float(np.sum(self._over_runs((contrasts @ self.root)[None], lambda own: square(own).sum())))
+
+
+class KeptShares(Shares):
+    """The clusters that a fit without rows keeps. Too many for a `Quartic` or for memory are sampled by leverage.
+
+    The sums of squares are then Horvitz and Thompson's estimates. A cluster with 1/32 of any contrast's variance is
+    always kept, so few degrees of freedom stay nearly exact, and many need not be.
+    """
+
+    def __init__(self, root: Floats, terms: Terms, ratios: Floats, is_heavy: Bools, chances: Floats) -> None:
+        super().__init__(root, terms, ratios, is_heavy, 1)
+        self.chances = chances
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return KeptShares, (self.root, self.terms, self.ratios, self.is_heavy, self.chances)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Shares]) -> KeptShares:
+        sizes = np.concatenate([np.diff(part.terms.start) for part in parts])
+        fields = ((*part.terms[1:], part.ratios, part.is_heavy, part.chances) for part in parts)
+        x, weight, ratios, is_heavy, chances = map(np.concatenate, zip(*fields, strict=True))
+        if x.shape[1] > _QUARTIC_COLUMNS and x.size > _MOST_KEPT:
+            rate = max(_LEAST_RATE, _MOST_KEPT / (x.shape[1] ** 2 * sizes.mean()))  # all leverages add up to p
+            lower = np.where(ratios > 0, np.minimum(chances, rate * ratios), 1.0)
+            is_kept = np.diff(np.floor(np.append(0.5, 0.5 + np.cumsum(lower / chances)))) > 0
+            x, weight = x[is_kept.repeat(sizes)], weight[is_kept.repeat(sizes)]
+            sizes, ratios, is_heavy, chances = sizes[is_kept], ratios[is_kept], is_heavy[is_kept], lower[is_kept]
+        return cls(parts[0].root, Terms(np.append(0, sizes.cumsum()), x, weight), ratios, is_heavy, chances)
+
+    def own_variances(self, contrasts: Floats) -> Floats:
+        return super().own_variances(contrasts) * self.chances**-0.5
+
+    def own_squares(self, contrasts: Floats) -> float:
+        terms = self.terms._replace(weight=self.terms.weight * (self.chances**-0.5).repeat(np.diff(self.terms.start)))
+        return _own_squares(terms, contrasts @ self.root)
+
+    def squares_between(self, hypotheses: Floats, chosen: Ints, scales: Floats) -> Floats:
+        return super().squares_between(hypotheses, chosen, scales * self.chances[chosen] ** -0.5)
+
+    def moments(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        return np.square(contrasts @ self.root).sum(axis=1), super().moments(contrasts)[1]
 
 
 class Summed(NamedTuple):
@@ -435,8 +472,8 @@ class Summed(NamedTuple):
         root, sums = parts[0].root, [part.clusters for part in parts if isinstance(part.clusters, Pairs)]
         meat, lone = reduce(np.add, (part.meat for part in parts)), np.concatenate([part.lone for part in parts])
         if few := [part.clusters for part in parts if isinstance(part.clusters, Shares)]:
-            shares = few[0] if len(few) == 1 else Shares.joined(few)
-            if not sums and not shares.is_worth_condensing:
+            shares = KeptShares.joined(few)
+            if not (sums or shares.is_worth_a_quartic):
                 return cls(meat, lone, root, shares)
             sums.append(shares.products())
 
