@@ -1,93 +1,120 @@
-"""Other implementations, each run in a process of its own so that it can be stopped."""
+"""Other programs, each timed in a process of its own so that it can be stopped."""
 
+import multiprocessing
 import shutil
 import subprocess
-import sys
 import warnings
-from functools import partial
+from importlib import import_module
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow.csv import write_csv
-from workloads import WORKLOADS, best_time, family_of
+from timing import BUDGET, best_time
 
-R_PACKAGES = {"R clogit": "survival", "R clogistic": "Epi", "R fixest": "fixest"}
-FIXED_EFFECTS = ("R fixest", "pyfixest")  # they fit an intercept for each stratum
+AGREEMENT = 1e-3  # in standard errors. Peers stop on the log-likelihood's relative change, well short of rounding.
 
 
 class Timing(NamedTuple):
-    seconds: float
-    params: np.ndarray
-    errors: np.ndarray
+    """`status` is "done", "stopped", "failed" or "not installed". A stopped peer has the limit as `seconds`."""
+
+    name: str
+    status: str
+    seconds: float = np.nan
+    values: np.ndarray | None = None
+
+    def cell(self, ours):
+        ratio = self.seconds / ours
+        if self.status == "done":
+            return f"{self.seconds:.3g} ({ratio:,.{int(ratio < 10)}f}x)"
+        return f"stopped (> {ratio:,.0f}x)" if self.status == "stopped" else self.status
+
+    def is_slower(self, seconds):
+        """None if that is not known."""
+        return True if self.seconds >= seconds else False if self.status == "done" else None
+
+    def gap(self, values, errors):
+        """The largest difference from our values, in these standard errors. NaN if the peer gave none."""
+        if self.values is None:
+            return np.nan
+        return np.max(np.abs(self.values.reshape(np.shape(values)) - np.asarray(values)) / np.asarray(errors))
+
+    def agreeing(self, values, errors, tolerance=AGREEMENT):
+        """The same timing. The run ends if the peer's values are not ours."""
+        if self.values is not None and not (gap := self.gap(values, errors)) < tolerance:
+            raise SystemExit(f"{self.name} disagrees by {gap:.1e} standard errors: {self.values} for {values}")
+        return self
 
 
-def pypi_survival(workload):
-    import survival
-
-    fit = survival.clogit(workload.formula, workload.data)
-    return fit.coefficients, np.sqrt(np.diag(fit.var))
+def _finished(name, seconds, values):
+    values = np.ravel(np.asarray(values, float))
+    return Timing(name, "done", seconds, values) if np.isfinite(values).all() else Timing(name, "failed")
 
 
-def statsmodels(workload):
-    from statsmodels.discrete.conditional_models import ConditionalLogit
-
-    fit = ConditionalLogit.from_formula(f"y ~ 0 + {workload.terms}", workload.data, groups="s").fit(method="newton")
-    return fit.params, fit.bse
-
-
-def pyfixest(workload, family="logit"):
-    import pyfixest
-
-    model = f"y ~ {workload.terms} | s", workload.data
-    fit = pyfixest.fepois(*model) if family == "poisson" else pyfixest.feglm(*model, family)
-    return fit.coef(), fit.se()
-
-
-PYTHON_PEERS = {"PyPI survival": pypi_survival, "statsmodels": statsmodels, "pyfixest": pyfixest}
-
-
-def is_installed(peer):
-    if peer in PYTHON_PEERS:
-        return find_spec(peer.split()[-1]) is not None
-    load = ["Rscript", "-e", f"library({R_PACKAGES[peer]})"]
-    return shutil.which("Rscript") is not None and subprocess.run(load, capture_output=True).returncode == 0
-
-
-def time_peer(peer, name, workload, csv, limit):
-    """None if the peer is still at work `limit` seconds after it has loaded the data. NaN if it fails.
-
-    R reads the data from `csv`.
-    """
-    if peer in PYTHON_PEERS:
-        command = [sys.executable, __file__, peer, name]
-    else:
-        if not csv.exists():
-            write_csv(pa.Table.from_pandas(workload.data), csv)
-        command = ["Rscript", Path(__file__).with_suffix(".R"), peer, csv, workload.terms, family_of(name)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            process.stdout.readline()
-            process.wait(limit)
-        except subprocess.TimeoutExpired:
-            return None
-        finally:
-            process.kill()
-        if process.returncode:
-            return Timing(np.nan, np.full(1, np.nan), np.full(1, np.nan))
-        seconds, *values = map(float, process.stdout.read().replace("NA", "nan").split())
-    return Timing(seconds, *np.reshape(values, (2, -1)))
-
-
-if __name__ == "__main__":
+def _serve(package, call, warm_up, connection):
     warnings.simplefilter("ignore")
-    sys.tracebacklimit = 0
-    run, workload = PYTHON_PEERS[sys.argv[1]], WORKLOADS[sys.argv[2]]()
-    if (family := family_of(sys.argv[2])) != "logit":
-        run = partial(run, family=family)
-    run(WORKLOADS["infert"]())  # imports and compiles
-    print("ready", flush=True)
-    seconds, (params, errors) = best_time(lambda: run(workload))
-    print(seconds, *params, *errors)
+    import_module(package)
+    if warm_up is not None:
+        warm_up()
+    connection.send("ready")
+    connection.send(best_time(call))
+
+
+class Peers:
+    """A peer is stopped `limit` seconds after it has loaded its data. `versions` names those that have run."""
+
+    def __init__(self, rscript, limit):
+        self.rscript, self.limit, self.versions = rscript, limit, {}
+
+    def python(self, package, call, warm_up=None, limit=None):
+        """`call` returns the numbers to compare. It and `warm_up`, which is not timed, must be able to be pickled."""
+        if find_spec(package) is None:
+            return Timing(package, "not installed")
+        self.versions[package], limit = version(package), limit or self.limit
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe(duplex=False)
+        worker = context.Process(target=_serve, args=(package, call, warm_up, theirs))
+        worker.start()
+        theirs.close()
+        try:
+            ours.recv()
+            return _finished(package, *ours.recv()) if ours.poll(limit) else Timing(package, "stopped", limit)
+        except EOFError:
+            return Timing(package, "failed")
+        finally:
+            worker.kill()
+            worker.join()
+
+    def r(self, package, call, data, setup="", limit=None):
+        """`call` is R code whose value is the numbers to compare. It and `setup`, which is not timed, read `data`."""
+        name, limit = f"R's {package}", limit or self.limit
+        ask = [self.rscript, "-e", f"cat(format(packageVersion('{package}')))"]
+        if not shutil.which(self.rscript) or (found := subprocess.run(ask, capture_output=True, text=True)).returncode:
+            return Timing(name, "not installed")
+        self.versions[name] = found.stdout
+        with TemporaryDirectory() as folder:
+            files = [Path(folder, file) for file in ("data.csv", "setup.R", "call.R")]
+            write_csv(pa.Table.from_pandas(data, preserve_index=False), files[0])
+            files[1].write_text(setup)
+            files[2].write_text(call)
+            command = [self.rscript, Path(__file__).with_name("timing.R"), package, *files, str(BUDGET)]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+                try:
+                    process.stdout.readline()
+                    printed = process.communicate(timeout=limit)[0]
+                except subprocess.TimeoutExpired:
+                    return Timing(name, "stopped", limit)
+                finally:
+                    process.kill()
+        if process.returncode:
+            return Timing(name, "failed")
+        seconds, *values = map(float, printed.splitlines()[-1].replace("NA", "nan").split())
+        return _finished(name, seconds, values)
+
+    def fixest(self, call, data):
+        """On all cores, and without its notes."""
+        return self.r("fixest", call, data, "setFixest_nthreads(0); setFixest_notes(FALSE)")

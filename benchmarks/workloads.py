@@ -1,17 +1,17 @@
-"""Seeded studies for the benchmarks, and the one rule by which everything is timed."""
+"""Seeded studies for the benchmarks."""
 
-import os
-import time
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from timing import seconds
 
-os.environ.setdefault("CLOGIT_COMPILE", "1")  # or small fits would be timed while they are still interpreted
+import clogit
 
-INFERT = Path(__file__).parent.parent / "examples" / "data" / "infert.csv"
+ROOT = Path(__file__).parent.parent
+INFERT = ROOT / "examples" / "data" / "infert.csv"
 
 
 class Workload(NamedTuple):
@@ -96,21 +96,6 @@ WORKLOADS = {
 }
 
 
-def family_of(name):
-    return "poisson" if name == "counts" else "logit"
-
-
-def best_time(call, budget=2.0):
-    """The least time of as many calls as start within `budget` seconds, and the last result.
-
-    A first call that loads or compiles code is thus discounted, unless the job is so slow that it hardly matters.
-    """
-    best, started = np.inf, time.perf_counter()
-    while True:
-        before = time.perf_counter()
-        result = call()
-        now = time.perf_counter()
-        best = min(best, now - before)
-        if now - started > budget:
-            return best, result
-        del result
+def fit_seconds(workload, **options):
+    """From a formula and a frame to standard errors."""
+    return seconds(lambda: clogit.fit(workload.formula, workload.data, **options).bse)

@@ -1,13 +1,36 @@
-"""The cost of separation, profile limits and Firth's fit. Give the names of some groups to measure only those."""
+"""The cost of finding infinite estimates, and of their limits."""
 
-import sys
 import warnings
 
 import numpy as np
-from targets import Figure, fit_seconds, seconds, separation
-from workloads import Workload, best_time, equal
+from tables import Figure, figure_table
+from timing import best_time, seconds
+from workloads import WORKLOADS, Workload, equal, fit_seconds
 
 import clogit
+from clogit.solve.separation import is_certified
+
+
+def separation():
+    for name in ("sets", "panel"):
+        data, terms = workload = WORKLOADS[name]()
+        plain = fit_seconds(workload)
+        rare = data.y * (np.arange(len(data)) % 40_009 < 5)
+        for what, column in (("indicator", rare), ("combination", data.x1 + rare)):
+            separated = workload._replace(data=data.assign(z=column), terms=f"{terms} + z")
+            yield Figure(f"`{name}` with a rare separating {what}", fit_seconds(separated) / plain, "x the fit", 10)
+        complete = workload._replace(data=data.assign(y=_beyond(name, data)))
+        yield Figure(f"`{name}` with every row separated by x1 - x2", fit_seconds(complete) / plain, "x the fit", 10)
+    for name in ("infert", "sets"):
+        workload = WORKLOADS[name]()
+        solution = clogit.fit(workload.formula, workload.data).model.solution
+        share = seconds(lambda s=solution: is_certified(s.whole, s.optimum), 0.2) / fit_seconds(workload)
+        yield Figure(f"the certificate on `{name}`", 100 * share, "% of the fit", 5)
+
+
+def _beyond(name, data):
+    gap = data.x1 - data.x2
+    return gap == gap.groupby(data.s).transform("max") if name == "sets" else gap > 0.5
 
 
 def with_levels(rows, levels, separated, kind="sets", first=1, always=0):
@@ -52,22 +75,6 @@ def many_levels():
     )
 
 
-def firth():
-    for what, workload in {"sets": equal(2000, 6, True, 80), "panel": equal(1000, 10, False, 80)}.items():
-        taken = fit_seconds(workload, method="firth")
-        ratio = summary_seconds(workload, method="firth") / taken - 1
-        yield Figure(f"Firth's `summary()` at 80 columns of `{what}`", ratio, "x Firth's fit", 40)
-    tiny = equal(6, 3, True, 3)
-    taken = seconds(lambda: clogit.fit(tiny.formula, tiny.data, method="firth").conf_int())
-    yield Figure("Firth's limits for three terms in six sets", taken, "s", 0.1)
-
-
-if __name__ == "__main__":
-    warnings.simplefilter("ignore", clogit.SeparationWarning)
-    for group in (separated_levels, many_levels, firth, separation):
-        if group.__name__ in sys.argv or len(sys.argv) == 1:
-            for figure in group():
-                print(
-                    f"{figure.what}: {figure.value:.3g} {figure.unit} (target {figure.target})",
-                    "" if figure.is_met else "MISSED",
-                )
+def measure(peers):
+    with warnings.catch_warnings(action="ignore", category=clogit.SeparationWarning):
+        return figure_table([*separation(), *separated_levels(), *many_levels()])
