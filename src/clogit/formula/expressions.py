@@ -127,7 +127,7 @@ def parse_expression(text: str) -> Expression:
 
 
 def parse_arguments(call: str) -> list[Expression]:
-    """The arguments of `strata(...)`, `offset(...)` or `cluster(...)`."""
+    """The arguments of `strata(...)`, `offset(...)`, `cluster(...)` or `absorb(...)`."""
     code = _Parser(call).whole()
     if not code.function or len(code.parts) < 2 or any(part.kind == "keyword" for part in code.parts):
         raise DataError(f"Cannot read {call} in the formula. Write columns between the brackets, as in strata(set).")

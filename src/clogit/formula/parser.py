@@ -33,7 +33,7 @@ TRAILER = re.compile(rf"(?:\.{LETTER}+)?[(\[]|\.{LETTER}+")
 NUMBER = re.compile(r"(?:\d++\.?\d*+|\.\d+)(?:e\d+)?")
 OPERATORS = {"~", "+", "-", "*", ":", "/", "^", "**", "(", ")", ".", "|"}
 AS_FACTOR = ("C", "factor", "as.factor")
-ROLES = re.compile(r"(strata|offset|cluster)\s*\(")
+ROLES = re.compile(r"(strata|offset|cluster|absorb)\s*\(")
 PACKAGES = ("base", "stats", "splines", "survival")
 ASIDE = re.compile(
     rf"{STRING}|`[^`]*`|(?P<stata>(?<={LETTER})##?(?={LETTER}))|(?P<comment>#.*)|(?<!{LETTER})(?P<package>[A-Za-z][\w.]*)::"
@@ -62,6 +62,7 @@ class Model:
         cluster: The column in `cluster()`, if there is one.
         random: The terms of each bracket such as `(a + b | animal)`.
         group_columns: The columns after those brackets' bars, whose combinations are the groups.
+        absorbed: The arguments of each `absorb()`, whose combinations are its levels.
     """
 
     text: str | None
@@ -73,6 +74,7 @@ class Model:
     cluster: str | None = None
     random: tuple[RandomTerms, ...] = ()
     group_columns: tuple[str, ...] = ()
+    absorbed: tuple[tuple[Expression, ...], ...] = ()
 
     @property
     def group(self) -> str | None:
@@ -102,14 +104,19 @@ class Model:
 
     @cached_property
     def label_columns(self) -> tuple[str, ...]:
-        """The columns that are stratum labels as they stand."""
-        return variables_of(*(each for each in self.strata if each.code is None))
+        """The columns that label strata or absorbed levels as they stand."""
+        return variables_of(*(each for each in labels_of(self) if each.code is None))
 
     @cached_property
     def value_columns(self) -> tuple[str, ...]:
         """The columns that are needed for their values."""
-        computed_strata = [each for each in self.strata if each.code is not None]
-        return variables_of(self.outcome, *self.covariates.values(), *self.offsets, *computed_strata)
+        computed_labels = [each for each in labels_of(self) if each.code is not None]
+        return variables_of(self.outcome, *self.covariates.values(), *self.offsets, *computed_labels)
+
+
+def labels_of(formula: Model | ParsedFormula) -> tuple[Expression, ...]:
+    """The arguments of every `strata()` and `absorb()`."""
+    return (*formula.strata, *(each for crossed in formula.absorbed for each in crossed))
 
 
 def variables_of(*expressions: Expression) -> tuple[str, ...]:
@@ -144,6 +151,7 @@ class ParsedFormula:
     summands: tuple[Summand, ...]
     cluster: str | None
     bars: tuple[Bar, ...] = ()
+    absorbed: tuple[tuple[Expression, ...], ...] = ()
 
     @property
     def group_columns(self) -> tuple[str, ...]:
@@ -197,6 +205,7 @@ def _parse_formula(text: str) -> ParsedFormula:
     if tokens[1] != "~" or not isinstance(tokens[0], Expression):
         raise _bad_outcome(text)
     roles: dict[str, dict[Expression, None]] = {"strata": {}, "offset": {}, "cluster": {}}
+    absorbed: dict[frozenset[Expression], tuple[Expression, ...]] = {}
     summands, bars = [], []
     for summand in _summands(tokens[2:]):
         if "|" in summand.tokens:
@@ -207,7 +216,10 @@ def _parse_formula(text: str) -> ParsedFormula:
             summands.append(summand)
             continue
         role, arguments = _role(calls[0], summand)
-        roles[role] |= dict.fromkeys(arguments)
+        if role == "absorb":
+            absorbed.setdefault(frozenset(arguments), tuple(dict.fromkeys(arguments)))
+        else:
+            roles[role] |= dict.fromkeys(arguments)
     if len(roles["cluster"]) > 1 or any(each.code for each in roles["cluster"]):
         raise DataError(
             "A formula takes one cluster(), of one column: cluster(clinic). If clusters are nested, give the outer "
@@ -217,7 +229,7 @@ def _parse_formula(text: str) -> ParsedFormula:
     if len(groups := {frozenset(bar.group_columns): ":".join(bar.group_columns) for bar in bars}) > 1:
         raise _two_groupings(list(groups.values()))
     strata, offsets = tuple(roles["strata"]), tuple(roles["offset"])
-    return ParsedFormula(text, tokens[0], strata, offsets, tuple(summands), cluster, tuple(bars))
+    return ParsedFormula(text, tokens[0], strata, offsets, tuple(summands), cluster, tuple(bars), (*absorbed.values(),))
 
 
 def _bar(summand: Summand) -> Bar:
@@ -361,7 +373,7 @@ def _role(call: str, summand: Summand) -> tuple[str, list[Expression]]:
         )
     if role == "offset" and (len(summand.tokens) > 1 or summand.removed or len(arguments) > 1):
         raise DataError(f"{call} must stand alone, after a +, with one argument. Calculate inside it: offset(-2 * z).")
-    if role == "cluster" and (len(summand.tokens) > 1 or summand.removed):
+    if role in ("cluster", "absorb") and (len(summand.tokens) > 1 or summand.removed):
         raise DataError(f"{call} must stand alone, after a +.")
     return role, arguments if role == "offset" else [label for each in arguments for label in _crossed_labels(each)]
 
@@ -398,8 +410,8 @@ def resolve(formula: ParsedFormula, others: tuple[str, ...] = (), *, needs_strat
     covariates = {name: expressions[name] for term in ordered for name in term}
     if formula.outcome.name in covariates:
         raise DataError(f"The outcome {formula.outcome.name!r} is also among the terms. Remove it from the right of ~.")
-    roles = formula.outcome, formula.strata, formula.offsets
-    return Model(formula.text, *roles, ordered, covariates, formula.cluster, tuple(random), formula.group_columns)
+    roles = formula.outcome, formula.strata, formula.offsets, ordered, covariates
+    return Model(formula.text, *roles, formula.cluster, tuple(random), formula.group_columns, formula.absorbed)
 
 
 def _terms(formula: ParsedFormula, summands: Sequence[Summand], dot: list[Expression]) -> dict[frozenset[str], Term]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from clogit.errors import DataError
 from clogit.formula.expressions import CONTRASTS, MODULES, WORDS, Level, Node, spelt
 from clogit.formula.functions import FACTOR_MAKERS, FUNCTIONS
-from clogit.formula.parser import parse_formula
+from clogit.formula.parser import labels_of, parse_formula
 from clogit.formula.transforms import STATEFUL
 
 # These bound the work that a short text can ask for. Real formulas are far below them.
@@ -32,7 +32,7 @@ def unsafe_part(formula: str | None) -> str | None:
     if len(formula) > (limit := MAX_LENGTH_WITH_LAGS if "crossbasis" in formula else MAX_LENGTH):
         return f"over {limit:,} characters"
     parsed = parse_formula(formula)
-    for expression in (parsed.outcome, *parsed.strata, *parsed.offsets, *parsed.expressions()):
+    for expression in (parsed.outcome, *labels_of(parsed), *parsed.offsets, *parsed.expressions()):
         if (code := expression.code) is None:
             continue
         if node := _unsafe_node(code):

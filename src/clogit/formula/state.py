@@ -207,7 +207,7 @@ def _model(state: Mapping[str, Any]) -> Model:
     if len(random) != len(parsed.bars) or not {term for each in random for term in each.terms} <= set(terms):
         raise ValueError("its random terms are not those of its formula")
     shared = parsed.text, parsed.outcome, parsed.strata, parsed.offsets
-    return Model(*shared, terms, covariates, parsed.cluster, random, parsed.group_columns)
+    return Model(*shared, terms, covariates, parsed.cluster, random, parsed.group_columns, parsed.absorbed)
 
 
 def _covariate(stored: Mapping[str, Any], expression: Expression) -> Covariate:

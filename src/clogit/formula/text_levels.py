@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from clogit.errors import DataError
 from clogit.formula.expressions import Node
 from clogit.formula.functions import FACTOR_MAKERS
-from clogit.formula.parser import Model
+from clogit.formula.parser import Model, labels_of
 from clogit.io.columns import Column
 from clogit.io.spellings import commonest_spellings, folded, grouped, meaning, respelled, text_counts, tidy
 from clogit.messages import in_formula, listed
@@ -67,7 +67,7 @@ class TextUse:
 
 def text_uses(model: Model) -> list[TextUse]:
     """The columns that are terms or are compared with text, except those of which `C()` says the levels are meant."""
-    expressions = (*model.covariates.values(), *model.offsets, model.outcome, *model.strata)
+    expressions = (*model.covariates.values(), *model.offsets, model.outcome, *labels_of(model))
     meant: set[str] = set()
     named: dict[str, set[str]] = defaultdict(set)
     for node in (node for each in expressions if each.code is not None for node in each.code.walk()):

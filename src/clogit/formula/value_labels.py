@@ -5,7 +5,7 @@ from dataclasses import replace
 from clogit.errors import DataError
 from clogit.formula.expressions import Expression
 from clogit.formula.functions import FACTOR_MAKERS
-from clogit.formula.parser import Model
+from clogit.formula.parser import Model, labels_of
 from clogit.formula.text_levels import text_uses
 from clogit.io.columns import Column
 from clogit.io.frames import Table
@@ -30,7 +30,7 @@ def as_the_model_uses(table: Table, model: Model) -> Table:
 
 def _reading(name: str, usual: Column, other: Column, model: Model) -> Column:
     numbers, factor = (usual, other) if usual.is_numeric else (other, usual)
-    calculated = [each for each in (model.outcome, *model.strata) if each.code is not None]
+    calculated = [each for each in (model.outcome, *labels_of(model)) if each.code is not None]
     uses = [each for each in (*model.covariates.values(), *model.offsets, *calculated) if name in each.variables]
     labels = set(factor.level_values())
     by_label = [each for each in uses if not labels.isdisjoint(_constants(each))]

@@ -125,6 +125,8 @@ def open_model(
         )
     parsed = parse_formula(formula)
     options = _with_cluster(options, parsed.cluster)
+    if parsed.absorbed:
+        raise DataError("This call takes no absorb(). Write the factor as a term, C(f).")
     if parsed.group is not None:
         if not takes_random:
             raise DataError(f"The formula has random terms for {parsed.group}, but {ONLY_FIT_TAKES_RANDOM}")
