@@ -110,7 +110,8 @@ def _kept_whole(sample: Sample, by: Any) -> tuple[str, Codes | None, list[Any]]:
         column = options.described("cluster") or options.described("psu")
         are_whole = column and sample.clusters is not None and sample.clusters.of_row is None
         return f"{'clusters' if options.survey is None else 'PSUs'} ({column})" if are_whole else "strata", None, []
-    by = options.group if by is None else by
+    if by is None:  # clusters hold whole groups
+        by = next(filter(lambda each: each is not None, map(options.weighting.get, ("cluster", "psu", "group"))))
     name = by if isinstance(by, str) else own_name(by, "by")
     labels = code_labels((name,), [column_by(sample, by, as_labels=True)])
     if (unlabelled := (labels.codes < 0) & sample.problem.strata.informative_rows()).any():

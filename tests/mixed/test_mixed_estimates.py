@@ -11,6 +11,7 @@ from mixed_oracle import GRID, arrangements, log_joint, loglik, maximum, study
 from scipy import special, stats
 
 import clogit
+from clogit.mixed.maximum import maximise
 
 DATA = Path(__file__).parents[1] / "datasets" / "mixed"
 CASES = json.loads((DATA / "expected.json").read_text())["cases"]
@@ -77,7 +78,7 @@ def test_a_lognormal_of_the_wrong_sign():
         clogit.fit(ONE, study(2, 20, 8, sd=(0.3, 0)), lognormal={"a": "negative"})
 
 
-def test_reml_integrates_the_mean_out():
+def test_reml_integrates_the_mean_out(monkeypatch):
     frame = study(3, 6, 60, mean=(0.5,), sd=(0.6,))
     sets, means = arrangements(frame, ["a"]), np.linspace(-4, 5, 181)
     own = -special.logsumexp(sets * GRID, axis=2).sum(axis=1)  # each group's likelihood, along its own coefficient
@@ -88,10 +89,12 @@ def test_reml_integrates_the_mean_out():
 
     (sd,), height, ((variance,),) = maximum(restricted, [0.6])
     formula = "y ~ (a | g) + strata(s)"
+    maxima = []
+    monkeypatch.setattr("clogit.mixed.fit.maximise", lambda *given: maxima.append(maximise(*given)) or maxima[-1])
     fit, ml = clogit.fit(formula, frame), clogit.fit(formula, frame, reml=False)
     assert abs(fit.random.sd["a"] - sd) < 0.05 * variance**0.5 < (sd - ml.random.sd["a"]) / 3
     assert fit.random.tidy().std_error[0] == pytest.approx(variance**0.5, rel=0.05)
-    assert fit.llf == pytest.approx(height, abs=0.1)
+    assert maxima[0].loglik == pytest.approx(height, abs=0.1)  # `llf` is that of a refit by maximum likelihood
 
 
 @pytest.mark.parametrize(("groups", "reml"), [(49, True), (50, False)])
@@ -108,7 +111,7 @@ def test_reml_fits_compare_by_maximum_likelihood():
     assert [fit.llf, fit.aic, fit.bic, fit.prsquared] == [ml.llf, ml.aic, ml.bic, ml.prsquared]
     pooled = clogit.fit("y ~ a + b + strata(s)", frame)
     assert clogit.lr_test(pooled, fit).statistic == clogit.lr_test(pooled, ml).statistic
-    assert "Refitted by maximum likelihood" in fit.summary() and "Refitted" not in ml.summary()
+    assert "from a refit by maximum likelihood" in fit.summary().facts["Variances"] and "refit" not in ml.summary()
 
 
 def test_the_default_gives_way_where_reml_has_no_maximum():

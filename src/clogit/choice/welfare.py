@@ -86,10 +86,10 @@ def willingness_to_pay(
     names, weights, used = _other_effects(model, attribute, at)
     if extra := [name for name in at if name not in (*used, *attribute.partners())]:
         raise DataError(f"at= has no use for {extra[0]!r}: no effect depends on it.")
-    wanted = model.inference.combine(weights, is_unidentified(draws.coefficients, weights))
-    is_finite = np.isfinite(wanted.estimates)
+    weights, values = model.inference.values(weights, is_unidentified(draws.coefficients, weights))
+    is_finite = np.isfinite(values)
     numerators = np.zeros((len(names) + 1, weights.shape[1] + 1))
-    numerators[:-1, :-1], numerators[-1, -1] = -wanted.weights * is_finite[:, None], 1.0
+    numerators[:-1, :-1], numerators[-1, -1] = -weights * is_finite[:, None], 1.0
     ratios = draws.mean_ratios(numerators, _as_matrix(draws, slopes, price, only_row).toarray()[0])
     if (reciprocal := ratios.rows(slice(-1, None))).values[0] > 0:
         warnings.warn(
@@ -100,7 +100,7 @@ def willingness_to_pay(
         )
     result = _in_money(draws, ratios.rows(slice(-1)), reciprocal, price, alpha, method)
     result[~is_finite] = np.nan
-    result[~is_finite, 0] = -wanted.estimates[~is_finite] * np.sign(reciprocal.values[0])
+    result[~is_finite, 0] = -values[~is_finite] * np.sign(reciprocal.values[0])
     return as_frame(result, pd.Index(names, name="term"))
 
 
@@ -251,17 +251,17 @@ def _as_matrix(draws: Draws, slopes: Slopes, price: str, rows: Ints) -> Any:
 
 def _in_money(draws: Draws, ratios: Quantity, reciprocal: Quantity, price: str, alpha: float, method: str) -> Floats:
     """(ratios, 4) their estimates, errors and limits. `reciprocal` is one over the price's coefficient."""
-    table = ratios.table(draws.variance, alpha)
-    if method == "fieller":
-        table[:, 2:] = limits = fieller_limits(draws.variance, ratios, table[:, 1], reciprocal, alpha)
-        if np.isinf(limits).any():
-            warnings.warn(
-                f"The effect of {price!r} is too uncertain to be told from 0 at this level, so the data put no bounds "
-                "on an amount in money.",
-                StudyWarning,
-                stacklevel=3,
-            )
-    return table
+    if method == "delta":
+        return ratios.table(draws.variance, alpha)
+    errors = ratios.errors(draws.variance)
+    if np.isinf(limits := fieller_limits(draws.variance, ratios, errors, reciprocal, alpha)).any():
+        warnings.warn(
+            f"The effect of {price!r} is too uncertain to be told from 0 at this level, so the data put no bounds "
+            "on an amount in money.",
+            StudyWarning,
+            stacklevel=3,
+        )
+    return np.column_stack([ratios.values, errors, limits])
 
 
 @contextmanager

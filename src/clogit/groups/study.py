@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from clogit.formula.design import Design
 from clogit.groups.labels import fitted_groups
 from clogit.groups.likelihoods import GroupLikelihoods
 from clogit.inference.estimates import Estimates, estimate_sample
+from clogit.inference.group_sandwich import GroupSampling, group_sampling
 from clogit.messages import counted, listed
 from clogit.sample.sample import Sample
 from clogit.solve.solution import Solution
@@ -31,6 +33,7 @@ class GroupStudy(NamedTuple):
         of_stratum: (the sample's strata,) each stratum's place among those groups, or -1.
         likelihoods: Those groups' likelihoods, in those `columns`.
         notes: The fit's notes so far.
+        sampling: The groups' weights and clusters. The `likelihoods` are without those weights.
     """
 
     plain: Estimates
@@ -41,6 +44,7 @@ class GroupStudy(NamedTuple):
     of_stratum: Codes
     likelihoods: GroupLikelihoods
     notes: list[str]
+    sampling: GroupSampling
 
 
 def bracket_columns(design: Design) -> list[list[int]]:
@@ -51,7 +55,7 @@ def bracket_columns(design: Design) -> list[list[int]]:
 def group_study(sample: Sample, random: list[int], has_sign: Bools) -> GroupStudy:
     """`has_sign` marks the `random` columns whose coefficients have one sign, and so must have no aliases."""
     groups, of_stratum = fitted_groups(sample, sample.problem.strata.informative)
-    plain, solution = estimate_sample(sample)
+    plain, solution = estimate_sample(replace(sample, clusters=None))
     notes = list(plain.facts.notes)
     columns = _estimable_columns(solution, sample.design, random, has_sign)
     problem, by_copy = sample.problem.expanded()[0], solution.packed.by_packed_stratum
@@ -64,8 +68,11 @@ def group_study(sample: Sample, random: list[int], has_sign: Bools) -> GroupStud
             notes.append(
                 f"The fixed terms predict all of {counted(lost, 'group')} perfectly, which the groups leave out."
             )
+    sampling = group_sampling(sample, of_stratum, len(groups))
+    if sample.options.survey is not None:  # a weight multiplies the logarithm of the integral, not the integrand's
+        problem = replace(problem, stratum_weights=None)
     likelihoods = GroupLikelihoods(problem.only(columns), by_copy(of_stratum), len(groups), sample.options.thread_count)
-    return GroupStudy(plain, solution, problem, columns, groups, of_stratum, likelihoods, notes)
+    return GroupStudy(plain, solution, problem, columns, groups, of_stratum, likelihoods, notes, sampling)
 
 
 def _estimable_columns(plain: Solution, design: Design, random: list[int], has_sign: Bools) -> Ints:

@@ -57,7 +57,7 @@ class ClusterVariance(Variance):
     def __init__(self, sandwich: Sandwich, basis: Floats | None, sizes: Ints) -> None:
         """`sizes` are the design strata's numbers of clusters."""
         self.sandwich, self.basis, self.clusters = sandwich, basis, int(sizes.sum())
-        self.df = self.clusters - len(sizes)
+        self.df, self._sizes = self.clusters - len(sizes), sizes
         self.lone = Lone(sandwich.lone, np.sqrt(sandwich.model_covariance.diagonal()))
         self._df_of_coefficients: dict[int, float] = {}
 
@@ -111,6 +111,10 @@ class ClusterVariance(Variance):
     def df_in_planes(self, firsts: Floats, second: Floats) -> Callable[[Floats, Floats], Floats]:
         sandwich = self.sandwich
         return df_in_planes(sandwich.freedom, sandwich.model_covariance, self._on_theta(firsts), self._on_theta(second))
+
+    def in_terms_of(self, gradients: Floats) -> ClusterVariance:
+        """The sandwich of functions of the solver's coordinates, from their `gradients`."""
+        return ClusterVariance(self.sandwich, gradients, self._sizes)
 
     def _theta_scales(self) -> Floats:
         return self.lone.scales

@@ -184,13 +184,18 @@ class Inference(NamedTuple):
         weights[:, coefficients.aliased] = 0.0
         return weights
 
-    def combine(self, weights: Floats, unidentified: Bools | None = None) -> Combinations:
-        """Rows that need an aliased term are refused, unless they are marked as `unidentified`. Those get NaN."""
+    def values(self, weights: Floats, unidentified: Bools | None = None) -> tuple[Floats, Floats]:
+        """The `weights` and `estimates` of `combine`, without the cost of their errors."""
         if unidentified is not None and unidentified.any():
             weights = np.where(unidentified[:, None], 0.0, weights)
-        weights, estimates = self.identified(weights), self.estimates
-        values = weights @ estimates.coefficients.beta + self._far(weights)
+        weights = self.identified(weights)
+        values = weights @ self.estimates.coefficients.beta + self._far(weights)
         values[slice(0) if unidentified is None else unidentified] = np.nan
+        return weights, values
+
+    def combine(self, weights: Floats, unidentified: Bools | None = None) -> Combinations:
+        """Rows that need an aliased term are refused, unless they are marked as `unidentified`. Those get NaN."""
+        (weights, values), estimates = self.values(weights, unidentified), self.estimates
         # The errors of single coefficients need no product with the covariance, which a large factor makes slow.
         is_single, errors = np.count_nonzero(weights, axis=1) == 1, np.empty(len(weights))
         if is_single.any():

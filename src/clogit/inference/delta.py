@@ -35,11 +35,17 @@ class Quantity(NamedTuple):
         ratios = self.values / other.values
         return Quantity(ratios, (self.gradients - ratios[:, None] * other.gradients) / other.values[:, None])
 
-    def errors_and_margins(self, variance: Variance, alpha: float) -> tuple[Floats, Floats]:
-        """Standard errors, and the half widths of Wald's intervals. Both are 0 for a constant."""
-        errors, margins = np.zeros((2, len(self.values)))
+    def errors(self, variance: Variance) -> Floats:
+        """Standard errors, which are 0 for a constant."""
+        errors = np.zeros(len(self.values))
         if (varies := self.gradients.any(axis=1)).any():
             errors[varies] = variance.errors(self.gradients[varies])
+        return errors
+
+    def errors_and_margins(self, variance: Variance, alpha: float) -> tuple[Floats, Floats]:
+        """Standard errors, and the half widths of Wald's intervals."""
+        errors, margins = self.errors(variance), np.zeros(len(self.values))
+        if (varies := self.gradients.any(axis=1)).any():
             margins[varies] = errors[varies] * critical_values(
                 alpha, variance.degrees_of_freedom(self.gradients[varies])
             )

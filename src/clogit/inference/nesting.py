@@ -76,9 +76,8 @@ def lr_test(smaller: FittedModel, larger: FittedModel) -> Test:
     if len(shared) < len(smaller.design.names) or not same_offset:
         _require_nested(smaller, larger)
     test = chi_square_test(2 * (larger.llf - smaller.llf), larger.df_model - smaller.df_model + len(added))
-    if larger.estimates.variance.clusters:
-        return replace(test, note=INDEPENDENT_COUNTS)
-    return _on_boundary(test) if any(len(pair) == 1 for pair in added) else test
+    test = _on_boundary(test) if any(len(pair) == 1 for pair in added) else test
+    return replace(test, note=INDEPENDENT_COUNTS) if larger.estimates.variance.clusters else test
 
 
 def _on_boundary(test: Test) -> Test:

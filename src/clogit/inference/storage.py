@@ -97,24 +97,34 @@ class StoredClusterVariance(Variance):
         return test if np.isnan(test.statistic) else self.hotelling_test(test.statistic, test.df, float(df.min()))
 
 
-def _variance_state(inference: Inference) -> dict[str, Any]:
-    variance = inference.estimates.variance
-    state = {
+def _whole_state(variance: Variance) -> dict[str, Any]:
+    return {
         "covariance": triangle(variance.identified),
         "basis": variance.basis,
         "df": variance.df,
         "scale": variance.scale,
     }
+
+
+def _variance_state(inference: Inference) -> dict[str, Any]:
+    variance = inference.estimates.variance
     if not variance.clusters:
-        return state
+        return _whole_state(variance)
     terms = inference.terms()
     is_lost, is_lone = np.isfinite(terms.estimates) & np.isnan(terms.errors), np.zeros(len(terms.df), np.bool_)
     is_lone[is_lost] = variance.rests_on_one_cluster(terms.weights[is_lost])
     df = np.where(np.isfinite(terms.estimates), terms.df, np.inf)
-    return state | {"clusters": {"count": variance.clusters, "df": df, "rests_on_one": is_lone}}
+    return _whole_state(variance) | {"clusters": {"count": variance.clusters, "df": df, "rests_on_one": is_lone}}
 
 
-def _variance_from(state: State, p: int, kept: Mapping[str, Sequence[float]]) -> Variance:
+def sandwich_state(variance: Variance) -> dict[str, Any]:
+    """For the `group_sandwich` of all of a model's parameters. `variance_from` reads it."""
+    each = np.eye(len(variance.identified))
+    df, is_lone = variance.degrees_of_freedom(each), variance.rests_on_one_cluster(each)
+    return _whole_state(variance) | {"clusters": {"count": variance.clusters, "df": df, "rests_on_one": is_lone}}
+
+
+def variance_from(state: State, p: int, kept: Mapping[str, Sequence[float]]) -> Variance:
     basis = None if state["basis"] is None else numbers(state["basis"], p, -1)
     identified = symmetric(state["covariance"], p if basis is None else basis.shape[1])
     whole = Variance(identified, basis, float(state["df"]), float(state["scale"]))
@@ -216,5 +226,5 @@ def estimates_from(state: State, names: tuple[str, ...], families: Families) -> 
     if (own := state["likelihood"]) is not None:
         dispersion = own["dispersion"] and Dispersion(*numbers(own["dispersion"], 2).tolist())
         peak = Peak(float(own["loglik"]), float(own["null_loglik"]), evaluation_from(own["at_zero"], p), dispersion)
-    variance = _variance_from(state["variance"], p, kept)
+    variance = variance_from(state["variance"], p, kept)
     return Estimates(names, _options_from(state["options"], families), facts, coefficients, variance, peak, kept)

@@ -103,9 +103,11 @@ class Variance:
         df: The degrees of freedom of the variance as a whole: infinite unless it is estimated.
         scale: The dispersion by which the inverse information was multiplied.
         clusters: The number of independent units of a sandwich, else 0.
+        lognormal: The coefficients that have one sign.
     """
 
     clusters = 0
+    lognormal: Sequence[int] = ()
 
     def __init__(self, identified: Floats, basis: Floats | None = None, df: float = math.inf, scale: float = 1.0):
         self.identified, self.basis, self.df, self.scale = identified, basis, df, scale
@@ -148,7 +150,8 @@ class Variance:
 
     def is_lognormal(self, weights: Floats) -> Bools:
         """For each row, whether it is the mean of a coefficient with one sign, whose limits are on the log scale."""
-        return np.zeros(len(weights), np.bool_)
+        is_used = weights[:, list(self.lognormal)].any(axis=1)
+        return np.asarray(is_used & (np.count_nonzero(weights, axis=1) == 1) if is_used.any() else is_used)
 
     def degrees_of_freedom(self, weights: Floats) -> Floats:
         """Those of t, for each row of weights @ beta."""

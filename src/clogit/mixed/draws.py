@@ -13,25 +13,19 @@ from clogit.inference.draws import Draws
 from clogit.inference.estimates import Estimates
 from clogit.inference.prediction import POPULATION_DRAWS
 from clogit.mixed.population import Population
-from clogit.mixed.variance import MixedVariance
 
 # Errors of integration cancel between choice sets, so a large study deals its draws out among lots of sets.
 _SETS_IN_A_LOT, _FEWEST_DRAWS, _MOST_LOTS = 256, 64, 1024
 
 
 class PopulationDraws(Draws):
-    """The parameters are the population's means and the factor of its covariance, which is learnt between groups."""
+    """The parameters are the population's means and the factor of its covariance."""
 
     is_one = False
 
-    def __init__(self, estimates: Estimates, of_means: MixedVariance, population: Population) -> None:
+    def __init__(self, estimates: Estimates, population: Population) -> None:
         super().__init__(estimates)
-        is_between = np.append(
-            of_means.is_between, np.ones(len(population.parameters) - len(population.columns), np.bool_)
-        )
-        self.variance = MixedVariance(
-            population.covariance, None, int(of_means.df) + 1, is_between, of_means.is_correlated, np.empty(0)
-        )
+        self.variance = population.variance
         self._population, self._names, self._normals = population, estimates.names, dict[int, Floats]()
 
     def lots(self, sets: int) -> int:

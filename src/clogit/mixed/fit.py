@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
-from clogit.arrays import Bools, Floats
+from clogit.arrays import Floats
 from clogit.errors import ConvergenceError, DataError
 from clogit.formula.design import Design
 from clogit.groups.model import GroupRows
@@ -15,17 +16,17 @@ from clogit.groups.study import bracket_columns, group_study
 from clogit.inference.estimates import Estimates, StudyFacts
 from clogit.messages import listed, shown
 from clogit.mixed.deferred import Deferred, DeferredLimits
-from clogit.mixed.identification import EXPLAINED, group_information, require_groups_to_compare, require_identified
-from clogit.mixed.maximum import Maximum, Structure, maximise
+from clogit.mixed.dispersion import pearson_dispersion
+from clogit.mixed.identification import group_information, require_groups_to_compare, require_identified
+from clogit.mixed.maximum import Structure, maximise
 from clogit.mixed.model import Mixed
 from clogit.mixed.population import Population, posteriors_at
 from clogit.mixed.profile import profile_limits
 from clogit.mixed.quadrature import Quadrature
 from clogit.mixed.random import Estimation, LogLikelihood, RandomCoefficients
-from clogit.mixed.variance import MixedVariance
+from clogit.mixed.variance import variance_of_parameters
 from clogit.progress import Progress
 from clogit.sample.sample import Sample
-from clogit.solve.linalg import in_beta
 from clogit.threads import SERIAL_BLAS
 
 MOST_RANDOM = 24
@@ -39,10 +40,9 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
     random, blocks = _random_columns(design)
     signs = _signs(design, random, {} if lognormal is None else lognormal)
     with Progress("Fitting", "passes") as progress, SERIAL_BLAS:
-        plain, solution, problem, columns, groups, of_stratum, likelihoods, notes = group_study(
-            sample, random, signs != 0
-        )
-        quadrature = Quadrature(likelihoods, len(columns), signs, threads)
+        study = group_study(sample, random, signs != 0)
+        plain, solution, problem, columns, groups, of_stratum, likelihoods, notes, sampling = study
+        quadrature = Quadrature(likelihoods, len(columns), signs, threads, sampling.weights)
         names, reach = tuple(design.names[j] for j in random), solution.packed.max_abs_centred[columns]
         beta = solution.coefficients.beta[columns]
         information, q = group_information(likelihoods, beta), len(random)
@@ -60,19 +60,30 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
             maximum = maximise(quadrature, structure, beta, progress.advance)
             notes.append(_NO_RESTRICTED_MAXIMUM)
     constant = options.family.loglik_constant(problem)
+    dispersion = pearson_dispersion(study, maximum, signs) if options.family.is_count else math.nan
 
     def unrestricted() -> LogLikelihood:
         with SERIAL_BLAS:
             found = maximise(quadrature, structure._replace(reml=False), beta) if structure.reml else maximum
         return LogLikelihood(found.loglik + constant, found.loglik_nodes, found.loglik_error)
 
+    def profiled(alpha: float) -> Floats:
+        # Default clusters are the groups, which the likelihood already takes to be independent.
+        drawn = None if options.clusters_on_groups or sampling.clusters is None else sampling
+        if sampling.clusters is None or not dispersion > 1:
+            return profile_limits(quadrature, structure, maximum, drawn, alpha)
+        quasi = Quadrature(likelihoods, len(columns), signs, threads, sampling.weights, dispersion)
+        with SERIAL_BLAS:
+            return profile_limits(quasi, structure, maximise(quasi, structure, beta), drawn, alpha)
+
     parameters = maximum.loadings[maximum.free[:, 0], maximum.free[:, 1]]
-    population = Population(columns, signs, maximum.free, parameters, maximum.covariance)
-    estimation = Estimation(structure.reml, maximum.nodes, maximum.error, Deferred(unrestricted))
+    variance = variance_of_parameters(maximum, sampling, len(blocks) < q, threads)
+    population = Population(columns, signs, maximum.free, parameters, variance)
+    estimation = Estimation(structure.reml, maximum.nodes, maximum.error, Deferred(unrestricted), dispersion)
     posteriors = Deferred(partial(posteriors_at, maximum, quadrature, population))
-    limits = DeferredLimits(partial(profile_limits, quadrature, structure, maximum))
+    limits = DeferredLimits(profiled)
     varying = RandomCoefficients(design.names, groups, blocks, population, posteriors, limits, estimation)
-    estimates = _of_means(plain, plain.facts._replace(notes=notes), varying, maximum)
+    estimates = _of_means(plain, plain.facts._replace(notes=notes), population)
     # A fold has fewer groups, so a default of REML stays so, and may still give way where REML has no maximum.
     refit = partial(fit_mixed, lognormal=lognormal, reml=None if structure.reml and reml is None else structure.reml)
     assert plain.peak is not None
@@ -112,22 +123,9 @@ def _signs(design: Design, random: list[int], lognormal: Mapping[str, str]) -> F
     return signs
 
 
-def _of_means(plain: Estimates, facts: StudyFacts, random: RandomCoefficients, maximum: Maximum) -> Estimates:
+def _of_means(plain: Estimates, facts: StudyFacts, population: Population) -> Estimates:
     """The population's means. The `plain` fit, without random terms, says which columns are aliased or diverge."""
-    means, gradients = random.population.quantity(random.population.means)
-    covariance = in_beta(random.population.covariance, gradients)
-    basis = np.eye(len(plain.names))[:, random.population.columns]
-    is_between = _is_between_groups(maximum.modes.information, len(random.terms))
-    variance = MixedVariance(
-        covariance, basis, len(random.groups), is_between, bool(random.pairs), random.population.signs
-    )
-    return Estimates(plain.names, plain.options, facts, plain.coefficients._replace(beta=basis @ means), variance)
-
-
-def _is_between_groups(information: Floats, q: int) -> Bools:
-    """The random columns, and those that are combinations of them within each group, such as `dose:sex`."""
-    total = information.sum(axis=0).diagonal()
-    scaled = information / np.sqrt(np.outer(total, total))
-    with_random = scaled[:, :q, q:]
-    explained = with_random * (np.linalg.pinv(scaled[:, :q, :q], hermitian=True) @ with_random)
-    return np.append(np.ones(q, np.bool_), explained.sum(axis=(0, 1)) > 1 - EXPLAINED)
+    means = np.zeros(len(plain.names))
+    means[population.columns] = population.means(population.parameters)
+    variance = population.variance_of_means(len(means))
+    return Estimates(plain.names, plain.options, facts, plain.coefficients._replace(beta=means), variance)

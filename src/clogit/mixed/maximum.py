@@ -70,6 +70,7 @@ class Maximum(NamedTuple):
         loadings: (p, 1 + q) [beta | L].
         free: (parameters, 2) the entries of them that were estimated, beta first.
         covariance: (parameters, parameters).
+        scores: (groups, parameters) in the last step.
         loglik: The maximum.
         nodes: For each group, in the last step.
         error: The estimates' error of integration, in standard errors.
@@ -83,6 +84,7 @@ class Maximum(NamedTuple):
     loadings: Floats
     free: Ints
     covariance: Floats
+    scores: Floats
     loglik: float
     nodes: int
     error: float
@@ -116,20 +118,21 @@ class _Step(NamedTuple):
     is_saddle: bool
 
 
-def _claimed_error(changes: Floats) -> Floats:
+def _claimed_error(changes: Floats, weights: Floats) -> Floats:
     """From what half of each group's nodes would change: twice the random part, or the part that groups share."""
+    changes = (changes.T * weights).T
     return np.asarray(np.maximum(2 * np.linalg.norm(changes, axis=0), np.abs(changes.sum(axis=0))))
 
 
-def _restriction(mean_information: Floats) -> float:
+def _restriction(quadrature: Quadrature, modes: Modes, loadings: Floats) -> float:
     """Laplace's approximation to integrating beta out, under a flat prior."""
-    return -float(np.linalg.slogdet(mean_information / (2 * math.pi))[1]) / 2
+    return -float(np.linalg.slogdet(quadrature.total(modes.mean_information(loadings[:, 1:])) / (2 * math.pi))[1]) / 2
 
 
-def _restriction_score(modes: Modes, loadings: Floats, free: Ints) -> Floats:
+def _restriction_score(quadrature: Quadrature, modes: Modes, loadings: Floats, free: Ints) -> Floats:
     """With each group's information held fixed."""
     each = modes.mean_information(loadings[:, 1:])
-    slope = (each @ np.linalg.inv(each.sum(axis=0)) @ each).sum(axis=0) @ loadings
+    slope = quadrature.total(each @ np.linalg.inv(quadrature.total(each)) @ each) @ loadings
     return np.where(free[:, 1] > 0, slope[free[:, 0], free[:, 1]], 0.0)
 
 
@@ -188,20 +191,20 @@ class Search:
 
     def evaluate(self, loadings: Floats, near: Modes, information: Floats | None = None) -> Point:
         """With the `information` of a point nearby, if that will do."""
-        modes, free = self.quadrature.modes(loadings, near), self.free
+        modes, free, total = self.quadrature.modes(loadings, near), self.free, self.quadrature.total
         order = INFORMATION if information is None else SCORE
         integral = self.quadrature.integrate(loadings, free, modes, self.placement, self.nodes, order)
         self.on_pass()
-        loglik, score = float(integral.loglik.sum()), integral.score.sum(axis=0)
-        of_means, curvature = modes.mean_information(loadings[:, 1:]).sum(axis=0), integral.information
+        loglik, score = float(total(integral.loglik)), total(integral.score)
+        of_means, curvature = total(modes.mean_information(loadings[:, 1:])), integral.information
         if self.structure.reml:
             held = modes if self.restricted_at is None else self.restricted_at
-            slope = _restriction_score(held, loadings, free)
-            loglik, score = loglik + _restriction(held.mean_information(loadings[:, 1:]).sum(axis=0)), score + slope
+            slope = _restriction_score(self.quadrature, held, loadings, free)
+            loglik, score = loglik + _restriction(self.quadrature, held, loadings), score + slope
             for j in np.flatnonzero(free[:, 1]) if information is None else ():
                 nudge = 1e-5 / math.sqrt(of_means[free[j, 0], free[j, 0]])  # of a standard error, near enough
                 nudged = _moved(loadings, free[[j]], np.array([nudge]))
-                curvature[j] -= (_restriction_score(held, nudged, free) - slope) / nudge
+                curvature[j] -= (_restriction_score(self.quadrature, held, nudged, free) - slope) / nudge
         information = (curvature + curvature.T) / 2 if information is None else information
         return Point(loadings, modes, integral, loglik, score, information, of_means)
 
@@ -233,11 +236,16 @@ class Search:
         covariance = (vectors / np.maximum(np.abs(values), FLAT)) @ vectors.T
         change, errors = covariance @ point.score, np.sqrt(covariance.diagonal())
         gain, length = float(change @ point.score) / 2, float(np.abs(change / errors).max())
-        error = float((_claimed_error(point.integral.score_change @ covariance) / errors).max())
+        error = float(
+            (_claimed_error(point.integral.score_change @ covariance, self.quadrature.weights) / errors).max()
+        )
         is_saddle = bool(values[0] < -FLAT)
         if is_saddle and gain < _SLACK:  # such as a variance of 0 that is not the maximum
             change += vectors[:, 0] * math.copysign(1, vectors[:, 0] @ point.score)
         return _Step(change, covariance, gain, length, error, is_saddle)
+
+    def loglik_error(self, point: Point) -> float:
+        return float(_claimed_error(point.integral.loglik_change, self.quadrature.weights))
 
     def advance(self, point: Point, change: Floats, lowest: float, information: Floats | None) -> Point:
         """Halve the step until the log-likelihood is above `lowest`."""
@@ -247,9 +255,9 @@ class Search:
             except np.linalg.LinAlgError:
                 pass
             else:
-                height = float(trial.integral.loglik.sum())
+                height = float(self.quadrature.total(trial.integral.loglik))
                 if self.structure.reml:  # with the groups' information held fixed, as it is in the score
-                    height += _restriction(point.modes.mean_information(trial.loadings[:, 1:]).sum(axis=0))
+                    height += _restriction(self.quadrature, point.modes, trial.loadings)
                 if height > lowest and np.isfinite(trial.information).all() and np.isfinite(trial.score).all():
                     return trial
             change = change / 2
@@ -270,7 +278,7 @@ class Search:
                 return point, step
             if (costly := costly + (self.nodes >= _NODES_FOR_LIMITS)) > _MOST_COSTLY_STEPS:
                 break
-            noise = 2 * float(_claimed_error(point.integral.loglik_change))
+            noise = 2 * self.loglik_error(point)
             lowest = point.loglik - (_LEAST_SLACK + noise) * (step.gain < _NEAR + noise)
             if step.error > TOLERANCE and step.length < 3 * step.error and not (step.is_saddle and step.gain > _NEAR):
                 if self.nodes == MOST_NODES:
@@ -327,7 +335,7 @@ class Search:
             further = loadings.copy()
             further[rows] *= _FURTHER
             there = self.quadrature.modes(further, modes)
-            return float(self.quadrature.values(further, there, self.placement, nodes)[0].sum())
+            return float(self.quadrature.total(self.quadrature.values(further, there, self.placement, nodes)[0]))
 
         nodes = min(4 * self.nodes, _NODES_FOR_LIMITS)
         here, every = height(doubtful[:0]), np.delete(np.arange(len(loadings)), np.flatnonzero(~is_normal))
@@ -354,7 +362,7 @@ def integrated_loglik(
 ) -> tuple[float, int, float]:
     """The log-likelihood, its nodes and its error. The `nodes` are doubled until that is within the tolerance."""
     values, changes = quadrature.values(loadings, modes, placement, nodes)
-    while not (error := float(_claimed_error(changes))) <= _AIM * LOGLIK_TOLERANCE:
+    while not (error := float(_claimed_error(changes, quadrature.weights))) <= _AIM * LOGLIK_TOLERANCE:
         if nodes == MOST_NODES:
             raise ConvergenceError(
                 f"With {nodes:,} nodes for each group, the log-likelihood may still be wrong by {error:.2f}. Use "
@@ -363,7 +371,7 @@ def integrated_loglik(
         more = quadrature.values(loadings, modes, placement, nodes, skipped=nodes)[0]
         both = np.logaddexp(values, more) - math.log(2)
         values, changes, nodes = both, values - both, 2 * nodes
-    return float(values.sum()), nodes, error
+    return float(quadrature.total(values)), nodes, error
 
 
 def _diverges(name: str) -> ConvergenceError:
@@ -394,11 +402,11 @@ def maximise(
     loadings = search.on_boundary(_moved(point.loadings, search.free, step.change), step.covariance)
     modes = quadrature.modes(loadings, point.modes)
     search.require_finite(loadings, modes, step.covariance)
-    loglik, nodes, error = point.loglik + step.gain, search.nodes, float(_claimed_error(point.integral.loglik_change))
+    loglik, nodes, error = point.loglik + step.gain, search.nodes, search.loglik_error(point)
     if error > _AIM * LOGLIK_TOLERANCE:
         loglik, nodes, error = search.height(loadings, modes, error)
         if structure.reml:
-            loglik += _restriction(modes.mean_information(loadings[:, 1:]).sum(axis=0))
+            loglik += _restriction(quadrature, modes, loadings)
     accuracy = search.nodes, step.error, nodes, error
     found = modes, search.placement, point.integral.posterior
-    return Maximum(loadings, search.free, step.covariance, loglik, *accuracy, *found)
+    return Maximum(loadings, search.free, step.covariance, point.integral.score, loglik, *accuracy, *found)

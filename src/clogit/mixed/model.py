@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from clogit.arrays import Codes, Floats
@@ -17,7 +18,7 @@ from clogit.groups.model import GroupedModel, GroupRows
 from clogit.inference.draws import Draws
 from clogit.inference.estimates import Estimates
 from clogit.inference.model import Description, Height, Model, Variation
-from clogit.inference.storage import Families, State, estimates_from, evaluation_from, evaluation_state, numbers
+from clogit.inference.storage import Families, State, estimates_from, evaluation_from, evaluation_state
 from clogit.mixed import wording
 from clogit.mixed.draws import PopulationDraws
 from clogit.mixed.held_out import new_groups_loglik
@@ -26,7 +27,6 @@ from clogit.mixed.prediction import average_outcomes, group_shift
 from clogit.mixed.random import RandomCoefficients
 from clogit.mixed.result import MixedResult
 from clogit.mixed.storage import random_from, random_state
-from clogit.mixed.variance import MixedVariance
 from clogit.sample.options import Options
 from clogit.sample.sample import Sample
 
@@ -51,12 +51,13 @@ class Mixed(GroupedModel):
     ) -> None:
         super().__init__(design, estimates, random.groups, at_zero, sample, own_rows)
         self.random = random
+        estimates.variance.lognormal = random.population.columns[np.flatnonzero(random.population.signs)].tolist()
 
     def describe(self, label: Callable[[str], str] = str) -> Description:
         return wording.describe(self, self.random, label)
 
     def notes(self, columns: Sequence[int] | None = None) -> list[str]:
-        return super().notes(columns) + wording.notes(self.random)
+        return super().notes(columns) + wording.notes(self, self.random)
 
     def more_tables(self, alpha: float, shown: Collection[str]) -> dict[str, list[Mapping[str, Iterable[str]]]]:
         return {"Random coefficients": wording.random_tables(self.random, alpha, shown)}
@@ -80,6 +81,10 @@ class Mixed(GroupedModel):
         return Height(self.random.estimation.loglik.value.value, self.at_zero[0], parameters, self.at_zero[1])
 
     @property
+    def dispersion(self) -> float:
+        return self.random.estimation.dispersion
+
+    @property
     def variation(self) -> Variation:
         terms, signs = self.random.terms, self.random.population.signs.tolist()
         pairs = [*((k, k) for k in range(len(terms))), *self.random.pairs]
@@ -90,8 +95,7 @@ class Mixed(GroupedModel):
         )
 
     def draws(self) -> Draws:
-        assert isinstance(self.estimates.variance, MixedVariance)
-        return PopulationDraws(self.estimates, self.estimates.variance, self.random.population)
+        return PopulationDraws(self.estimates, self.random.population)
 
     def group_shift(self, columns: Columns, group: Codes) -> Floats:
         return group_shift(self.random, columns, group)
@@ -100,24 +104,20 @@ class Mixed(GroupedModel):
         return average_outcomes(self.random, self.estimates.coefficients, problem, options, group)
 
     def new_groups_loglik(self, problem: Problem, groups: Codes) -> float:
-        return new_groups_loglik(self.random.population, problem, groups, self.options.thread_count)
+        return new_groups_loglik(self.random.population, problem, groups, self.options)
 
     def to_state(self) -> dict[str, Any]:
-        variance = self.estimates.variance
-        assert isinstance(variance, MixedVariance)
         at_zero = {"null_loglik": self.at_zero[0], "at_zero": evaluation_state(self.at_zero[1])}
-        own = {"is_between_groups": variance.is_between, "grouping": self._grouping, **at_zero}
+        own = {"grouping": self._grouping, **at_zero}
         return super().to_state() | {"random": random_state(self.random) | own}
 
     @classmethod
     def from_state(cls, design: Design, related: Sequence[Model], state: State, families: Families) -> Model:
         estimates, own = estimates_from(state, design.names, families), state["random"]
-        random, plain = random_from(own, design.names), estimates.variance
-        is_between = numbers(own["is_between_groups"], len(plain.identified)) > 0
-        variance = MixedVariance(
-            plain.identified, plain.basis, len(random.groups), is_between, bool(random.pairs), random.population.signs
-        )
+        random = random_from(own, design.names)
+        if not estimates.variance.clusters:
+            estimates = replace(estimates, variance=random.population.variance_of_means(len(design.names)))
         at_zero = float(own["null_loglik"]), evaluation_from(own["at_zero"], len(design.names))
-        model = cls(design, replace(estimates, variance=variance), random, at_zero)
+        model = cls(design, estimates, random, at_zero)
         model._grouping = str(own["grouping"])
         return model

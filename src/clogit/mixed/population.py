@@ -22,6 +22,7 @@ from clogit.mixed.quadrature import (
     transposed,
 )
 from clogit.mixed.shapes import Shapes
+from clogit.mixed.variance import variance_of_means
 
 _COMPLEX_STEP = 1e-100
 _MOMENT_NODES = (64, 1024)  # that measure each posterior's moments: the fewest, and the most
@@ -36,14 +37,14 @@ class Population(NamedTuple):
         signs: (q,) 0 for a normal coefficient.
         free: (parameters, 2) the entries of the loadings that are estimated. The others are 0.
         parameters: Their values.
-        covariance: (parameters, parameters).
+        variance: That of the parameters, which may be a sandwich.
     """
 
     columns: Ints
     signs: Floats
     free: Ints
     parameters: Floats
-    covariance: Floats
+    variance: Variance
 
     def loadings(self, parameters: NDArray[Any]) -> NDArray[Any]:
         loadings = np.zeros((len(self.columns), 1 + len(self.signs)), parameters.dtype)
@@ -87,7 +88,11 @@ class Population(NamedTuple):
     def estimate(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> tuple[Floats, Floats]:
         """Such a function's values and standard errors."""
         values, gradients = self.quantity(function)
-        return values, Variance(self.covariance).errors(gradients)
+        return values, self.variance.errors(gradients)
+
+    def variance_of_means(self, width: int) -> Variance:
+        """Of the coefficients of a design with that many columns."""
+        return variance_of_means(self.variance, self.quantity(self.means).gradients, self.columns, width)
 
     def normals(self, count: int) -> Floats:
         """(count, q) values of u at Sobol's points, which are the same on every call."""

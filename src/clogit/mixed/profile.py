@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import eigh, qr
 
 from clogit.arrays import Floats
+from clogit.inference.group_sandwich import GroupSampling, group_sandwich
 from clogit.inference.variance import critical_values
 from clogit.mixed.charts import Chart, CorrelationChart, SdChart
 from clogit.mixed.maximum import FLAT, Maximum, Point, Search, Structure
@@ -39,6 +40,7 @@ class _Trial(NamedTuple):
         slope: Of the profile.
         curvature: Minus the profile's second derivative.
         metric: The information of the means, by which steps are measured.
+        group_slopes: (groups,) each one's part in `slope`, without its weight: its efficient score.
     """
 
     coordinates: Floats
@@ -49,6 +51,7 @@ class _Trial(NamedTuple):
     slope: float
     curvature: float
     metric: Floats
+    group_slopes: Floats
 
 
 class _Profile:
@@ -84,7 +87,8 @@ class _Profile:
         change[others], tangent[others] = vectors @ step, -vectors @ (coupling / sizes)
         gain, slope = step @ (slopes - values * step / 2), score[own] - coupling @ step
         curvature = information[own, own] - coupling @ (coupling / sizes)
-        return _Trial(coordinates, point, change, gain, tangent, slope, curvature, metric)
+        group_slopes = point.integral.score @ (jacobian[:, own] + jacobian @ tangent)
+        return _Trial(coordinates, point, change, gain, tangent, slope, curvature, metric, group_slopes)
 
     def _pass(self, coordinates: Floats, near: _Trial) -> _Trial | None:
         """None where the integrals overflow."""
@@ -116,6 +120,28 @@ class _Profile:
             else:  # what seemed a gain was the error of integration
                 return trial._replace(change=np.zeros_like(start), gain=0.0)
         return trial
+
+    def critical_for_design(self, sampling: GroupSampling | None, alpha: float) -> float:
+        """Rao and Scott's correction: t, times the root of the design effect of the groups' efficient scores.
+
+        Those all vanish at the chart's edges, so they are taken a standard error from the estimate, towards the middle.
+        """
+        if sampling is None:
+            return 0.0
+        chart, estimate = self.chart, self.chart.estimate[0]
+        side = 1 if chart.edges[1] - estimate > estimate - chart.edges[0] else -1
+        linked = chart.link(estimate) + side * chart.least_error / math.sqrt(self.groups)
+        lowest, highest = (chart.link(edge / 2) for edge in chart.edges)
+        inside = chart.inverse_link(min(max(linked, lowest), highest))
+        trial = self._maximum_at(inside, self.top, self.top.point.loglik) or self.top
+        scores = trial.group_slopes - np.average(trial.group_slopes, weights=sampling.weights)
+        if not (information := sampling.weights @ scores**2) > 0:
+            return 0.0
+        unit, alike = np.ones((1, 1)), np.ones((self.groups, 1, 1))
+        variance = group_sandwich(sampling, scores[:, None] / math.sqrt(information), alike, unit, 1)
+        return float(
+            np.nan_to_num(variance.errors(unit) * critical_values(alpha, variance.degrees_of_freedom(unit))).item()
+        )
 
     def limit(self, side: int, critical: float) -> float:
         """Where the root of twice the fall in log-likelihood reaches `critical`, below (-1) or above (1) the estimate.
@@ -218,8 +244,10 @@ def _critical_for_correlations(alpha: float, groups: int, reml: bool) -> float:
     return math.sqrt((groups - reml) * math.log1p(t**2 / (groups - 2)))
 
 
-def profile_limits(quadrature: Quadrature, structure: Structure, maximum: Maximum, alpha: float) -> Floats:
-    """(SDs and then correlations, 2) the lower and upper limits."""
+def profile_limits(
+    quadrature: Quadrature, structure: Structure, maximum: Maximum, sampling: GroupSampling | None, alpha: float
+) -> Floats:
+    """(SDs and then correlations, 2) the lower and upper limits. A `sampling` of the groups can only widen them."""
     for_sds = _critical_for_sds(alpha, quadrature.groups, structure.reml)
     for_correlations = _critical_for_correlations(alpha, quadrature.groups, structure.reml)
     pairs = [list(pair) for block in structure.blocks for pair in combinations(block, 2)]
@@ -228,13 +256,15 @@ def profile_limits(quadrature: Quadrature, structure: Structure, maximum: Maximu
         profiles = _Profiles(quadrature, structure, maximum, progress.advance)
         for row in range(quadrature.q):
             profile = profiles.of([row])
-            limits.append([profile.limit(side, for_sds) for side in (-1, 1)])
+            critical = max(for_sds, profile.critical_for_design(sampling, alpha))
+            limits.append([profile.limit(side, critical) for side in (-1, 1)])
             if any(row in pair for pair in pairs) and limits[-1][0] and profile.limit(-1, for_correlations):
                 varying.add(row)
         for pair in pairs:
             if varying.issuperset(pair):
                 profile = profiles.of(pair)
-                limits.append([profile.limit(side, for_correlations) for side in (-1, 1)])
+                critical = max(for_correlations, profile.critical_for_design(sampling, alpha))
+                limits.append([profile.limit(side, critical) for side in (-1, 1)])
             else:  # beside an SD of 0, every correlation has the same likelihood
                 limits.append([-1.0, 1.0])
     return np.array(limits)

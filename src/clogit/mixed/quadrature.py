@@ -104,7 +104,7 @@ class Moments(NamedTuple):
 
 
 class Integral(NamedTuple):
-    """One pass over the groups.
+    """One pass over the groups. What is by group has no weight applied.
 
     Attributes:
         loglik: (groups,).
@@ -138,10 +138,24 @@ class Batch(NamedTuple):
 
 
 class Quadrature:
-    """Parts depend on the data alone, and are joined in order, so the number of threads changes no sum."""
+    """Parts depend on the data alone, and are joined in order, so the number of threads changes no sum.
 
-    def __init__(self, likelihoods: GroupLikelihoods, p: int, signs: Floats, threads: int) -> None:
+    Attributes:
+        weights: (groups,) which multiply the logarithms of the integrals.
+        dispersion: What divides the groups' log-likelihoods, within the integrals.
+    """
+
+    def __init__(
+        self,
+        likelihoods: GroupLikelihoods,
+        p: int,
+        signs: Floats,
+        threads: int,
+        weights: Floats,
+        dispersion: float = 1.0,
+    ) -> None:
         self.likelihoods, self.signs, self.threads = likelihoods, signs, threads
+        self.weights, self.dispersion = weights, dispersion
         self.groups, self.p, self.q = len(likelihoods.rows), p, len(signs)
         self.shifts = digital_shifts(self.groups, self.q)
         share = np.maximum(
@@ -150,6 +164,10 @@ class Quadrature:
         filled = np.append(0, share.cumsum())
         cuts = np.searchsorted(filled, np.linspace(0, filled[-1], int(np.ceil(filled[-1])) + 1)[1:-1])
         self._parts = [slice(*pair) for pair in pairwise(np.unique([0, *cuts, self.groups]).tolist())]
+
+    def total(self, by_group: Floats) -> Floats:
+        """The weighted sum over the first axis."""
+        return np.tensordot(self.weights, by_group, 1)
 
     def _each_part(self, task: Callable[[slice], Result]) -> list[Result]:
         def quietly(part: slice) -> Result:
@@ -162,6 +180,8 @@ class Quadrature:
         """The likelihoods, through the chain rule for lognormal coefficients."""
         b, p = coefficients_at(points, self.signs), self.p
         totals, places = self.likelihoods(first, b, order), 1 + p + triangle(p)[2]
+        if self.dispersion != 1:
+            totals /= self.dispersion
         lognormal = np.flatnonzero(self.signs) if order > VALUE else ()
         for j in lognormal:
             totals[:, 1 + j] *= b[:, j]
@@ -266,7 +286,7 @@ class Quadrature:
         count, pull, (rows, columns, places) = len(root), modes.information @ factor, triangle(q + 1)
         moments, halves = np.empty((count, totals_width(p, order), len(rows))), np.empty((count, 2, len(free)))
         by_group, squares = np.empty((4, count)), np.zeros((len(free), len(free)))
-        memory = aligned_slabs(len(free) + 1, 8)
+        memory, weights = aligned_slabs(len(free) + 1, 8), self.weights[part]
         for batch in self._batches(loadings, centre, scale, nodes, order, part):
             own, n = batch.groups, len(batch.nodes)
             products, scores = np.empty((n, len(rows), nodes)), np.empty((n, len(free), nodes))
@@ -287,10 +307,10 @@ class Quadrature:
             np.matmul(batch.totals, transposed(products), out=moments[own])
             by_group[:, own] = batch.loglik, batch.loglik_change, batch.first_share, (batch.weights**2).sum(axis=(1, 2))
             if order == INFORMATION:
-                squares += (scores @ transposed(scores)).sum(axis=0)
+                squares += np.tensordot(weights[own], scores @ transposed(scores), 1)
         loglik, loglik_change, first_share, concentration = by_group
         score = halves.sum(axis=1)
-        score_change, spread = halves[:, 0] / first_share[:, None] - score, squares - score.T @ score
+        score_change, spread = halves[:, 0] / first_share[:, None] - score, squares - score.T * weights @ score
         score -= np.pad(pull @ modes.variance, ((0, 0), (0, 0), (1, 0)))[:, free[:, 0], free[:, 1]]  # tr B
 
         # Stein's identity measures the rule's error in the moments of d, exactly so if the likelihood is Gaussian.
@@ -307,8 +327,8 @@ class Quadrature:
             with_information = moments[:, 1 + p :] + lower[..., None] * error[:, None, rows, columns]
             information, size = -spread, max(1, _CACHED_NUMBERS // (2 * (p * (q + 1)) ** 2))
             for own in (slice(start, start + size) for start in range(0, count, size)):
-                sums = second[own], with_score[own], with_information[own]
-                information += _expected_information(factor, free, modes.of(own), *sums)
+                sums = (each[own] * weights[own, None, None] for each in (second, with_score, with_information))
+                information += _expected_information(factor, free, modes.of(own), weights[own], *sums)
 
         inverse, mean = np.linalg.inv(root), second[:, 1:, 0]
         variance = inverse @ (second[:, 1:, 1:] - mean[..., None] * mean[:, None]) @ transposed(inverse)
@@ -336,9 +356,15 @@ def _square_places(p: int, q: int) -> Ints:
 
 
 def _expected_information(
-    factor: Floats, free: Ints, modes: Modes, second: Floats, with_score: Floats, with_information: Floats
+    factor: Floats,
+    free: Ints,
+    modes: Modes,
+    weights: Floats,
+    second: Floats,
+    with_score: Floats,
+    with_information: Floats,
 ) -> Floats:
-    """The first term of Louis's identity, from the moments of 1, s and H against (1, d).
+    """The first term of Louis's identity, from the weighted moments of 1, s and H against (1, d).
 
     As an entry of the loadings moves, the nodes move by `flow` (1, d), as they would if the likelihood were Gaussian,
     and the coefficients by `jacobian` (1, d).
@@ -358,7 +384,7 @@ def _expected_information(
     curvature = with_information.reshape(count, -1).take(_square_places(p, q), axis=1)
     stacked = flow.reshape(count, n * q, q + 1)
     partner = (stacked @ second).reshape(flow.shape)
-    partner[..., 1:] += transposed(flow[..., 1:])
+    partner[..., 1:] += transposed(flow[..., 1:]) * weights[:, None, None, None]
     total = jacobian @ curvature @ transposed(jacobian)
     total += partner.reshape(count, n, -1) @ transposed(flow.reshape(count, n, -1))
     cross = np.pad((stacked @ transposed(with_score)).sum(axis=0).reshape(n, q, p), ((0, 0), (1, 0), (0, 0)))[:, c, r]

@@ -46,12 +46,16 @@ class LogLikelihood(NamedTuple):
 
 
 class Estimation(NamedTuple):
-    """How the estimates were found. After REML, `loglik` takes a refit by maximum likelihood."""
+    """How the estimates were found. After REML, `loglik` takes a refit by maximum likelihood.
+
+    `dispersion` is Pearson's, about each group's own coefficients. It is NaN unless the outcomes are counts.
+    """
 
     reml: bool
     nodes: int
     error: float
     loglik: Deferred[LogLikelihood]
+    dispersion: float
 
 
 class RandomCoefficients:
@@ -137,6 +141,8 @@ class RandomCoefficients:
         values, errors = self.population.estimate(self._sds_and_correlations)
         is_sd = np.arange(len(values)) < len(self.terms)
         values = np.where(~is_sd & (np.abs(values) > _PERFECT), np.sign(values), values)
+        # For overdispersed counts the limits are the quasi-likelihood's, whose maximum is at smaller SDs.
+        low, high = np.fmin(low, values), np.fmax(high, values)
         is_inside = np.where(is_sd, values > 0, np.abs(values) < 1)
         errors = np.where(is_inside, errors, np.nan)
         return pd.DataFrame(
@@ -205,7 +211,7 @@ class RandomCoefficients:
         return pd.Series(self.population.parameters, names, copy=True)
 
     def cov_parameters(self) -> pd.DataFrame:
-        """The covariance of `parameters`, which is the inverse of their observed information.
+        """The covariance of `parameters`, which is the inverse of their observed information, or the fit's sandwich.
 
         Returns:
             A square frame.
@@ -215,7 +221,7 @@ class RandomCoefficients:
             ['forest', 'L[forest, 1]']
         """
         names = self.parameters.index
-        return pd.DataFrame(self.population.covariance, names, names, copy=True)
+        return pd.DataFrame(self.population.variance.covariance, names, names, copy=True)
 
     def draws(self, count: int = 4096, parameters: ArrayLike | None = None) -> pd.DataFrame:
         """Coefficients of new groups, for averaging over the population. They are Sobol's points, so there is no seed.

@@ -28,6 +28,11 @@ class MixedResult(FitResult):
     model: Any
 
     @property
+    def dispersion(self) -> float:
+        """For counts, Pearson's dispersion about each group's own coefficients. NaN for other outcomes."""
+        return float(self.model.dispersion)
+
+    @property
     def random(self) -> RandomCoefficients:
         """How the coefficients vary, and each group's own."""
         random: RandomCoefficients = self.model.random

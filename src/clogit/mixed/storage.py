@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from clogit.arrays import Ints
-from clogit.inference.storage import State, labels_from, labels_state, numbers
+from clogit.inference.storage import State, labels_from, labels_state, numbers, sandwich_state, variance_from
+from clogit.inference.variance import Variance
 from clogit.mixed.deferred import Deferred, DeferredLimits
 from clogit.mixed.population import Population, Posteriors
 from clogit.mixed.quadrature import MOST_NODES
 from clogit.mixed.random import Estimation, LogLikelihood, RandomCoefficients
 from clogit.mixed.shapes import Shapes
+from clogit.mixed.variance import MixedVariance
 
 
 def random_state(random: RandomCoefficients) -> dict[str, Any]:
@@ -22,7 +24,7 @@ def random_state(random: RandomCoefficients) -> dict[str, Any]:
     return {
         "groups": labels_state(random.groups),
         "blocks": random.blocks,
-        "population": random.population._asdict(),
+        "population": _population_state(random.population),
         "posteriors": {
             "mean": posteriors.mean,
             "sd": posteriors.sd,
@@ -32,6 +34,20 @@ def random_state(random: RandomCoefficients) -> dict[str, Any]:
         "profile_limits": list(random.limits.known.items()),
         "estimation": {**estimation._asdict(), "loglik": estimation.loglik.value._asdict()},
     }
+
+
+def _population_state(population: Population) -> dict[str, Any]:
+    state = population._asdict()
+    if isinstance(variance := state.pop("variance"), MixedVariance):
+        return state | {"covariance": variance.identified, "is_between_groups": variance.is_between}
+    return state | {"sandwich": sandwich_state(variance)}
+
+
+def _variance_from(state: State, count: int, groups: int, is_correlated: bool) -> Variance:
+    if "sandwich" in state:
+        return variance_from(state["sandwich"], count, {})
+    is_between = numbers(state["is_between_groups"], count) > 0
+    return MixedVariance(numbers(state["covariance"], count, count), None, groups, is_between, is_correlated)
 
 
 def _places(stored: Any, count: int, *shape: int) -> Ints:
@@ -45,9 +61,9 @@ def random_from(state: State, names: Sequence[str]) -> RandomCoefficients:
     groups, own = labels_from(state["groups"]), state["population"]
     columns, signs = _places(own["columns"], len(names), -1), numbers(own["signs"], -1)
     free, q, count = _places(own["free"], len(columns) + 1, -1, 2), len(signs), len(groups)
-    population = Population(
-        columns, signs, free, numbers(own["parameters"], len(free)), numbers(own["covariance"], len(free), len(free))
-    )
+    blocks = [_places(block, q, -1).tolist() for block in state["blocks"]]
+    variance = _variance_from(own, len(free), count, len(blocks) < q)
+    population = Population(columns, signs, free, numbers(own["parameters"], len(free)), variance)
     own = state["posteriors"]
     shapes = Shapes(
         numbers(own["centre"], count, q),
@@ -60,6 +76,8 @@ def random_from(state: State, names: Sequence[str]) -> RandomCoefficients:
     )
     limits = DeferredLimits(None, {float(alpha): numbers(each, -1, 2) for alpha, each in state["profile_limits"]})
     loglik = LogLikelihood(**state["estimation"]["loglik"])
-    estimation = Estimation(**{**state["estimation"], "loglik": Deferred(lambda: loglik)})
-    blocks = [_places(block, q, -1).tolist() for block in state["blocks"]]
+    own = state["estimation"]
+    estimation = Estimation(
+        **{**own, "loglik": Deferred(lambda: loglik), "dispersion": numbers(own["dispersion"]).item()}
+    )
     return RandomCoefficients(names, groups, blocks, population, Deferred(lambda: posteriors), limits, estimation)

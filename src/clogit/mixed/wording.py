@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
@@ -11,6 +12,8 @@ from clogit.inference.model import Description, Model
 from clogit.messages import counted, joined, named
 from clogit.mixed.random import RandomCoefficients
 from clogit.report.tables import confidence, interval_text, number
+
+_NOTABLE_DISPERSION = 1.5  # chance seldom gives more, once 30 degrees of freedom are left
 
 
 def describe(model: Model, random: RandomCoefficients, label: Callable[[str], str]) -> Description:
@@ -22,6 +25,12 @@ def describe(model: Model, random: RandomCoefficients, label: Callable[[str], st
     )
     variances = "by restricted maximum likelihood (REML); the log-likelihood is from a refit by maximum likelihood"
     count = f"{len(random.groups):,}" if study.control else groups
+    variance, profiles = model.estimates.variance, "profile-likelihood intervals"
+    if variance.clusters and model.dispersion > 1:
+        profiles = f"profile intervals from the likelihood divided by Pearson's dispersion, {model.dispersion:.2f}"
+    if variance.clusters and not model.options.clusters_on_groups:
+        profiles += ", widened by Rao and Scott's correction"
+    dispersion = {} if math.isnan(model.dispersion) else {"Dispersion": f"{model.dispersion:.3f}, within groups"}
     return Description(
         title=f"Mixed conditional {words.model}",
         estimator=estimator,
@@ -29,8 +38,9 @@ def describe(model: Model, random: RandomCoefficients, label: Callable[[str], st
             "Groups": f"{count} with an informative {study.stratum[0]} ({group})",
             "Variances": variances if random.reml else "by maximum likelihood",
             "Integral": f"{how.nodes:,} nodes a group; error about {how.error:.3f} standard errors",
+            **dispersion,
         },
-        reference=f"t with {model.estimates.variance.df:,.0f} df for what is learnt by comparing groups",
+        reference="" if variance.clusters else f"t with {variance.df:,.0f} df for what is learnt by comparing groups",
         caveat=caveat + (f" The coefficient of {joined(logs)} is lognormal." if logs else ""),
         tested="each term's mean",
         methods=[
@@ -39,7 +49,7 @@ def describe(model: Model, random: RandomCoefficients, label: Callable[[str], st
             f"{'with correlations' if random.pairs else 'independently'}.",
             f"The {estimator} was maximised by adaptive quasi-Monte Carlo quadrature, with {how.nodes:,} nodes for "
             "each group.",
-            "The SDs and correlations of random coefficients have profile-likelihood intervals.",
+            f"The SDs and correlations of random coefficients have {profiles}.",
         ],
         counts={study.group[1]: len(random.groups)},
     )
@@ -49,7 +59,7 @@ def _lognormal_terms(random: RandomCoefficients) -> list[str]:
     return [term for term, sign in zip(random.terms, random.population.signs, strict=True) if sign]
 
 
-def notes(random: RandomCoefficients) -> list[str]:
+def notes(model: Model, random: RandomCoefficients) -> list[str]:
     found, sd, population = [], random.sd, random.population
     if zero := list(sd.index[sd == 0]):
         found.append(
@@ -62,6 +72,14 @@ def notes(random: RandomCoefficients) -> list[str]:
             f"The random coefficients vary in only {rank} of {np.count_nonzero(sd)} directions, so their "
             f"correlations{' on the log scale' if population.signs.any() else ''} are at the boundary. "
             "The groups may be too few to estimate them: consider ||."
+        )
+    if model.dispersion > _NOTABLE_DISPERSION:
+        allowed = (
+            "All the intervals allow for that." if model.estimates.variance.clusters else "Leave out cluster=False."
+        )
+        found.append(
+            f"The counts are overdispersed (Pearson's dispersion is {model.dispersion:.2f}), which makes the estimates "
+            f"of the SDs too large. {allowed}"
         )
     if logs := _lognormal_terms(random):
         found.append(f"{named(logs)}: a lognormal coefficient cannot be 0, so its test does not bear on its sign.")

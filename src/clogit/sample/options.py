@@ -142,6 +142,11 @@ class Options:
         return self.family.is_composite and self.cluster is None and self.survey is None
 
     @property
+    def clusters_on_groups(self) -> bool:
+        """Whether these are counts with random terms, and the user gave no clusters."""
+        return self.family.is_count and self.group is not None and self.cluster is None and self.survey is None
+
+    @property
     def clusters_by_default(self) -> bool:
         """Whether these are counts whose clusters, if any, are to be chosen from the data."""
         assumes_independence = not self.features.isdisjoint({"firth", "lr", "score", "random"})
@@ -149,7 +154,7 @@ class Options:
 
     @property
     def has_default_clusters(self) -> bool:
-        return self.default_variance in ("strata", "months")
+        return self.default_variance in ("strata", "months") or self.clusters_on_groups
 
     @property
     def takes_sparse(self) -> bool:
@@ -193,6 +198,8 @@ class Options:
     def described(self, option: str) -> str | None:
         """Where one of `weighting` comes from: its column's name, "an array" or the one number. None if not given."""
         if (value := self.weighting.get(option)) is None:
+            if (option == "cluster" and self.clusters_on_groups) or (option == "psu" and self.survey is not None):
+                return self.group
             if option != "cluster" or not (self.clusters_on_strata or self.has_default_clusters):
                 return None
             return f"calendar months of {DATE}" if self.default_variance == "months" else "the strata"

@@ -58,8 +58,7 @@ _SEVERAL_LIKELIHOODS = (
 _REFUSED = {
     ("random", "unconditional"): "They are integrated out of the conditional likelihood. Leave out method=.",
     ("random", "firth"): "The penalty is not defined for an integrated likelihood. Leave out method=.",
-    ("random", "cluster"): "The groups of the random terms are already the independent units. Leave out one of them.",
-    ("random", "survey"): "They would need a weight for each level of sampling. Leave out one of the two.",
+    ("random", "pairwise"): "A weight belongs to a whole group. Leave out stratum_weights.",
     ("random", "dask"): "Call .compute() on the frame.",
     ("random", "likelihood"): "Use the Wald tests and intervals, or fit both models and call lr_test.",
     ("random", "influence"): "Strata of one group are not independent. See random.by_group() for unusual groups.",

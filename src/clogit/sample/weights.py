@@ -375,7 +375,7 @@ def _copies(of_row: Floats, strata: Labels, options: Options) -> Floats:
 
 
 def _survey_units(groups: Mapping[str, Labels], strata: Labels) -> Labels:
-    units = groups.get("psu", strata)
+    units = groups.get("psu", groups.get("group", strata))
     if (outer := groups.get("design_strata")) is None:
         return units
     return code_labels((*outer.names, *units.names), [*outer.columns, *units.columns])

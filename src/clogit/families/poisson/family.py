@@ -79,6 +79,7 @@ def _pearson_sums(beta: Floats, block: Block) -> Floats:
 class Poisson(Family):
     name = "poisson"
     is_count = True
+    takes_random = True
     result_type = PoissonResult
     words = Vocabulary("Poisson regression", "rate ratio", "event", "row", "a single row", "an event and two rows")
     refuses = MappingProxyType(
@@ -138,6 +139,7 @@ class QuasiPoisson(Poisson):
         {
             **Poisson.refuses,
             "firth": 'The penalty needs a true likelihood. Use family="poisson", or merge rare categories.',
+            "random": 'Use family="poisson", whose default errors allow for overdispersion.',
             "comparison": "They need a true likelihood. Use qaic, or the F tests of term_tests() and joint_test().",
         }
     )
