@@ -14,7 +14,7 @@ FINDINGS = {
     "union": "1.91 (1.23 to 2.95)",
     "biomarker": "1.92 (1.55 to 2.37)",
     "temperature": "1.127 to 1.261",
-    "case_series": "5.95 (2.38 to 13.58)",
+    "case_series": "4.81 (2.65 to 8.34)",
     "step_selection": "1.31 (0.87 to 1.98)",
     "fishing": "0.358 (0.110)",
     "weights": "20.76 (15.83 to 27.21)",

@@ -38,6 +38,7 @@ _HOMES = {
     "Test": "clogit.inference.variance",
     "add_lags": "clogit.studies.add_lags",
     "case_crossover": "clogit.studies.case_crossover",
+    "case_series": "clogit.studies.case_series",
     "choice": "clogit.choice",
     "cross_validate": "clogit.validation",
     "exact": "clogit.exact_inference.exact",
@@ -97,6 +98,7 @@ if TYPE_CHECKING:
     from clogit.studies import simulate as simulate
     from clogit.studies.add_lags import add_lags as add_lags
     from clogit.studies.case_crossover import case_crossover as case_crossover
+    from clogit.studies.case_series import case_series as case_series
     from clogit.studies.nested_case_control import nested_case_control as nested_case_control
     from clogit.studies.pairs import from_pairs as from_pairs
     from clogit.validation import CrossValidation as CrossValidation

@@ -94,14 +94,14 @@ def test_against_a_dummy_for_each_stratum(sizes, level):
 def test_the_case_series_against_r():
     """gnm for the Poisson fit; glm(family = quasipoisson) with factor(id), and anova(test = "F"), for the quasi fit."""
     fit = clogit.fit(CASE_SERIES, ITP, family="poisson", cluster=False)
-    assert_allclose(fit.params.iloc[:4], [0.26916593343, 1.7840592785, 0.95558979125, -0.42085481337], rtol=1e-7)
-    assert_allclose(fit.bse.iloc[:4], [0.75293891648, 0.43883933838, 0.63750122574, 0.40747953786], rtol=1e-6)
+    assert_allclose(fit.params.iloc[:4], [0.58930699643, 1.57104421998, 1.08392184904, -0.17320348107], rtol=1e-7)
+    assert_allclose(fit.bse.iloc[:4], [0.40981531470, 0.29090381764, 0.35736905203, 0.29288380321], rtol=1e-6)
     table = fit.rate_ratios()
-    assert table["events"].tolist()[:4] == [31, 2, 8, 3] and table["rate_ratio"].iloc[2] == pytest.approx(5.954, 1e-4)
+    assert table["events"].tolist()[:4] == [79, 7, 17, 10] and table["rate_ratio"].iloc[2] == pytest.approx(4.812, 1e-4)
     quasi = clogit.fit(CASE_SERIES, ITP, family="quasipoisson", cluster=False)
     test = quasi.term_tests().loc["C(risk)"]
-    assert_allclose([quasi.dispersion, test.f_statistic, test.df_denominator], [0.8976334445, 4.98892, 281], rtol=1e-6)
-    assert test.p_value == pytest.approx(0.0021847, abs=5e-8)
+    assert_allclose([quasi.dispersion, test.f_statistic, test.df_denominator], [1.0944384848, 8.174226, 788], rtol=1e-6)
+    assert test.p_value == pytest.approx(2.308474924e-05, rel=1e-5)
 
 
 @pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
@@ -227,7 +227,7 @@ def test_the_command(tmp_path):
         str(tmp_path / "table.md"),
     ]
     assert "Conditional Poisson regression" in CliRunner().invoke(main, arguments).output
-    assert "5.95 (2.52 to 14.07)" in (tmp_path / "table.md").read_text("utf-8")
+    assert "4.81 (2.72 to 8.51)" in (tmp_path / "table.md").read_text("utf-8")
     assert "--family quasipoisson" in CliRunner().invoke(main, ["fit", str(ITP), "len ~ risk + strata(id)"]).output
 
 

@@ -22,6 +22,7 @@ COMMANDS = (
     "reproduce",
     "case-crossover",
     "nested-case-control",
+    "case-series",
     "add-lags",
     "from-wide",
     "from-pairs",

@@ -22,7 +22,7 @@ from clogit.formula.parser import Model, variables_of
 from clogit.formula.text_levels import TextUse, text_uses
 from clogit.io.columns import EXACT_INTEGERS, as_column, has_chosen_order, joined_categories, looks_like_number
 from clogit.io.frames import Table, open_table
-from clogit.io.labels import STRATUM_COUNT
+from clogit.io.labels import DAYS, STRATUM_COUNT
 from clogit.io.spellings import respelled
 from clogit.messages import empty_column, in_formula, shown
 from clogit.sample.default_clusters import read_days
@@ -42,7 +42,7 @@ class ColumnRoles:
 
     @cached_property
     def values(self) -> tuple[str, ...]:
-        counted = [name for name in self.options.built if name == STRATUM_COUNT]
+        counted = [name for name in self.options.built if name in (STRATUM_COUNT, DAYS)]
         return (*self.model.value_columns, *self.options.named_columns()[0], *counted)
 
     @cached_property

@@ -21,7 +21,7 @@ from clogit.inference.delta import as_frame
 from clogit.inference.means import MeanErrors, row_weights
 from clogit.inference.model import Model
 from clogit.inference.row_slopes import UNIDENTIFIED, Piece, row_slopes
-from clogit.io.labels import COHORT_ROW
+from clogit.io.labels import COHORT_ROW, SITE_MONTH
 from clogit.messages import counted, named
 from clogit.sample.sample import Sample
 from clogit.solve.solution import Solution
@@ -107,7 +107,7 @@ def _require_a_panel(sample: Sample) -> None:
         codes = screened.labels.codes[screened.missing]
         is_whole[codes[codes >= 0]] = False
     most, account = strata.cases.max(), sample.account
-    if source.options.built or (source.table is not None and COHORT_ROW in source.table.columns):
+    if SITE_MONTH in source.options.built or (source.table is not None and COHORT_ROW in source.table.columns):
         sign = "these strata were built around their cases"
     elif not sample.options.family.has_controls:
         return

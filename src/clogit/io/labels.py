@@ -181,3 +181,4 @@ def crossed_labels(columns: Sequence[Column]) -> Column:
 STRATUM, SITE_MONTH, STRATUM_COUNT = "stratum", "site_month", "stratum_count"
 COHORT_ROW = "cohort_row"  # likewise of `nested_case_control`
 ALTERNATIVE = "alternative"  # and of `from_wide`
+EVENTS, DAYS, FIRST_DAY = "events", "days", "first_day"  # and of `case_series`

@@ -223,7 +223,8 @@ class Subgroups:
             split,
             where,
         )
-        self._own, self._words = [j for term in terms for j in model.design.terms[term]], model.options.family.words
+        self._own = [j for term in terms for j in model.design.terms[term]]
+        self._words = model.study.in_tables(model.options.family.words)
         if self._in_each(np.eye(len(self._own)))[1].all():
             raise DataError(
                 f"The strata identify the effect of {terms[0]} in no level of {by}: within them it is constant, or "

@@ -29,6 +29,8 @@ def design_sentence(model: Model) -> str:
         "matched": f"a matched study, in which each case was compared with {controls} in the same set",
         "choice": f"a study of choices, each of one among {up_to}{most:,} alternatives",
         "panel": "a panel, in which each unit's observations were compared only with one another",
+        "case series": "a self-controlled case series, in which each person's rate of events in the risk windows was "
+        "compared with the same person's rate at other times",
         "stratified": f"stratified, so that {compared[1]} were compared only within their own stratum",
     }
     return f"The design was {designs[study.kind]}."

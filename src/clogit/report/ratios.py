@@ -44,7 +44,7 @@ class RatioTable(InertFrame):
     """A pandas DataFrame with a row for each effect and each reference level, indexed by name.
 
     Its columns are variable, level, cases, controls, odds_ratio, conf_low, conf_high, p_value and note; for
-    counts, events, rows and rate_ratio take the places of the third to fifth. Rows may be
+    counts, events, rows (in a case series, days) and rate_ratio take the places of the third to fifth. Rows may be
     chosen, variables and levels renamed, and tables stacked with `pd.concat`, before export. With any other columns it
     is exported cell by cell.
 
@@ -204,7 +204,7 @@ def beside_conditional(rows: pd.DataFrame, conditional: pd.DataFrame) -> pd.Data
 
 def as_ratio_table(rows: pd.DataFrame, model: Model, alpha: float, footnote: Sequence[str]) -> RatioTable:
     """From `effect_rows`."""
-    words = model.options.family.words
+    words = model.study.in_tables(model.options.family.words)
     table = RatioTable(
         rows[["variable", "level", "cases", "controls", "ratio", "conf_low", "conf_high", "p_value", "note"]]
     )

@@ -141,6 +141,7 @@ def source_sentences(
             if study.control
             else f"{study.row[1].capitalize()} are"
         )
+        counts = "Events and person-days are" if study.kind == "case series" else counts
         sentences.append(f"{counts} counted in informative {study.stratum[1]}{''.join(how)}.")
     return [*sentences, own.caveat] if own.caveat else sentences
 

@@ -67,7 +67,10 @@ class Account:
 
 @dataclass(frozen=True)
 class LevelCounts:
-    """Individuals in informative strata, for each of a factor's levels in order."""
+    """Individuals in informative strata, for each of a factor's levels in order.
+
+    In a case series, the cases are events and the controls are days.
+    """
 
     cases: tuple[int, ...]
     controls: tuple[int, ...]

@@ -81,7 +81,7 @@ class Options:
     Attributes:
         subset: As in `clogit.fit`.
         purpose: Further keys of `support.OPTIONS` that the entry point adds, such as "dask" or "exact".
-        built: The columns of `case_crossover` that the table has, if the model uses its strata.
+        built: The columns of `case_crossover` or `case_series` that the table has, if they bear on the model.
         group: The column whose groups have random coefficients, from the formula.
         default_variance: What `prepare` chose from the data, if the fit `clusters_by_default`. Default clusters are
             not among the `features`, so what is asked of the likelihood by name stays allowed.

@@ -17,7 +17,7 @@ from clogit.errors import DataError
 from clogit.formula.design import Design, empty_design, learn_design
 from clogit.formula.evaluation import State
 from clogit.io.columns import Column, either
-from clogit.io.labels import STRATUM_COUNT, code_labels
+from clogit.io.labels import DAYS, STRATUM_COUNT, code_labels
 from clogit.messages import unknown_column
 from clogit.sample.account import Account, LevelCounts, require_informative, take_account
 from clogit.sample.default_clusters import Outline, default_notes, default_variance, months_of, outline_of
@@ -98,6 +98,8 @@ class Sample:
             self.screened.weights.individuals(response.strata.of_row),
         )
         groups = [rows * response.cases, rows & response.is_control]
+        if DAYS in self.options.built and (table := self.screened.source.table) is not None:
+            groups[1] = np.where(groups[1], np.nan_to_num(table.columns[DAYS].values), 0.0)
         groups = groups if individuals is None else [group * individuals for group in groups]
 
         counts = [column_totals(columns, group) for group in groups]

@@ -29,7 +29,17 @@ from clogit.io.frames import (
     open_table,
     own_name,
 )
-from clogit.io.labels import ALTERNATIVE, COHORT_ROW, SITE_MONTH, STRATUM, STRATUM_COUNT, crossed_labels
+from clogit.io.labels import (
+    ALTERNATIVE,
+    COHORT_ROW,
+    DAYS,
+    EVENTS,
+    FIRST_DAY,
+    SITE_MONTH,
+    STRATUM,
+    STRATUM_COUNT,
+    crossed_labels,
+)
 from clogit.io.matrix import Matrix, check_width, column_names_of, read_matrix
 from clogit.messages import in_formula, unknown_column
 from clogit.sample.default_clusters import unread_dates
@@ -138,7 +148,8 @@ def open_model(
     labels = [*(name for name in labels if name != parsed.group), *parsed.group_columns]
     bare_strata = [each.name for each in parsed.strata if each.code is None]
     builders = (SITE_MONTH, STRATUM_COUNT) if STRATUM in bare_strata else ()
-    marks = builders and (*builders, COHORT_ROW, ALTERNATIVE)
+    marks: tuple[str, ...] = builders and (*builders, COHORT_ROW, ALTERNATIVE)
+    marks += (DAYS, FIRST_DAY) if EVENTS in parsed.outcome.variables else ()
     labels = [*bare_strata, *labels, *also_labels]
     notes: list[str] = []
 
@@ -172,7 +183,18 @@ def open_model(
     options, of_builder = with_built_columns(options, table.columns) if builders else (options, [])
     if options.built:
         table.labels.setdefault(SITE_MONTH, table.columns[SITE_MONTH])
+    elif FIRST_DAY in marks and {DAYS, FIRST_DAY} <= table.columns.keys() and table.columns[DAYS].is_numeric:
+        options = _as_case_series(model, options)
     return OpenedModel(model, options, table, [*notes, *of_builder])
+
+
+def _as_case_series(model: Model, options: Options) -> Options:
+    if not model.offsets and DAYS not in model.predictor_variables:
+        raise DataError(
+            "These are the intervals of a case series, which differ in length, so the model needs an offset. Add "
+            f"offset(log({DAYS})) to the formula" + ("." if options.family.is_count else ', and pass family="poisson".')
+        )
+    return replace(options, built=(DAYS, FIRST_DAY)) if options.family.is_count else options
 
 
 def _readable_twice(data: Any) -> Any:

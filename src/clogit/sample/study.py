@@ -6,13 +6,13 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from clogit.formula.design import Design
-from clogit.io.labels import COHORT_ROW
+from clogit.io.labels import COHORT_ROW, DAYS
 from clogit.sample.account import Account
 from clogit.sample.family import Vocabulary
 from clogit.sample.options import Options
 
 # A saved fit holds its kind's place in this list, so add new kinds at the end.
-STUDIES = ("stratified", "matched", "nested", "case-crossover", "choice", "panel")
+STUDIES = ("stratified", "matched", "nested", "case-crossover", "choice", "panel", "case series")
 
 _CHOICE_OUTCOMES = {"choice", "chosen", "chose", "choose", "choiceind", "selected", "picked", "bought", "purchase"}
 _CHOICE_COLUMNS = {"alternative", "alt", "price", "task", "chid", "choice_set", "choice_id", "respondent"}
@@ -44,6 +44,10 @@ class Study(NamedTuple):
     headings: tuple[str, str]
     group: tuple[str, str] = ("group", "groups")
 
+    def in_tables(self, words: Vocabulary) -> Vocabulary:
+        """The family's words for the names of a table's columns. A case series counts days beside its events."""
+        return words._replace(control="day") if self.kind == "case series" else words
+
 
 def _noun(singular: str) -> tuple[str, str]:
     return singular, f"{singular}s"
@@ -57,6 +61,9 @@ def study_words(kind: str, words: Vocabulary) -> Study:
     if kind == "panel":
         nouns = _noun("unit"), _noun("observation"), ("outcome of 1", "outcomes of 1")
         return Study(kind, *nouns, None, "only 0s", "only 1s", ("Outcome 1", "Outcome 0"))
+    if kind == "case series":
+        nouns = ("person", "people"), _noun("interval"), _noun("event")
+        return Study(kind, *nouns, None, "no event", "a single interval", ("Events", "Person-days"))
     if kind == "case-crossover":
         words = words._replace(case="event", control="referent day", no_control="no referent day")
     case, control = _noun(words.case), _noun(words.control)
@@ -68,6 +75,8 @@ def study_words(kind: str, words: Vocabulary) -> Study:
 
 def kind_of_study(options: Options, design: Design, account: Account, columns: Collection[str]) -> str:
     """What a builder's `columns`, the names and the strata show. It decides only words."""
+    if DAYS in options.built:
+        return "case series"
     if not options.family.has_controls:
         return "stratified"
     outcome, names = design.outcome.lower(), {name.lower() for name in (*columns, *design.variables, *design.strata)}

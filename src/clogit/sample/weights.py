@@ -16,7 +16,7 @@ from clogit.engine.problem import Strata
 from clogit.errors import DataError
 from clogit.io.columns import Column, as_column, either, if_any, require_numbers
 from clogit.io.frames import Table, label_columns
-from clogit.io.labels import STRATUM_COUNT, Labels, code_labels, code_values
+from clogit.io.labels import SITE_MONTH, STRATUM_COUNT, Labels, code_labels, code_values
 from clogit.messages import at_row, listed, shown
 from clogit.sample.options import LABEL_OPTIONS, SPELLINGS, Options, refuse_events_as_counts
 
@@ -151,7 +151,7 @@ class Weights:
             raise DataError(
                 f"{self.options.title('cluster')} has only one cluster that holds an informative stratum. "
                 "A cluster-robust variance needs at least 2, and many to be reliable."
-                + (" Pass cluster=False to fit without clusters." if self.options.built else "")
+                + (" Pass cluster=False to fit without clusters." if SITE_MONTH in self.options.built else "")
             )
         if self.design_strata is None:
             if len(clusters.design_stratum) < 2:

@@ -69,6 +69,12 @@ def numbers(values: pd.Series, rule: str, *, counts: bool = False) -> Floats:
     return found
 
 
+def holds_numbers(times: pd.Series) -> bool:
+    """Whether these are numbers and not dates. Text holds numbers if most of its first values are numbers."""
+    first = times.dropna().iloc[:100]
+    return times.dtype.kind != "M" and 2 * pd.to_numeric(first, errors="coerce").count() >= len(first)
+
+
 def fills_by_name(fill: Fill | None, names: Sequence[str], what: str) -> Mapping[str, Any]:
     """Return the argument `fill` for each of the `names` to which it applies. Errors call those names `what`."""
     if fill is None:

@@ -25,6 +25,7 @@ from clogit.studies.builder import (
     BuildLog,
     Names,
     check_size,
+    holds_numbers,
     names_of,
     numbers,
     read_table,
@@ -300,13 +301,9 @@ def follow_up(exits: pd.Series, entries: pd.Series | None, order: DateOrder | No
 def _typed(
     values: pd.Series, order: DateOrder | None, rule: str = "Times must be finite numbers or dates."
 ) -> pd.Series:
-    """Text holds numbers if most of its first values are numbers, and otherwise dates."""
     if values.dtype.kind == "m":
         return values
-    first = values.dropna().iloc[:100]
-    if values.dtype.kind != "M" and 2 * pd.to_numeric(first, errors="coerce").count() >= len(first):
-        return pd.Series(numbers(values, rule))
-    return moments(values, order)
+    return pd.Series(numbers(values, rule)) if holds_numbers(values) else moments(values, order)
 
 
 def _kind(times: pd.Series) -> str:
