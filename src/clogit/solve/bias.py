@@ -11,6 +11,7 @@ from clogit.arrays import Floats
 from clogit.engine.blocks import Block
 from clogit.engine.kernels.tiles import SCORE_ONLY
 from clogit.engine.objective import PackedLikelihood
+from clogit.engine.sparse_skewness import sparse_cumulant
 from clogit.solve.firth import cumulant_and_trace
 from clogit.solve.linalg import is_positive_definite, solve
 from clogit.solve.solution import Solution
@@ -53,8 +54,10 @@ def _is_surely_small(solution: Solution, information: Floats, covariance: Floats
 
 def third_cumulant(likelihood: PackedLikelihood, theta: Floats, matrix: Floats) -> Floats:
     """The gradient of tr(matrix @ information) at `theta`."""
-    packed, beta = likelihood.packed, likelihood.coefficients(theta)
-    sums: Floats = packed.blocks.reduce(partial(_of_block, beta, likelihood.embed(matrix)), operator.add)
+    packed, beta, matrix = likelihood.packed, likelihood.coefficients(theta), likelihood.embed(matrix)
+    if packed.sparse is not None:
+        return sparse_cumulant(packed.sparse, beta, matrix)[likelihood.free]
+    sums: Floats = packed.blocks.reduce(partial(_of_block, beta, matrix), operator.add)
     return sums[likelihood.free]
 
 

@@ -24,6 +24,7 @@ from clogit.families.logit.kernels.contour import (
 )
 from clogit.families.logit.kernels.covariance import contour_covariance, softmax_covariance
 from clogit.families.logit.kernels.pairwise import pairwise_pass
+from clogit.families.logit.kernels.row_skewness import contour_row_skewness
 from clogit.families.logit.kernels.skewness import contour_skewness, softmax_skewness
 from clogit.families.logit.kernels.softmax import softmax_pass, softmax_passes
 from clogit.threads import map_in_order
@@ -58,6 +59,7 @@ class ContourKernel(Kernel):
     is_conditional: bool
     shares_strata = True
     fill_covariance = staticmethod(contour_covariance)
+    fill_row_skewness = staticmethod(contour_row_skewness)
 
     @property
     def rank(self) -> int:  # type: ignore[override]
