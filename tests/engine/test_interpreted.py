@@ -131,7 +131,7 @@ def uses(patch):
     yield fit("x", study[study.s == 21])
     patch(packing, "_SLABS_IN_PIECE", 4096)
     patch(columns, "_MANY_CELLS", 0)
-    yield fit("x + f")
+    yield fit("x + f").tidy()  # the limits allow for bias
     yield fit("x + f", outcome="events", family="poisson")
 
 

@@ -33,7 +33,8 @@ class Kernel:
         shares_strata: Whether threads can share one stratum, in `Block.pieces`.
         rank: The most factors in its `covariance`, or 0 if it has none and so takes no sparse columns.
         block_work: The values that a pass covers in about half a millisecond.
-        fill_totals: The compiled function behind `run`. So are the two others behind their methods.
+        fill_totals: The compiled function behind `run`. So are the next two behind their methods.
+        fill_row_skewness: The third cumulant by row, which sparse columns need of a kernel whose `rank` is over 1.
     """
 
     omits_anchor = False
@@ -43,6 +44,7 @@ class Kernel:
     fill_totals: Callable[..., None]
     fill_skewness: Callable[..., None]
     fill_covariance: Callable[..., None]
+    fill_row_skewness: Callable[..., None]
 
     def run(self, block: Block, beta: Floats, border: int, by_row: Floats, sink: Sink | None) -> Floats:
         """The vector of `write_totals`. Fills `by_row`, unless it is `UNWANTED`, with the residuals."""

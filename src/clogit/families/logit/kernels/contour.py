@@ -8,19 +8,16 @@ stages that join the pieces, in a fixed order.
 
 from clogit.arrays import Floats, Ints
 from clogit.engine.jit import kernel, step
+from clogit.engine.kernels.contours import queue_mean, queue_node_totals
 from clogit.engine.kernels.elementary import log
 from clogit.engine.kernels.gram import add_products, end_tile, make_room, write_totals
 from clogit.engine.kernels.lanes import (
-    ComplexLanes,
     Lanes,
     complex_lanes,
     imag,
-    maximum,
     multiply_add,
     real,
     splat,
-    sqrt,
-    where,
 )
 from clogit.engine.kernels.memory import grid, prefetch
 from clogit.engine.kernels.tiles import (
@@ -47,8 +44,6 @@ from clogit.families.logit.kernels.nodes import (
     times,
     weigh_nodes,
 )
-
-_TINY = 1e-100  # keeps the root of a zero weight defined
 
 
 @step
@@ -147,33 +142,13 @@ def finish_node_totals(work: Work, nodes: int) -> None:
 
 
 @step
-def scaled_root(c: ComplexLanes) -> ComplexLanes:
-    """An s with s^2 = 2 Re(s) c."""
-    modulus = maximum(sqrt(real(c) * real(c) + imag(c) * imag(c)), _TINY)
-    return c + where(real(c) < 0, -modulus, modulus)
-
-
-@step
 def add_node_covariance(work: Work, nodes: int, weight: Lanes, queued: int, sink: Sink | None) -> int:
-    """The low-rank term of (13), as real outer products: with s^2 = c, Re(c U U') = Re(sU) Re(sU)' - Im(sU) Im(sU)'."""
+    """The low-rank term of (13)."""
     if nodes == 0 or work.border == SCORE_ONLY:
         return queued
     finish_node_totals(work, nodes)
     weight *= work.share
-    for m in range(nodes):
-        root = scaled_root(work.node_weight[m])
-        queued = make_room(work, queued, 2, sink)
-        work.queue_weight[queued] = weight / (2 * real(root))
-        work.queue_weight[queued + 1] = -work.queue_weight[queued]
-        for j in range(work.columns):
-            rotated = root * work.total[j, m]
-            work.queue[queued, j], work.queue[queued + 1, j] = real(rotated), imag(rotated)
-        queued += 2
-    queued = make_room(work, queued, 1, sink)
-    work.queue_weight[queued] = -weight
-    for j in range(work.columns):
-        work.queue[queued, j] = work.mean[j]
-    return queued + 1
+    return queue_mean(work, weight, queue_node_totals(work, nodes, weight, queued, sink), sink)
 
 
 @step

@@ -2,10 +2,11 @@
 
 from clogit.arrays import Floats
 from clogit.engine.jit import kernel
+from clogit.engine.kernels.contours import scaled_root
 from clogit.engine.kernels.lanes import imag, real, splat
 from clogit.engine.kernels.sparse import Covariance, planes_at
 from clogit.engine.kernels.tiles import Tiles, count_at, open_work
-from clogit.families.logit.kernels.contour import is_at_zero, row_moments, scaled_root
+from clogit.families.logit.kernels.contour import is_at_zero, row_moments
 from clogit.families.logit.kernels.nodes import lay_contour
 from clogit.families.logit.kernels.softmax import softmax
 

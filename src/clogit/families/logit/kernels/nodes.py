@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from clogit.arrays import Floats
 from clogit.engine.jit import step
+from clogit.engine.kernels.contours import FAR, tail_distance
 from clogit.engine.kernels.elementary import clipped_exp, expit_pair, log, log1p, sine
 from clogit.engine.kernels.lanes import (
     ComplexLanes,
@@ -108,8 +109,6 @@ def _expected_flips(work: Work, first: int, depth: int, tau: Lanes) -> tuple[Lan
     return across(gained, spread), across(lost, spread), across(gained_variance, spread), across(lost_variance, spread)
 
 
-NEGLIGIBLE = 39.0  # exp(-39) is about 1e-17
-_FAR = NEGLIGIBLE + 5  # the margin covers the moments, which grow with distance along the contour
 _ROWS_TO_A_LOG = 512  # rows with equal counts share one. Each at most halves a product, which must not underflow
 _SMALL_STRATUM = 12  # up to here Bennett's bound seldom beats the exact period, and is not worth computing
 
@@ -132,12 +131,7 @@ def choose_period(saddle: Saddle, conditional: bool) -> Lanes:
         return splat(1.0)
     reach, variance = maximum(saddle.cases, saddle.controls), saddle.variance
     if any_lane(reach > _SMALL_STRATUM):
-        # Bernstein's bound, then Newton's method on Bennett's, which is convex: every iterate is a valid bound.
-        distance = NEGLIGIBLE / 3 + sqrt(NEGLIGIBLE**2 / 9 + 2 * NEGLIGIBLE * variance)
-        for _ in range(2):
-            slope = log1p(distance / variance)
-            distance -= ((variance + distance) * slope - distance - NEGLIGIBLE) / slope
-        reach = minimum(reach, floor(distance + absolute(saddle.excess)) + 2)
+        reach = minimum(reach, floor(tail_distance(variance) + absolute(saddle.excess)) + 2)
     return 2 * floor(0.5 * (reach + 1)) + 1
 
 
@@ -173,7 +167,7 @@ def place_nodes(work: Work, period: Lanes, saddle: Saddle) -> int:
     spacing, members = math.pi / period, saddle.cases + saddle.controls
     # (10), with two rows left out for the second moments. Past a million rows it no longer changes, but for rounding.
     rows = minimum(members, 1e6)
-    furthest = rows * (1 - clipped_exp(-2 * _FAR / maximum(rows - 2, 1.0))) / (2 * saddle.variance)
+    furthest = rows * (1 - clipped_exp(-2 * FAR / maximum(rows - 2, 1.0))) / (2 * saddle.variance)
     nodes = 0
     while nodes < MAX_NODES - 1:  # one place is kept for the node on the axis
         half_angle = minimum((nodes + 1) * spacing, math.pi / 2)
