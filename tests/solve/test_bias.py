@@ -37,7 +37,7 @@ def study(seed=0, sizes=(2, 3, 4, 5, 7, 12) * 8 + (300,), levels=30):
 
 
 def solution_of(fit):
-    return fit.need_rows("the test").solution
+    return fit.model.solution
 
 
 def by_differences(solution, covariance):
