@@ -36,11 +36,16 @@ class Rows(NamedTuple):
     x: Any
 
 
+def holds_counts(block: Block) -> bool:
+    """Whether its rows' covariance is a multinomial's, with a place for every row."""
+    return block.kernel.rank == 1 and not block.kernel.omits_anchor
+
+
 def _rows_of(block: Block, beta: Floats, whole: Ints, width: int, entries: Entries | None) -> Rows:
     from scipy import sparse  # most fits never need it
 
     tiles = block.tiles
-    assert block.kernel.rank == 1 and not block.kernel.omits_anchor, "the covariance must be a multinomial's"
+    assert holds_counts(block)
     tile_of_slab = np.arange(len(tiles.weight)).repeat(np.diff(tiles.start))
     slab, lane = np.nonzero((tiles.sign != 0) & (tiles.weight > 0)[tile_of_slab])
     tile = tile_of_slab[slab]

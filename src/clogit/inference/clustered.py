@@ -13,7 +13,7 @@ import numpy as np
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine.blocks import Block
 from clogit.engine.by_cluster import scores_and_information
-from clogit.engine.count_rows import by_cell, rows_at
+from clogit.engine.count_rows import by_cell, holds_counts, rows_at
 from clogit.inference.freedom import chunks, df_in_planes
 from clogit.inference.sandwich import Sandwich, sandwich_of
 from clogit.inference.variance import Test, Variance, f_test, model_variance
@@ -154,7 +154,7 @@ def cluster_variance(solution: Solution, clusters: Clusters, threads: int) -> Va
     if solution.finite is None or (point := solution.at_optimum()) is None or not len(inverse):
         return with_sandwich(solution, None, sizes)
     (packed, beta), columns, count = point, solution.finite.likelihood.columns, len(clusters.design_stratum)
-    if clusters.of_row is not None or packed.sparse is not None:
+    if clusters.of_row is not None or (packed.sparse is not None and holds_counts(packed.sparse.blocks[0].block)):
         from clogit.inference.count_sandwich import CountSandwich  # most fits never need SciPy's sparse matrices
 
         rows = rows_at(packed, beta)
