@@ -31,12 +31,13 @@ from clogit.io.file_options import FileOptions
 from clogit.io.frames import Table, common_index
 from clogit.io.labels import ALTERNATIVE, Labels, code_labels, label_texts
 from clogit.messages import at_row, counted
-from clogit.sample.matching import label_keys, places_among
+from clogit.sample.matching import places_among
 from clogit.sample.new_data import NewData, counts_needed, read_new
 from clogit.sample.options import Options
 from clogit.sample.screening import screen_variables
 from clogit.sample.source import OpenedModel
 from clogit.sample.weights import constant_within, option_column, read_amounts
+from clogit.solve.solution import Coefficients
 from clogit.studies.builder import places_within
 from clogit.threads import map_in_order
 
@@ -105,19 +106,14 @@ class ChoiceSets:
     def mean(self, add: Adder, quantities: int, weights: Floats) -> Floats:
         """A row for each quantity: its gradient and value, averaged over the sets and the population."""
         population, width, sets = self.draws, len(self.columns), np.flatnonzero(weights)
-        lots = population.lots(len(sets))
+        lots, lot_of = population.deal(self.labels, sets)
         draws = population.values(lots)
         draws = padded(np.insert(draws, width - 1, 1.0, axis=2))
-        # A set's draws go by its label, so they are the same in every scenario and for any order of the rows.
-        lot_of = (
-            np.zeros(len(sets))
-            if lots == 1
-            else pd.util.hash_array(label_keys(self.labels.index()).to_numpy()[sets]) % lots
-        )
+        by_lot = np.split(sets[np.argsort(lot_of, kind="stable")], np.bincount(lot_of).cumsum()[:-1])
         most_rows = max(_PIECE // width, quantities)  # so that the sums cost no more than the rows
         pieces = [
             (lot, piece)
-            for lot, among in ((lot, sets[lot_of == lot]) for lot in range(lots))
+            for lot, among in enumerate(by_lot)
             for piece in np.split(among, np.flatnonzero(np.diff(self.sizes[among].cumsum() // most_rows)) + 1)
             if len(piece)
         ]
@@ -131,8 +127,8 @@ class ChoiceSets:
                 chosen = slice(first, first + at_once)
                 sums = np.zeros((len(draws[lot, chosen]), quantities, draws.shape[2]))
                 add(rows, piece, np.append(0, sizes.cumsum()), draws[lot, chosen], sums)
-                gradients = population.in_parameters(sums[..., : width - 1], lots, lot, chosen)
-                rows_of_sum = rows_of_sum + np.column_stack([gradients, sums[..., width - 1].sum(axis=0)])
+                values, gradients = population.total(sums[..., width - 1], sums[..., : width - 1], lots, lot, chosen)
+                rows_of_sum = rows_of_sum + np.column_stack([gradients, values])
             return rows_of_sum
 
         threads, result = self.model.options.thread_count, np.zeros(())
@@ -209,11 +205,12 @@ def read_sets(
         raise DataError("No choice set is left: the data has no row that is complete and has a weight above 0.")
     if missing is not None:
         _warn_of_missing(missing, table)
-    impossible = _impossible_rows(model, columns, offset, labels, dropped)
+    draws = model.draws().given(table, labels)
+    impossible = _impossible_rows(model, draws.coefficients, columns, offset, labels, dropped)
     weight = None if of_set is None else of_set / of_set.max()
     return ChoiceSets(
         model,
-        model.draws(),
+        draws,
         table,
         replace(rows, dropped=dropped),
         labels,
@@ -299,10 +296,10 @@ def _warn_of_missing(missing: Bools, table: Table) -> None:
 
 
 def _impossible_rows(
-    model: Model, columns: Columns, offset: Floats, labels: Labels, dropped: Bools | None
+    model: Model, coefficients: Coefficients, columns: Columns, offset: Floats, labels: Labels, dropped: Bools | None
 ) -> Bools | None:
     """Also refuses sets whose chances need a coefficient that the fit does not give."""
-    if model.estimates.coefficients.is_regular:
+    if coefficients.is_regular:
         return None
     codes = labels.codes if dropped is None else np.where(dropped, np.int32(-1), labels.codes)
     one_of_each = np.zeros(labels.count + 1, np.intp)
@@ -311,7 +308,7 @@ def _impossible_rows(
     problem = Problem(
         LOGIT.response(y, 1, codes, labels.count, None, "conditional"), columns, model.design.names, offset
     )
-    is_possible, is_open = possible_cases(model.estimates.coefficients, problem)
+    is_possible, is_open = possible_cases(coefficients, problem)
     if is_open.any():
         raise DataError(
             f"Separation leaves the chances in the set with {labels.describe(is_open.argmax())} undetermined. Drop "

@@ -5,10 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from clogit.arrays import Floats
+from clogit.arrays import Floats, Ints
 from clogit.inference.delta import Quantity
 from clogit.inference.estimates import Estimates
+from clogit.io.frames import Table
+from clogit.io.labels import Labels
+from clogit.sample.matching import label_keys
 
 
 class Draws:
@@ -29,6 +33,19 @@ class Draws:
         """Into how many lots to deal that many choice sets, each with draws of its own."""
         return 1
 
+    def given(self, table: Table, labels: Labels) -> Draws:
+        """The draws for the choosers of this table, whose sets have these labels. Their traits may matter."""
+        return self
+
+    def deal(self, labels: Labels, sets: Ints) -> tuple[int, Ints]:
+        """The number of lots, and the lot of each of these sets.
+
+        A set's draws go by its label, so they are the same in every scenario and for any order of the rows.
+        """
+        if (lots := self.lots(len(sets))) == 1:
+            return 1, np.zeros(len(sets), np.int64)
+        return lots, (pd.util.hash_array(label_keys(labels.index()).to_numpy()[sets]) % lots).astype(np.int64)
+
     def values(self, lots: int) -> Floats:
         """(lots, draws, columns) coefficients."""
         return self.coefficients.beta[None, None]
@@ -36,6 +53,10 @@ class Draws:
     def in_parameters(self, gradients: Floats, lots: int, lot: int, draws: slice) -> Floats:
         """From gradients in those draws' coefficients, (draws, quantities, columns), to that of their sum."""
         return np.asarray(gradients[0])
+
+    def total(self, values: Floats, gradients: Floats, lots: int, lot: int, draws: slice) -> Quantity:
+        """The sum of `values` (draws, quantities), in which draws may have unequal weights. Those average 1."""
+        return Quantity(values.sum(axis=0), self.in_parameters(gradients, lots, lot, draws))
 
     def require_one_sign(self, slopes: Any, price: str) -> None:
         """Refuse a price whose coefficient, sparse `slopes` @ (coefficients, 1), can be 0 for some members."""
