@@ -24,11 +24,27 @@ def weather(rng: Generator, days: pd.DatetimeIndex, sites: int = 1) -> Any:
     return season + signal.lfilter([2], [1, -0.7], rng.normal(size=(sites, len(days))))
 
 
-def counts_in_strata(rng: Generator, strata: int, mean: float, dispersion: float = 1) -> dict[str, Any]:
-    """Strata of five rows, whose counts have `dispersion` times Poisson's variance. Only x has an effect."""
+def autoregressive(rng: Generator, persistence: float, shape: tuple[int, ...]) -> Any:
+    """Stationary AR(1) series along the last axis, with a variance of 1."""
+    innovations = rng.normal(size=shape)
+    innovations[..., 1:] *= np.sqrt(1 - persistence**2)
+    return signal.lfilter([1], [1, -persistence], innovations)
+
+
+def unequal_clusters(rng: Generator, clusters: int) -> dict[str, Any]:
+    """Clusters differ in size, in the covariates' spread and in their slopes, whose mean is 0."""
+    cluster = np.repeat(np.arange(clusters), np.ceil(rng.lognormal(3, 0.8, clusters)).astype(int))[:, None]
+    x, z = rng.normal(size=(2, len(cluster), 3)) * rng.lognormal(0, 0.4, clusters)[cluster]
+    return one_case_each(rng, rng.normal(0, 0.3, clusters)[cluster] * x, x=x, z=z, site=cluster)
+
+
+def counts_in_strata(
+    rng: Generator, strata: int, mean: float, dispersion: float = 1, quadratic: float = 0
+) -> dict[str, Any]:
+    """Strata of five rows, in which only x has an effect. The variance is `dispersion` m + `quadratic` m^2."""
     (x, z), level = rng.normal(size=(2, strata, 5)), rng.integers(4, size=(strata, 5))
     expected = mean * np.exp(rng.normal(0, 0.5, (strata, 1)) + EFFECT * x)
-    if dispersion > 1:
-        expected = rng.gamma(expected / (dispersion - 1), dispersion - 1)
+    if (excess := dispersion - 1 + quadratic * expected).any():
+        expected = rng.gamma(expected / excess, excess)
     columns = {"y": rng.poisson(expected), "x": x, "z": z, "level": level, "stratum": np.arange(strata).repeat(5)}
     return {name: values.ravel() for name, values in columns.items()}

@@ -58,6 +58,12 @@ def heat_waves(rng: Generator, months: int) -> Checks:
         yield size("their sum", fit.contrast(np.ones(2)).p_value.item())
 
 
+def wave_and_temperature(rng: Generator, months: int) -> Checks:
+    daily = daily_deaths(rng, 36)
+    daily["wave"] = (daily.date.dt.year == 2011) & (daily.date.dt.month <= months) & daily.date.dt.day.between(10, 15)
+    yield size("jointly", fit_counts(daily, exposure=["wave", "temp"]).global_tests().p_value["wald"])
+
+
 def summer_events(rng: Generator, sites: int, events: int, summers: int) -> Checks:
     """Events are recorded from 16 May to 14 September, and owe nothing to a seasonal exposure."""
     period = [(f"{year}-05-16", f"{year}-09-14") for year in range(2010, 2010 + summers)]
@@ -87,6 +93,10 @@ DESIGNS = [
     Design("crossover: heat wave in 2 of 36 months", heat_wave),
     Design("crossover: lagged waves in 2 months", partial(heat_waves, months=2), share=0.05, has_test=False),
     *(Design(f"crossover: lagged waves in {n} months", partial(heat_waves, months=n)) for n in (3, 4, 5)),
+    *(
+        Design(f"crossover: temperature, and waves in {n} months", partial(wave_and_temperature, months=n))
+        for n in (2, 3)
+    ),
     Design("crossover: 3 summers", partial(summer_events, sites=1, events=1000, summers=3), share=0.5),
     Design("crossover: 60 sparse sites", partial(summer_events, sites=60, events=600, summers=1)),
     Design("nested: whole years", nested_ties),

@@ -12,15 +12,11 @@ from scipy import signal
 
 import clogit
 from simulation.checks import Checks, Design, coverage, first_interval, size
-from simulation.draws import EFFECT, one_case_each
+from simulation.draws import EFFECT, one_case_each, unequal_clusters
 
 
-def unequal_clusters(rng: Generator, clusters: int) -> Checks:
-    """Clusters differ in size, in the covariates' spread and in their slopes, whose mean is 0."""
-    cluster = np.repeat(np.arange(clusters), np.ceil(rng.lognormal(3, 0.8, clusters)).astype(int))[:, None]
-    x, z = rng.normal(size=(2, len(cluster), 3)) * rng.lognormal(0, 0.4, clusters)[cluster]
-    data = one_case_each(rng, rng.normal(0, 0.3, clusters)[cluster] * x, x=x, z=z, site=cluster)
-    fit = clogit.fit("y ~ x + z + strata(stratum)", data, cluster="site")
+def unequal(rng: Generator, clusters: int) -> Checks:
+    fit = clogit.fit("y ~ x + z + strata(stratum)", unequal_clusters(rng, clusters), cluster="site")
     yield first_interval(fit, 0)
     yield coverage("`contrast`", fit.contrast("x - z").iloc[0], 0)
     yield size("global wald", fit.global_tests().p_value["wald"])
@@ -52,7 +48,7 @@ def bootstrap(rng: Generator, sets: int, clusters: int | None = None) -> Checks:
 
 
 DESIGNS = [
-    *(Design(f"clusters: {n} unequal", partial(unequal_clusters, clusters=n)) for n in (5, 10, 30)),
+    *(Design(f"clusters: {n} unequal", partial(unequal, clusters=n)) for n in (5, 10, 30)),
     Design("clusters: policy in 1 of 50", partial(policy, states=1), share=0.05, has_test=False),
     *(Design(f"clusters: policy in {n} of 50", partial(policy, states=n), share=1.5) for n in (2, 3, 4, 5)),
     Design("bootstrap: 10 clusters", partial(bootstrap, sets=200, clusters=10), share=0.01, has_test=False),

@@ -13,7 +13,7 @@ from scipy import signal
 
 import clogit
 from simulation.checks import Checks, Design, coverage, size
-from simulation.draws import one_case_each
+from simulation.draws import autoregressive, one_case_each
 
 LAGS = np.array([0.4, 0.3, 0.2, 0.1, 0.0])  # a straight line, which every lag basis holds
 BEST = 0.3  # the exposure of least risk
@@ -44,6 +44,18 @@ def distributed_lags(rng: Generator, *, as_strata: bool = False) -> Checks:
     yield size("`nonlinearity_test`", fit.nonlinearity_test("z").p_value)
 
 
+def from_the_minimum(rng: Generator, curvature: float) -> Checks:
+    """Three years of deaths whose log rate is a parabola in the day's exposure."""
+    days = pd.date_range("2001-01-01", "2003-12-31")
+    x = autoregressive(rng, 0.6, (len(days),))
+    excess = curvature * (x - BEST) ** 2
+    stratum = np.asarray((days.year * 12 + days.month) * 7 + days.day_of_week)
+    data = {"date": days, "x": x, "deaths": rng.poisson(50 * np.exp(excess)), "s": stratum}
+    fit = clogit.fit("deaths ~ poly(x, 3) + strata(s)", data, family="quasipoisson")
+    truth = np.average(1 - np.exp(-excess), weights=np.exp(excess))
+    yield coverage("`attributable_fraction`", fit.attributable_fraction("x", "minimum"), truth)
+
+
 def attributable(rng: Generator, sets: int, prevalence: float, ratio: float) -> Checks:
     """Sets of 1:2 from a population with a rare outcome, in which the exposure's prevalence varies between sets."""
     shares = prevalence * np.array([0.5, 1.5])
@@ -68,6 +80,10 @@ def shapes(rng: Generator) -> Checks:
 DESIGNS = [
     Design("lags: quasi-Poisson, 4 years", distributed_lags, share=0.5),
     Design("lags: case-crossover, 48 clusters", partial(distributed_lags, as_strata=True), share=0.3),
+    *(
+        Design(f"attributable: from the minimum, a {name} curve", partial(from_the_minimum, curvature=value), share=0.4)
+        for name, value in (("flat", 0.0), ("weak", 0.005), ("strong", 0.05))
+    ),
     Design("attributable: 100 sets, odds ratio 3", partial(attributable, sets=100, prevalence=0.3, ratio=3)),
     Design("attributable: 300 sets, rare, odds ratio 10", partial(attributable, sets=300, prevalence=0.05, ratio=10)),
     Design("shape: quartiles and a spline, 150 sets", shapes),

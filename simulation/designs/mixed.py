@@ -24,14 +24,34 @@ def draw(rng: Generator, groups: int, strata: int, spread: tuple[float, float]) 
     return one_case_each(rng, (EFFECT + of_a) * a + of_b * b + EFFECT * c, a=a, b=b, c=c, group=group)
 
 
-def means(rng: Generator, groups: int, strata: int, bar: str = "|", reml: bool = False) -> Checks:
+def means(rng: Generator, groups: int, strata: int, bar: str = "|") -> Checks:
     data = draw(rng, groups, strata, (SPREAD, SPREAD))
-    fit = clogit.fit(f"y ~ a + b + c + (a + b {bar} group) + strata(stratum)", data, reml=reml, threads=1)
+    fit = clogit.fit(f"y ~ a + b + c + (a + b {bar} group) + strata(stratum)", data, threads=1)
     limits = fit.conf_int()
     yield coverage("mean", limits.loc["a"], EFFECT)
     yield coverage("fixed term", limits.loc["c"], EFFECT)
     yield size("joint test", fit.joint_test([f"a = {EFFECT}", "b"]).p_value)
     yield coverage("SD", fit.random.tidy().iloc[0][["conf_low", "conf_high"]].astype(float), SPREAD)
+
+
+def one_slope(rng: Generator, sizes: Any, spread: float = SPREAD, has_trait: bool = False) -> Checks:
+    """Groups with these numbers of strata. The trait belongs to the first two groups, and has no effect."""
+    group = np.arange(len(sizes)).repeat(sizes)[:, None]
+    a = rng.normal(size=(len(group), 3))
+    data = one_case_each(
+        rng, rng.normal(EFFECT, spread, len(sizes))[group] * a, a=a, group=group, trait=1 * (group < 2)
+    )
+    fit = clogit.fit(f"y ~ a {'+ a:trait' * has_trait} + (a | group) + strata(stratum)", data, threads=1)
+    yield coverage("mean", fit.conf_int().loc["a"], EFFECT)
+    yield coverage("SD", fit.random.tidy().iloc[0], spread)
+    if has_trait:
+        yield size("trait", fit.pvalues["a:trait"])
+
+
+def taken_as_fixed(rng: Generator) -> Checks:
+    """A slope that varies between 20 groups is fitted as fixed, with the groups as clusters."""
+    fit = clogit.fit("y ~ b + c + strata(stratum)", draw(rng, 20, 50, (0.0, SPREAD)), cluster="group", threads=1)
+    yield size("coefficient", fit.pvalues["b"])
 
 
 def no_variance(rng: Generator, groups: int, strata: int) -> Checks:
@@ -43,8 +63,16 @@ def no_variance(rng: Generator, groups: int, strata: int) -> Checks:
 DESIGNS = [
     Design("mixed: 6 groups", partial(means, groups=6, strata=100)),
     Design("mixed: 6 groups, independent", partial(means, groups=6, strata=100, bar="||")),
-    Design("mixed: 6 groups, REML", partial(means, groups=6, strata=100, reml=True)),
     Design("mixed: 20 groups", partial(means, groups=20, strata=50)),
     Design("mixed: 300 groups", partial(means, groups=300, strata=8), share=0.5),
+    *(
+        Design(
+            f"mixed: {n} groups of 10 to 600", partial(one_slope, sizes=np.geomspace(10, 600, n).round().astype(int))
+        )
+        for n in (3, 4, 8)
+    ),
+    Design("mixed: a trait of 2 groups in 6", partial(one_slope, sizes=[100] * 6, has_trait=True)),
+    *(Design(f"mixed: 20 groups, an SD of {sd}", partial(one_slope, sizes=[50] * 20, spread=sd)) for sd in (0.05, 0.3)),
+    Design("mixed: fitted as fixed, with clusters", taken_as_fixed),
     Design("mixed: no variance", partial(no_variance, groups=20, strata=30)),
 ]

@@ -20,10 +20,9 @@ def scan_of_counts(rng: Generator, family: str, **shape: Any) -> Checks:
     """Fifty exposures with no effect, each in about one row in twenty."""
     data = counts_in_strata(rng, 100, **shape)
     exposures = (rng.random((len(data["y"]), 50)) < 0.05).astype(float)
-    for label, options in (("default", {}), ("score", {"test": "score"})):
-        for p_value in clogit.scan("y ~ x + strata(stratum)", data, exposures, family=family, **options).p_value:
-            yield size(f"{label}, at 0.05", p_value)
-            yield size(f"{label}, at 1e-3", p_value, 1e-3)
+    for p_value in clogit.scan("y ~ x + strata(stratum)", data, exposures, family=family, threads=1).p_value:
+        yield size("at 0.05", p_value)
+        yield size("at 1e-3", p_value, 1e-3)
 
 
 def rare_exposures(_: Generator, **options: str) -> Checks:
@@ -42,6 +41,9 @@ def rare_exposures(_: Generator, **options: str) -> Checks:
 DESIGNS = [
     Design("scan: Poisson", partial(scan_of_counts, family="poisson", mean=1), share=0.4),
     Design("scan: quasi-Poisson", partial(scan_of_counts, family="quasipoisson", mean=20, dispersion=3), share=0.4),
+    Design(
+        "scan: sparse and overdispersed", partial(scan_of_counts, family="poisson", mean=1, dispersion=3), share=0.4
+    ),
     Design("scan: rare exposures", rare_exposures, is_enumerated=True),
     Design("scan: rare exposures, score", partial(rare_exposures, test="score"), is_enumerated=True),
 ]
