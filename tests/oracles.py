@@ -164,7 +164,15 @@ class PoissonSandwich(Sandwich):
             values, axes = np.linalg.eigh(self.rest[np.ix_(rows, rows)])
             inverse_root = axes * [each**-0.5 if each > 1e-8 else 0 for each in values] @ axes.T
             self.adjusted[:, rows] = self.adjusted[:, rows] @ inverse_root
-        influences = self.rows * ((y - mean) / np.sqrt(mean)) @ self.adjusted.T
+        residuals, cells = (y - mean) / np.sqrt(mean), self.rows.astype(int) @ dummies > 0
+        for rows, own in zip(self.rows, cells, strict=True):
+            cut = np.flatnonzero(own & (cells.sum(axis=0) > 1))
+            for s in cut if len(cut) > 1 else []:  # a large share of an intercept is corrected a second time
+                cell = rows & dummies[:, s]
+                if (share := mean[cell].sum() / (mean @ dummies[:, s])) > 1 / 8:
+                    unit = np.sqrt(mean[cell] / mean[cell].sum())
+                    residuals[cell] += ((1 - share) ** -0.5 - 1) * unit * (unit @ residuals[cell])
+        influences = self.rows * residuals @ self.adjusted.T
         self.covariance = influences.T @ influences
 
     def df(self, contrasts):

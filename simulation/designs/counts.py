@@ -1,9 +1,9 @@
 """Panels of counts, and case series.
 
-A panel's strata have five rows unless the name says otherwise. "Variance 3" is three times Poisson's, and "quadratic" is
-the mean plus half its square. Where clusters cut across the strata, each row lies in one of a few sites that have shocks
-and slopes of their own. A case series has two ages and two risk windows. Where its events come in bursts, each event
-brings a Poisson number of others in the same period.
+A panel's strata have five rows unless the name says otherwise. "Variance 3" is three times Poisson's, and "quadratic"
+is the mean plus half its square. Where clusters cut across the strata, each row lies in one of a few sites that have
+shocks and slopes of their own. A case series has two ages and two risk windows. Where its events come in bursts, each
+event brings a Poisson number of others in the same period.
 """
 
 from functools import partial
@@ -45,9 +45,9 @@ def persistent_shocks(rng: Generator) -> Checks:
 
 
 def crossed(rng: Generator, strata: int, rows: int, sites: int, mean: float) -> Checks:
-    """The sites differ in size, and z is a trait of the site."""
-    stratum = np.arange(strata).repeat(rows)
-    site = rng.choice(sites, len(stratum), p=rng.dirichlet(np.full(sites, 3)))
+    """z is a trait of the site. The sites differ in size, unless each has one row of every stratum."""
+    stratum, site = np.divmod(np.arange(strata * rows), rows)
+    site = site if sites == rows else rng.choice(sites, len(stratum), p=rng.dirichlet(np.full(sites, 3)))
     x, z = rng.normal(size=len(site)), rng.normal(size=sites)[site]
     shocks, slopes = rng.normal(0, [[0.2], [0.1]], (2, sites))[:, site]
     y = rng.poisson(mean * np.exp(rng.normal(0, 0.5, strata)[stratum] + (EFFECT + slopes) * x + shocks))
@@ -59,7 +59,7 @@ def crossed(rng: Generator, strata: int, rows: int, sites: int, mean: float) -> 
 
 
 def case_series(rng: Generator, people: int, recurrences: float = 0.0, burst: float = 0.0) -> Checks:
-    """A year has two ages, with a risk window of 21 days and a harmless 42. People differ in their mean `recurrences`."""
+    """A year has two ages, a risk window of 21 days and a harmless 42. People differ in their mean `recurrences`."""
     effect, days = rng.choice(EFFECTS), np.array([21, 161, 42, 141])
     rates = days * np.exp(effect * np.array([1, 0, 0, 0]) + [0, 0, 0.3, 0.3])
     events = rng.multinomial(1 + rng.poisson(rng.exponential(recurrences, people)), rates / rates.sum()).ravel()
@@ -92,6 +92,11 @@ DESIGNS = [
     Design("crossed: 10 sites cut 300 pairs", partial(crossed, strata=300, rows=2, sites=10, mean=2)),
     Design("crossed: 40 sites cut 300 sparse triples", partial(crossed, strata=300, rows=3, sites=40, mean=0.5)),
     Design("crossed: 5 sites cut 100 strata of 4", partial(crossed, strata=100, rows=4, sites=5, mean=5)),
+    *(
+        Design(f"crossed: each of {n} sites cuts all 100 strata", partial(crossed, strata=100, rows=n, sites=n, mean=5))
+        for n in (6, 12)
+    ),
+    Design("crossed: 30 sites cut 600 pairs, mean 20", partial(crossed, strata=600, rows=2, sites=30, mean=20)),
     Design("case series: 20 people, one event each", partial(case_series, people=20), share=6.5),
     Design("case series: 20 people, few recurrences", partial(case_series, people=20, recurrences=0.2), share=2.6),
     Design("case series: 10 people, 3 events each", partial(case_series, people=10, recurrences=2), share=2.6),

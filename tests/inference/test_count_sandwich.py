@@ -141,3 +141,12 @@ def test_the_estimate_for_wide_tables_is_close(is_sparse, monkeypatch):
     assert 1e-6 < np.abs(fit.tidy().df / exact - 1).max() < 0.03
     joint = fit.joint_test(np.eye(30)[:8]).df_denominator + 7
     assert 0.95 < joint / expected.df(np.eye(30)[:8]) < 1  # it errs on the safe side
+
+
+def test_pairs_in_a_ring_of_clusters_by_hand():
+    # Each cluster has the exposed row of one pair and the unexposed row of another. At the estimate of 0 the pairs'
+    # scores are s = 2, -1, -1, of which each row has half, and the information is 3. A cluster's leverage is 1/2 for
+    # the intercepts and 1/3 for the coefficient. So its influence is (s + s') / 2 / sqrt(1/6) / sqrt(1/2) / 3.
+    y, x, pair = [4, 0, 1, 3, 1, 3], [1, 0] * 3, [0, 0, 1, 1, 2, 2]
+    fit = clogit.fit_arrays(y, x, pair, family="poisson", cluster=[0, 1, 1, 2, 2, 0])
+    assert fit.bse.item() ** 2 == pytest.approx((1 + 1 + 4) / 3)

@@ -16,6 +16,7 @@ from clogit.engine.packed import Packed
 
 # With less of its stratum outside, a cell is taken to be all of it. Its intercept's leverage cannot be told from 1.
 _WHOLE = 1 - 1e-7
+_TOLERABLE_SHARE = 1 / 8  # a variance that is short by this share raises a test's size from 5% to 6.7%
 
 
 class Rows(NamedTuple):
@@ -87,8 +88,25 @@ def _in_order(codes: Codes, count: int) -> Ints:
     return order
 
 
+def _with_whole_shocks(rows: CountRows, residuals: Floats) -> Floats:
+    """Pearson's residuals, with the part of a cluster's shock restored that small strata absorb and CR2 does not.
+
+    A cell with the share h of its stratum keeps 1 - h of its mean error, and CR2 divides by the root of that. What the
+    cells of one cluster have in common is then short by the share h however many the clusters, so divide once more,
+    as the jackknife does.
+    """
+    if not (is_cut := rows.intercept > 0).any():
+        return residuals
+    firsts, cluster = rows.first_row[:-1], np.arange(len(rows.first_cell) - 1).repeat(np.diff(rows.first_cell))
+    shares = rows.intercept**2 * np.add.reduceat(rows.root**2, firsts)
+    is_short = (shares > _TOLERABLE_SHARE) & (np.bincount(cluster, is_cut)[cluster] > 1)
+    rest = np.sqrt(1 - shares)
+    gains = is_short * rows.intercept**2 * np.add.reduceat(rows.root * residuals, firsts) / (rest * (1 + rest))
+    return np.asarray(residuals + rows.root * gains.repeat(np.diff(rows.first_row)))
+
+
 def by_cell(rows: Rows, columns: Ints, cluster: Codes, clusters: int) -> tuple[CountRows, Floats]:
-    """The rows, with these of their columns, and their Pearson residuals. `cluster` is each row's."""
+    """The rows, with these of their columns, and their residuals for CR2. `cluster` is each row's."""
     totals = np.asarray(np.bincount(rows.stratum, rows.expected), float)
     stratum, totals = (np.cumsum(totals > 0, dtype=np.int32) - 1)[rows.stratum], totals[totals > 0]
     order = _in_order(stratum, len(totals))
@@ -110,4 +128,4 @@ def by_cell(rows: Rows, columns: Ints, cluster: Codes, clusters: int) -> tuple[C
     average(result, _in_order(result.stratum, len(totals)), totals, len(columns))
     used = means.start[-1]
     means = Compressed(means.start, means.column[:used].copy(), means.value[:used].copy())
-    return result._replace(means=means), (rows.observed[order] - expected) / result.root
+    return result._replace(means=means), _with_whole_shocks(result, (rows.observed[order] - expected) / result.root)
