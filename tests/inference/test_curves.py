@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 
 import clogit
 from clogit import DataError
+from clogit.report.design_prose import term_sentences
+from clogit.report.wording import DisplayNames
 
 ROOT = Path(__file__).parents[2]
 FROM_R = json.loads((ROOT / "tests" / "datasets" / "distributed_lags.json").read_text())
@@ -38,6 +40,113 @@ def test_agrees_with_dlnm(fit):
     assert curve[["value", "lag"]].iloc[23].tolist() == [32, 1]
     test = fit.nonlinearity_test("temp")
     assert (test.statistic, test.df) == (pytest.approx(FROM_R["nonlinearity"], rel=1e-6), 15)
+
+
+HEAT = "ns(temp, knots=[-4, 19, 24], Boundary.knots=[-27, 34])"
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "from_dlnm", "words"),
+    [
+        (
+            "lags=21, lag_knots=3",
+            {"over": (0, 3)},
+            [0.08172385348, 0.2532642207, 0.01446614208, 0.01712624941],
+            "with 3 knots",
+        ),
+        (
+            "lags=[2, 14], lag_knots=[4, 8]",
+            {},
+            [0.2515792017, 0.09420383374, 0.02276434217, 0.03571199497],
+            "over lags 2 to 14",
+        ),
+        (
+            "lags=14, lag_breaks=[2, 7]",
+            {},
+            [0.2436602829, 0.2293072402, 0.02405912539, 0.03869994701],
+            "started at lags 0, 2 and 7",
+        ),
+    ],
+)
+def test_other_lags_agree_with_dlnm(shape, options, from_dlnm, words, tmp_path):
+    unrounded = CHICAGO.assign(temp=(CHICAGO.temp * 3.6).round() / 3.6)  # dlnm has half degrees Fahrenheit
+    fit = counts_fit(f"crossbasis({HEAT}, {shape})", clogit.add_lags(unrounded, {"temp": 21}))
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, clogit.load(tmp_path / "fit.json")):
+        curve = each.curve("temp", at=[-15, 30], reference=20, **options)
+        assert_allclose([*curve.estimate, *curve.std_error], from_dlnm, rtol=1e-5)
+        assert words in next(iter(term_sentences(each.model, DisplayNames(each.design, None)).values()))[1]
+
+
+@pytest.mark.parametrize(
+    ("shape", "by_hand"),
+    [
+        ("c(2, 9), lag_degree=3", lambda lag: np.vander(lag, 4)),
+        ("lags=(2, 9), lag_breaks=4", lambda lag: np.column_stack([lag < 4, lag >= 4])),
+        ("lags=[2, 9]", lambda lag: np.eye(8)),
+        ("lags=[2, 9], lag_knots=0", lambda lag: np.vander(lag, 2)),
+    ],
+)
+def test_a_later_first_lag_against_columns_made_by_hand(shape, by_hand, tmp_path):
+    lags, data = np.arange(2, 10), DAILY[:1500].assign(temp=lambda d: d.temp.mask(d.index == 99))
+    basis = by_hand(lags).astype(float)
+    columns = pd.DataFrame(data[[f"temp_lag{lag}" for lag in lags]].to_numpy() @ basis).add_prefix("v")
+    plain = counts_fit(" + ".join(columns), data.join(columns))
+    fit = counts_fit(f"crossbasis(temp, {shape})", data.drop(columns="temp_lag1"))
+    fit.save(tmp_path / "fit.json")
+    effects, saved = basis @ plain.params.to_numpy(), clogit.load(tmp_path / "fit.json")
+    assert_allclose(saved.curve("temp", 1, 0, lag=lags).estimate, effects, rtol=1e-6)
+    assert_allclose(saved.curve("temp", 1, 0, over=(3, 5)).estimate, effects[1:4].sum(), rtol=1e-6)
+    assert fit.plot.lag_curve("temp", 1, 0, ax=Figure().subplots()).lines[-1].get_xdata().tolist() == lags.tolist()
+    assert "over lags 3 to 5" in fit.plot.dose_response("temp", over=(3, 5), ax=Figure().subplots()).get_xlabel()
+    with pytest.raises(DataError, match="2 to 9"):
+        fit.curve("temp", lag=0)
+
+
+def test_knots_in_log_lag_count_from_the_first_lag():
+    knots = (2 + np.exp((1 + np.log(12)) * np.array([1, 2]) / 3 - 1)).tolist()
+    fits = [counts_fit(f"crossbasis(temp, lags=[2, 14], lag_knots={each})", DAILY[:999]) for each in (2, knots)]
+    assert_allclose(fits[0].params, fits[1].params)
+
+
+@pytest.mark.parametrize(
+    ("shape", "words"),
+    [
+        ("lags=[5, 2]", "a first and a last lag"),
+        ("lags=[1, 2, 3]", "a first and a last lag"),
+        ("lags=2:5", "a first and a last lag"),
+        ("lags=[2, 9], lag_knots=[1]", "between 2 and 9"),
+        ("lags=[2, 9], lag_breaks=[2]", "from 3 to 9"),
+        ("lags=9, lag_breaks=[2.5]", "whole numbers"),
+        ("lags=3, lag_degree=4", "at most 3"),
+        ("lags=9, lag_knots=1, lag_degree=2", "Keep one"),
+    ],
+)
+def test_refused_shapes(shape, words):
+    with pytest.raises(DataError, match=words):
+        counts_fit(f"crossbasis(temp, {shape})", DAILY[:99])
+
+
+def test_over_with_plain_lags_and_averages():
+    data = clogit.add_lags(DAILY[:999], averages={"temp": [(2, 4)]})
+    fit = counts_fit("temp + temp_lag1 + temp_lag2_4", data)
+    assert fit.curve("temp", 1, 0, over=(1, 4)).estimate[0] == pytest.approx(fit.params.iloc[1:].sum())
+    for options, words in [
+        ({"over": (0, 3)}, "all of them or none"),
+        ({"over": (0, 5)}, "0 to 4"),
+        ({"over": (1, 0)}, "0 to 4"),
+        ({"over": 3}, "a first and a last"),
+        ({"over": (0, 1), "lag": 1}, "Keep one"),
+    ]:
+        with pytest.raises(DataError, match=words):
+            fit.curve("temp", **options)
+
+
+def test_nonlinearity_of_several_terms_is_the_test_of_their_bends():
+    bends = "crossbasis(pmax(temp - 25, 0), lags=[1, 6], lag_breaks=3) + I(temp_lag4**2) + I(temp**2)"
+    fit = counts_fit(f"crossbasis(temp, lags=9, lag_degree=2) + {bends}", DAILY[:1500])
+    test, by_hand = fit.nonlinearity_test("temp", "wald"), fit.joint_test(list(fit.params.index[3:]))
+    assert (test.statistic, test.df) == (pytest.approx(by_hand.statistic), 4)
 
 
 def test_the_minimum(fit):
@@ -118,11 +227,41 @@ def test_bruzzis_formula_and_its_interval_for_pairs():
     left = (50 + 50 / 3) / 100
     error = np.sqrt(cells @ (slopes - left) ** 2) / 100 / left
     wanted = 1 - left * np.exp(np.array([0, 1, -1]) * 1.959963985 * error)
+    wanted = [*wanted, *100 * wanted]  # the numbers, among 100 cases
     assert_allclose(clogit.fit("case ~ x + strata(s)", data).attributable_fraction("x"), wanted)
     for coded in (data.x == "b", (data.x == "b").astype(int)):
         assert_allclose(clogit.fit("case ~ x + strata(s)", data.assign(x=coded)).attributable_fraction("x"), wanted)
     once = pairs(ba=1, ab=1, bb=1, aa=1).assign(n=cells.repeat(2))
     assert_allclose(clogit.fit("case ~ x + strata(s)", once, stratum_counts="n").attributable_fraction("x"), wanted)
+
+
+def test_fractions_and_numbers_by_group():
+    data = pairs(ba=30, ab=10, bb=20, aa=40)
+    kind = data.groupby("s").x.transform("sum")
+    data["town"] = np.select([kind == "aa", kind == "bb"], ["none", "all"], "mixed")
+    fit = clogit.fit("case ~ x + strata(s)", data)
+    table, error = fit.attributable_fraction("x", by="town"), np.sqrt(1 / 30 + 1 / 10)
+    assert table.index.tolist() == ["all", "mixed", "none"] and not table.loc["none"].any()
+    # Where every case is exposed, the fraction is 1 - 1 / OR, and only the odds ratio is in doubt.
+    exposed = 1 - np.exp(np.array([0, 1, -1]) * 1.959963985 * error) / 3
+    assert_allclose(table.loc["all"], [*exposed, *20 * exposed])
+    assert_allclose(
+        table.loc["mixed", :"conf_high"],
+        clogit.fit("case ~ x + strata(s)", data[data.town == "mixed"]).attributable_fraction("x")[:3],
+    )
+    assert table.number.sum() == pytest.approx(fit.attributable_fraction("x").number)
+    with pytest.raises(DataError, match="is missing in row"):
+        fit.attributable_fraction("x", by=data.town.where(data.town != "all"))
+    assert clogit.fit("case ~ x + strata(s)", data, survey=clogit.Survey(2)).attributable_fraction("x")[3:].isna().all()
+
+
+def test_the_years_numbers_from_the_minimum_add_up(fit):
+    whole, years = (
+        fit.attributable_fraction("temp", "minimum", range=("minimum", None), by=by) for by in (None, "year")
+    )
+    assert years.index.tolist() == list(range(1987, 2001)) and years.number.sum() == pytest.approx(whole.number)
+    assert whole.number == pytest.approx(whole.estimate * DAILY.death[21:].sum())
+    assert ((years.number_low < years.number) & (years.number < years.number_high)).all()
 
 
 def test_the_fraction_of_one_level():
@@ -168,7 +307,7 @@ def test_the_lag_curve_is_drawn(fit):
         ("crossbasis(temp, lags=3, lag_knots=3)", "at most 2 lag_knots"),
         ("crossbasis(temp, lags=5, lag_knots=[5])", "lie between 0 and 5"),
         ("crossbasis(temp, lags=5, lag_knots=[0.2, 0.4, 0.6])", "too few whole lags"),
-        ("crossbasis(temp, lags=5, df=2)", r"crossbasis\(x, lags, lag_knots=\)"),
+        ("crossbasis(temp, lags=5, df=2)", r"crossbasis\(x, lags, lag_knots=, lag_breaks="),
         ("crossbasis(C(temp > 0), lags=2)", "its exposure must be numbers"),
         ("crossbasis(temp.rank(), lags=2)", "depends on other rows"),
         ("I(2 * crossbasis(temp, lags=2))", "a set of columns"),

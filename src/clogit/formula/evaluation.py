@@ -14,10 +14,10 @@ import pandas as pd
 
 from clogit.arrays import Bools, Floats
 from clogit.errors import DataError
-from clogit.formula.expressions import Expression, Node, expression_of, spelt
+from clogit.formula.expressions import Expression, Node, expression_of, lags_of, spelt
 from clogit.formula.factors import Categories
 from clogit.formula.functions import FACTOR_MAKERS, FUNCTIONS, METHODS, SUMMARIES, look_up
-from clogit.formula.lags import LAG_KNOTS, basis_columns, cross
+from clogit.formula.lags import LAG_SHAPE, basis_columns, cross
 from clogit.formula.operators import (
     dates_as_days,
     infix,
@@ -164,11 +164,11 @@ class _Evaluator:
         if name in SUMMARIES:
             self.state.summaries[spelt(node)] = result
         if name == "crossbasis":
-            self.state.summaries[LAG_KNOTS] = result.knots
-            return self.crossed(node.parts[1], args[0], result.columns)
+            self.state.summaries[LAG_SHAPE] = result.shape
+            return self.crossed(node.parts[1], args[0], lags_of(node), result.columns)
         return result if name in GIVE_VECTORS else self.as_column(result)
 
-    def crossed(self, exposure: Node, same_day: Floats, over_lags: Floats) -> Any:
+    def crossed(self, exposure: Node, same_day: Floats, lags: range, over_lags: Floats) -> Any:
         """The cross-basis of an exposure whose basis has been learnt, and is `same_day` at lag 0."""
         if np.isnan(same_day).all():
             return np.full(self.rows, np.nan)
@@ -182,7 +182,7 @@ class _Evaluator:
             again = basis_of({name: self.columns[name].take(some) for name in variables})
             if not np.allclose(again, same_day[:, some], equal_nan=True):
                 raise TermError(f"{spelt(exposure)} depends on other rows. Make it a column, and add its lags")
-        return cross(basis_of, variables, self.columns, len(same_day), over_lags)
+        return cross(basis_of, variables, self.columns, len(same_day), lags, over_lags)
 
     def transformed(self, node: Node, args: list[Any], options: dict[str, Any]) -> Any:
         """A stateful transform of the values that are present. Only `cut` has a place for infinite ones."""

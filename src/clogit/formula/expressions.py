@@ -143,7 +143,7 @@ def expression_of(code: Node) -> Expression:
         remedy = "Write a column's name without quotes" + ", and == to compare" * has_keyword
         raise DataError(f"{spelt(code)} in the formula uses no column. {remedy}.")
     if code.function == "crossbasis":
-        variables += tuple(lagged(name, lag) for lag in range(1, last_lag(code) + 1) for name in variables)
+        variables += tuple(lagged(name, lag) for lag in lags_of(code) for name in variables)
     return Expression(spelt(code), tuple(dict.fromkeys(variables)), code)
 
 
@@ -152,15 +152,21 @@ def lagged(column: str, lag: int) -> str:
     return f"{column}_lag{lag}" if lag else column
 
 
-def last_lag(crossbasis: Node) -> int:
+def lags_of(crossbasis: Node) -> range:
     """Its `lags`, which says what columns to read, and so cannot be calculated."""
     named = [part.parts[0] for part in crossbasis.parts if part.kind == "keyword" and part.value == "lags"]
-    match named or crossbasis.parts[2:3]:
-        case [Node("constant", int(lags))] if 1 <= lags <= MAX_LAG and crossbasis.parts[1].kind != "keyword":
-            return lags
+    match ends := named or list(crossbasis.parts[2:3]):
+        case [Node("collection", "[" | "(", pair) | Node("call", _, (Node("name", "c"), *pair))] if len(pair) == 2:
+            ends = list(pair)
+        case _:
+            ends = [Node("constant", 0), *ends]
+    match ends:
+        case [Node("constant", int(first)), Node("constant", int(last))] if 0 <= first < last <= MAX_LAG:
+            if crossbasis.parts[1].kind != "keyword":
+                return range(first, last + 1)
     raise DataError(
         f"{spelt(crossbasis)} needs the exposure, and then its last lag as a whole number from 1 to {MAX_LAG}: "
-        "crossbasis(ns(temp, df=4), lags=21, lag_knots=3)."
+        "crossbasis(ns(temp, df=4), lags=21, lag_knots=3). For a first and a last lag, write lags=[2, 14]."
     )
 
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
 from clogit.arrays import Floats
-from clogit.formula.expressions import Expression, Node, expression_of, lagged
+from clogit.formula.expressions import Expression, Node, expression_of, lagged, lags_of
 from clogit.formula.factors import Categories
 from clogit.formula.operators import kind_of, numbers
 from clogit.formula.transforms import SpanningBasis, natural_basis, require_room, whole_number
@@ -19,7 +20,8 @@ from clogit.io.columns import Column
 from clogit.messages import TermError, listed
 from clogit.threads import SERIAL_BLAS
 
-LAG_KNOTS = "lag_knots="  # where a term's summaries keep them
+LAG_SHAPE = "lags="  # where a term's summaries keep its `LagBasis.shape`
+_MOST_DEGREE = 20  # up to which a polynomial on evenly spaced lags is well conditioned; real ones have under 7
 _EXPANDED_VALUES = 2**17  # rows times lags that are expanded at once, so that the basis stays in the cache
 
 
@@ -42,34 +44,71 @@ def lag_columns(variable: str, columns: Iterable[str]) -> dict[str, range]:
     return {each[0]: range(int(each[1] or 0), int(each[2] or each[1] or 0) + 1) for each in found}
 
 
+def acting_variables(expression: Expression) -> tuple[str, ...]:
+    """The variables whose values have an effect. A crossbasis that starts at a later lag only learns from lag 0."""
+    if expression.code is None or not is_crossbasis(expression) or 0 in lags_of(expression.code):
+        return expression.variables
+    learnt_from = unlagged(expression).variables
+    return tuple(name for name in expression.variables if name not in learnt_from)
+
+
 class LagBasis(NamedTuple):
     """How effects may change over the lags.
 
     Attributes:
-        columns: (lags + 1, columns).
-        knots: The inner knots of a natural spline with an intercept, or None if each lag has its own column.
+        columns: (lags, columns).
+        shape: The argument of `crossbasis` that gives them, with any knots listed. Empty for a column for each lag.
     """
 
     columns: Floats
-    knots: list[float] | None
+    shape: dict[str, Any]
 
 
-def crossbasis(x: Any, lags: int, lag_knots: Any = None) -> LagBasis:
+def crossbasis(x: Any, lags: Any, lag_knots: Any = None, *, lag_breaks: Any = None, lag_degree: Any = None) -> LagBasis:
     """As a formula calls it. It gives only the basis over the lags, which `cross` then applies to that of `x`."""
-    if lag_knots is None:
-        return LagBasis(np.eye(lags + 1), None)
+    first, last = map(int, lags) if np.ndim(lags) else (0, lags)
+    shapes = {_lag_spline: lag_knots, _lag_bands: lag_breaks, _lag_polynomial: lag_degree}
+    match [(make, value) for make, value in shapes.items() if value is not None]:
+        case []:
+            return LagBasis(np.eye(last - first + 1), {})
+        case [(make, value)]:
+            return make(first, last, value)
+    raise TermError("lag_knots, lag_breaks and lag_degree each give the shape over the lags. Keep one of them")
+
+
+def _lag_spline(first: int, last: int, lag_knots: Any) -> LagBasis:
     count = len(lag_knots) if np.ndim(lag_knots) else whole_number(lag_knots, "lag_knots", least=0)
-    if count >= lags:
-        raise TermError(f"lags={lags} leaves room for at most {lags - 1} lag_knots")
-    log_spaced = np.exp(np.arange(1, count + 1) * (1 + np.log(lags)) / (count + 1) - 1)
-    knots = np.array([0, *np.sort(np.asarray(lag_knots, np.float64) if np.ndim(lag_knots) else log_spaced), lags])
+    if count >= (reach := last - first):
+        raise TermError(f"lags={[first, last] if first else last} leaves room for at most {reach - 1} lag_knots")
+    log_spaced = first + np.exp(np.arange(1, count + 1) * (1 + np.log(reach)) / (count + 1) - 1)
+    knots = np.array([first, *np.sort(np.asarray(lag_knots, np.float64) if np.ndim(lag_knots) else log_spaced), last])
     if not (np.diff(knots) > 0).all():
-        raise TermError(f"its lag_knots must all differ, and lie between 0 and {lags}")
-    basis = natural_basis(knots.tolist(), np.arange(lags + 1.0), intercept=True)
+        raise TermError(f"its lag_knots must all differ, and lie between {first} and {last}")
+    basis = natural_basis(knots.tolist(), np.arange(first, last + 1.0), intercept=True)
     if np.linalg.matrix_rank(basis) < basis.shape[1]:
         shown = listed(knots[1:-1].round(2).tolist())
         raise TermError(f"too few whole lags lie between the knots {shown}. Use fewer lag_knots, or list them")
-    return LagBasis(basis, knots[1:-1].tolist())
+    return LagBasis(basis, {"lag_knots": knots[1:-1].tolist()})
+
+
+def _lag_bands(first: int, last: int, lag_breaks: Any) -> LagBasis:
+    starts = np.sort(np.asarray(lag_breaks, np.float64).ravel())
+    if (starts % 1).any() or not (np.diff([first, *starts, last + 1]) > 0).all():
+        raise TermError(
+            f"its lag_breaks are the lags that start a new band, so they must be different whole numbers from "
+            f"{first + 1} to {last}"
+        )
+    bands = starts.searchsorted(np.arange(first, last + 1), "right")
+    return LagBasis(np.eye(len(starts) + 1)[bands], {"lag_breaks": starts.tolist()})
+
+
+def _lag_polynomial(first: int, last: int, lag_degree: Any) -> LagBasis:
+    """Legendre's polynomials span what the powers of the lag do, and are far from collinear."""
+    degree, most = whole_number(lag_degree, "lag_degree", least=0), min(last - first, _MOST_DEGREE)
+    if degree > most:
+        raise TermError(f"lag_degree may be at most {most} for these lags")
+    basis = legvander(np.linspace(-1, 1, last - first + 1), degree)
+    return LagBasis(np.asarray(basis, np.float64), {"lag_degree": degree})
 
 
 def basis_columns(value: Any) -> Floats:
@@ -89,15 +128,17 @@ def cross(
     variables: tuple[str, ...],
     columns: Mapping[str, Column],
     width: int,
+    read: range,
     over_lags: Floats,
 ) -> dict[str, Floats]:
     """The cross-basis, as dlnm orders and names it.
 
     `basis_of` gives the `width` of `basis_columns` for values of the `variables`, or one column if all are missing.
+    `over_lags` has a row for each of the lags that are `read`.
     """
     lags, rows = len(over_lags), len(columns[variables[0]])
     require_room(width * over_lags.shape[1], rows, "Give it a few lag_knots, or its exposure fewer columns")
-    series = {name: [_floats(columns, lagged(name, lag)) for lag in range(lags)] for name in variables}
+    series = {name: [_floats(columns, lagged(name, lag)) for lag in read] for name in variables}
     is_logical = {name: columns[name].values.dtype.kind == "b" for name in variables}
     crossed, step = np.empty((width, over_lags.shape[1], rows)), max(_EXPANDED_VALUES // lags, 1)
     for start in range(0, rows, step):

@@ -13,7 +13,7 @@ from clogit.errors import DataError
 from clogit.formula.covariates import Covariate, Rows, calculate
 from clogit.formula.design import Design
 from clogit.formula.evaluation import calls
-from clogit.formula.expressions import Level, Node, lagged, last_lag, spelt
+from clogit.formula.expressions import Level, Node, lagged, lags_of, spelt
 from clogit.io.columns import Column
 from clogit.messages import not_in_model
 
@@ -171,9 +171,7 @@ def _variables(node: Node, covariate: Covariate) -> list[str]:
     if node.kind != "column":
         return [name for part in node.parts for name in _variables(part, covariate)]
     code = covariate.expression.code  # in a crossbasis, a column stands for its lags too
-    return [
-        lagged(node.value, lag) for lag in range(1 + (last_lag(code) if code and code.function == "crossbasis" else 0))
-    ]
+    return [lagged(node.value, lag) for lag in (lags_of(code) if code and code.function == "crossbasis" else [0])]
 
 
 def _has_steps(covariate: Covariate, name: str) -> bool:

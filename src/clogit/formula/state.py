@@ -13,8 +13,9 @@ but evaluates nothing and expands no terms, so a saved design keeps its columns 
         factor       `values`, their `labels`, and the position of the `reference` or a matrix of `contrasts`.
         suffixes     The ends of the names of several columns of numbers, and whether they add up to one.
         logical      True for a covariate that is true or false.
-        calculation  `transforms` and `summaries`, by the text of each call; `lag_knots`; the `spread` of a curve's
-                     variable; whether each row's value is `row_wise`; and whether it `calls_unlisted_functions`.
+        calculation  `transforms` and `summaries`, by the text of each call; `lag_knots`, and any `lag_breaks` or
+                     `lag_degree`; the `spread` of a curve's variable; whether each row's value is `row_wise`; and
+                     whether it `calls_unlisted_functions`.
     sha256       A digest of all the rest. It reveals damage, and is no defence against forgery: `safety` is that.
 """
 
@@ -38,7 +39,7 @@ from clogit.formula.expressions import Expression, Node, bare_column, spelt
 from clogit.formula.factors import Coding, treatment_coding
 from clogit.formula.formulaic_compat import Product, Term
 from clogit.formula.functions import SUMMARIES
-from clogit.formula.lags import LAG_KNOTS, is_crossbasis
+from clogit.formula.lags import LAG_SHAPE, is_crossbasis
 from clogit.formula.parser import Model, RandomTerms, parse_formula
 from clogit.formula.safety import require_safe
 from clogit.formula.stored_values import from_stored, to_stored
@@ -133,12 +134,12 @@ def _stored_calculation(covariate: Covariate, state: State) -> dict[str, Any]:
         transforms[spelt(call)] = {key: to_stored(np.asarray(learnt[key]).tolist()) for key in keys}
     stored = {
         "transforms": transforms,
-        "summaries": {call: to_stored(value) for call, value in state.summaries.items() if call != LAG_KNOTS},
+        "summaries": {call: to_stored(value) for call, value in state.summaries.items() if call != LAG_SHAPE},
         "row_wise": bool(covariate.portable),
         "calls_unlisted_functions": state.may_mix_rows,
     }
     if is_crossbasis(covariate.expression):
-        stored["lag_knots"] = state.summaries[LAG_KNOTS]
+        stored |= {"lag_knots": None, **state.summaries[LAG_SHAPE]}
     if (spread := state.spread) is not None:
         stored["spread"] = {
             "percentiles": to_stored(list(spread.percentiles)),
@@ -253,7 +254,9 @@ def _learnt_state(stored: Mapping[str, Any], expression: Expression) -> State:
         if np.ndim(state.summaries[spelt(call)]) > 1:
             raise ValueError(f"{spelt(call)} has too many dimensions")
     if is_crossbasis(expression):
-        state.summaries[LAG_KNOTS] = None if stored["lag_knots"] is None else _numbers(stored["lag_knots"])
+        shape = {key: _numbers(stored[key]) for key in ("lag_knots", "lag_breaks") if stored.get(key) is not None}
+        degree = {"lag_degree": _checked(stored["lag_degree"], int)} if "lag_degree" in stored else {}
+        state.summaries[LAG_SHAPE] = shape | degree
     if "spread" in stored:
         spread = stored["spread"]
         distinct = None if spread["distinct_values"] is None else tuple(_numbers(spread["distinct_values"]))

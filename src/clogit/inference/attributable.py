@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,19 +12,25 @@ import pandas as pd
 from clogit.arguments import check_alpha, is_number
 from clogit.arrays import Bools, Floats, Ints
 from clogit.errors import DataError
+from clogit.inference.combinations import IntervalMethod
 from clogit.inference.contrasts import design_rows
 from clogit.inference.curves import exposure_and_reference
 from clogit.inference.exposure import Exposure
 from clogit.inference.means import MeanErrors, row_weights
 from clogit.inference.model import Model
-from clogit.messages import listed, shown
+from clogit.io.frames import own_name
+from clogit.messages import as_typed, at_row, listed, shown
+from clogit.sample.grouping import column_by
 from clogit.sample.sample import Sample
+
+_COLUMNS = ["estimate", "conf_low", "conf_high", "number", "number_low", "number_high"]
+_HELD_VALUES = 2**22  # units times groups whose influences are held at once
 
 
 def attributable_fraction(
-    model: Model, variable: str, reference: Any, counted: Sequence[Any] | None, alpha: float
-) -> tuple[float, float, float]:
-    """The estimate and its limits. `counted` is the argument `range`."""
+    model: Model, variable: str, reference: Any, counted: Sequence[Any] | None, by: Any, alpha: float
+) -> pd.DataFrame:
+    """The fraction and the number, each with its limits, in a row for each group. `counted` is the argument `range`."""
     check_alpha(alpha)
     sample, solution = model.solved("attributable")
     exposure, reference = exposure_and_reference(model, variable, reference)
@@ -37,36 +43,76 @@ def attributable_fraction(
             )
     if counted is not None and (isinstance(counted, str | Mapping) or not np.iterable(counted)):
         raise DataError(f"range must be (low, high) or a list of levels, not {shown(counted)}.")
-    shares, errors = _shares_of_cases(sample), MeanErrors(sample, solution)
-    cases = np.flatnonzero(shares)
+    cases, errors = _cases(sample, by), MeanErrors(sample, solution)
 
-    def fraction(minimum: float | None) -> tuple[float, float, float]:
+    def fraction(minimum: float | None) -> Floats:
         def placed(value: Any) -> Any:
             return minimum if minimum is not None and exposure.means_minimum(value) else exposure.read(value)
 
         unexposed = _reference(exposure, placed(reference), sample)
         ends = None if counted is None else list(map(placed, counted))
-        return _fraction(
-            exposure, _changes(exposure, unexposed, ends, sample, cases), cases, shares[cases], errors, alpha
+        return _fractions(
+            model, variable, _changes(exposure, unexposed, ends, sample, cases.rows), cases, errors, alpha
         )
 
-    estimate, low, high = fraction(None)
-    if not any(map(exposure.means_minimum, [reference, *(() if counted is None else counted)])):
-        return estimate, low, high
-    # The minimum is itself estimated, so take the outermost limits over the values that it could have.
-    if np.isnan(minima := exposure.plausible_minima(alpha)).any():
-        return estimate, math.nan, math.nan
-    ends = [end for end in (() if counted is None else counted) if is_number(end)]
-    if ends and counted is not None and any(map(exposure.means_minimum, counted)):  # the range must not turn over
-        minima = minima.clip(max=ends[0]) if exposure.means_minimum(next(iter(counted))) else minima.clip(min=ends[0])
-    _, lows, highs = np.array([(estimate, low, high), *map(fraction, minima.tolist())]).T
-    return estimate, float(lows.min()), float(highs.max())
+    found = fraction(None)
+    if any(map(exposure.means_minimum, [reference, *(() if counted is None else counted)])):
+        # The minimum is itself estimated, so take the outermost limits over the values that it could have.
+        minima = _plausible_minima(exposure, () if counted is None else counted, alpha)
+        each = np.array([found, *(found * np.nan if math.isnan(x) else fraction(x) for x in minima.tolist())])
+        found[:, 1], found[:, 2] = each[..., 1].min(axis=0), each[..., 2].max(axis=0)
+    # Sampling weights have no scale, so they give no number of cases.
+    numbers = found * (cases.totals[:, None] if sample.options.survey is None else np.nan)
+    return pd.DataFrame(np.hstack([found, numbers]), cases.labels, _COLUMNS)
 
 
-def _fraction(
-    exposure: Exposure, changes: Any, cases: Ints, shares: Floats, errors: MeanErrors, alpha: float
-) -> tuple[float, float, float]:
-    model = exposure.model
+def _plausible_minima(exposure: Exposure, counted: Sequence[Any], alpha: float) -> Floats:
+    minima, ends = exposure.plausible_minima(alpha), [end for end in counted if is_number(end)]
+    if ends and any(map(exposure.means_minimum, counted)):  # the range must not turn over
+        return minima.clip(max=ends[0]) if exposure.means_minimum(next(iter(counted))) else minima.clip(min=ends[0])
+    return minima
+
+
+class _Cases(NamedTuple):
+    """The rows that have a case, in uninformative strata too, with every weight applied.
+
+    Attributes:
+        rows: In order of their groups.
+        starts: (groups + 1,) where each group starts among them.
+        shares: Each one's share of its group's cases.
+        totals: (groups,) the cases.
+        labels: The groups' labels.
+    """
+
+    rows: Ints
+    starts: Ints
+    shares: Floats
+    totals: Floats
+    labels: pd.Index[Any]
+
+
+def _cases(sample: Sample, by: Any) -> _Cases:
+    weights = row_weights(sample) * sample.problem.response.y
+    rows = np.flatnonzero(weights)
+    groups, labels = np.zeros(len(rows), np.intp), pd.Index([0])
+    if by is not None:
+        name, column = by if isinstance(by, str) else own_name(by, "group"), column_by(sample, by).take(rows)
+        if (gaps := column.missing()) is not None and gaps.any():
+            raise DataError(
+                f"{name!r} is missing in {at_row(rows[gaps.argmax()])}, which has a case. Give such rows a label of "
+                "their own, so that the groups' numbers add up to the whole."
+            )
+        groups, values = pd.factorize(pd.Series(column.to_pandas()), sort=True)
+        order, labels = np.argsort(groups, kind="stable"), pd.Index(list(map(as_typed, values.tolist())), name=name)
+        rows, groups = rows[order], groups[order]
+    totals = np.asarray(np.bincount(groups, weights[rows]), np.float64)
+    return _Cases(rows, groups.searchsorted(np.arange(len(labels) + 1)), weights[rows] / totals[groups], totals, labels)
+
+
+def _fractions(model: Model, variable: str, changes: Any, cases: _Cases, errors: MeanErrors, alpha: float) -> Floats:
+    """(groups, 3) the estimates and their limits."""
+    from scipy.sparse import csr_array  # most fits never need it
+
     coefficients, inference, is_moved = model.estimates.coefficients, model.inference, changes != 0
     doubtful = changes[np.flatnonzero(is_moved[:, coefficients.aliased].sum(axis=1))]
     inference.identified(doubtful if isinstance(doubtful, np.ndarray) else doubtful.toarray())
@@ -74,23 +120,24 @@ def _fraction(
     is_used[coefficients.aliased] = False
     if not np.isfinite(coefficients.params[is_used]).all():
         ratio = model.options.family.words.ratio
-        raise DataError(f'The {ratio}s of {exposure.variable} are not all finite. Refit with method="firth".')
-    if not is_used.any():
-        return 0.0, 0.0, 0.0
-    spared = np.exp(-(changes @ np.where(is_used, coefficients.beta, 0.0)))
-    left = float(shares @ spared)  # 1 - fraction, whose logarithm is nearer to normal
-    slope = inference.combine(np.where(is_used, -(shares * spared) @ changes / left, 0.0)[None])
-    own = errors.by_unit([np.ones(model.estimates.facts.account.rows)], cases, shares * (spared / left - 1))
-    limits = errors.table(own, slope, inference, alpha, "wald" if inference.is_profiled(None) else None)[1]
+        raise DataError(f'The {ratio}s of {variable} are not all finite. Refit with method="firth".')
+    spared, sizes = np.exp(-(changes @ np.where(is_used, coefficients.beta, 0.0))), np.diff(cases.starts)
+
+    def by_group(values: Floats) -> Any:
+        return csr_array((values, np.arange(len(values)), cases.starts))
+
+    left = 1 + by_group(cases.shares) @ (spared - 1)  # 1 - fraction, whose logarithm is nearer to normal
+    parts = cases.shares * spared / left.repeat(sizes)
+    slopes = -by_group(parts) @ changes
+    slopes = np.where(is_used, slopes if isinstance(slopes, np.ndarray) else slopes.toarray(), 0.0)
+    own = by_group(parts - cases.shares) @ errors.units_of(cases.rows)
+    reach, varying = np.zeros((len(left), 2)), np.flatnonzero(slopes.any(axis=1))
+    for start in range(0, len(varying), step := max(_HELD_VALUES // own.shape[1], 1)):
+        slope = inference.combine(slopes[some := varying[start : start + step]])
+        method: IntervalMethod = "wald" if inference.is_profiled(None) else None
+        reach[some] = errors.table(own[some].toarray().T, slope, inference, alpha, method)[1] - slope.estimates[:, None]
     with np.errstate(over="ignore"):
-        high, low = 1 - left * np.exp(limits[0] - slope.estimates)
-    return 1 - left, float(low), float(high)
-
-
-def _shares_of_cases(sample: Sample) -> Floats:
-    """(rows,) with every weight applied. Cases in uninformative strata count too."""
-    cases = row_weights(sample) * sample.problem.response.y
-    return np.asarray(cases / cases.sum())
+        return np.column_stack([1 - left, 1 - left[:, None] * np.exp(reach[:, ::-1])])
 
 
 def _reference(exposure: Exposure, reference: Any, sample: Sample) -> Any:

@@ -37,10 +37,14 @@ def curve_table(
     alpha: float,
     method: IntervalMethod,
     seed: Seed = 0,
+    over: tuple[int, int] | None = None,
 ) -> pd.DataFrame:
     check_alpha(alpha)
     inference, limits, rng = exposure.model.inference, {}, generator(seed)
+    if lag is not None and over is not None:
+        raise DataError("lag= changes one lag at a time, and over= changes several together. Keep one of them.")
     lags = None if lag is None else exposure.checked_lags(lag)
+    span = None if over is None else exposure.checked_span(over)
     if exposure.means_minimum(reference):
         limits = dict(zip(("reference_low", "reference_high"), exposure.minimum_limits(alpha, rng), strict=True))
     reference = exposure.default_reference() if reference is None else exposure.read(reference)
@@ -50,7 +54,7 @@ def curve_table(
             values = sorted({*values, reference})
     elif np.ndim(at) > 1 or not len(values := list(map(exposure.read, pd.Series(at).tolist()))):
         raise DataError(f"Give a list of the values of {exposure.variable} to show, or leave it out.")
-    weights = exposure.weights(values, reference, lags)
+    weights = exposure.weights(values, reference, lags, span)
     where = (
         {"value": values} if lags is None else {"value": [x for x in values for _ in lags], "lag": lags * len(values)}
     )

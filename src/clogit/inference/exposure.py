@@ -12,14 +12,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import qr
 
 from clogit.arguments import Seed, generator, whole_number
 from clogit.arrays import Bools, Floats
 from clogit.engine.columns import weighted_sum
 from clogit.errors import DataError, StudyWarning
 from clogit.formula.evaluation import calls
+from clogit.formula.expressions import lags_of
 from clogit.formula.factors import Coding
-from clogit.formula.lags import is_crossbasis, lag_columns
+from clogit.formula.lags import LAG_SHAPE, acting_variables, crossbasis, is_crossbasis, lag_columns
 from clogit.formula.names import short_name
 from clogit.formula.transforms import Spread, quantiles_of, spread_of
 from clogit.inference.contrasts import design_rows, require_partners
@@ -42,6 +44,12 @@ _DRAWS = 4000  # leaves each 95% limit within about 0.04 standard errors of its 
 
 def is_number(values: pd.Series) -> bool:
     return values.dtype.kind in "iuf"
+
+
+def spanning_rows(matrix: Floats) -> list[int]:
+    """As few rows as span all of them, chosen by pivoting so that they are far from collinear."""
+    scaled = matrix / np.linalg.norm(matrix, axis=0).clip(min=np.finfo(np.float64).tiny)
+    return sorted(qr(scaled.T, mode="r", pivoting=True)[1][: np.linalg.matrix_rank(scaled)].tolist())
 
 
 class Exposure:
@@ -70,7 +78,23 @@ class Exposure:
 
     @cached_property
     def lags(self) -> list[int]:
-        return sorted({lag for covered in self.columns.values() for lag in covered})
+        """Those at which it can have an effect."""
+        readers = (each.expression for each in (*self.covariates.values(), *self.design.offsets))
+        acting = {name for expression in readers for name in acting_variables(expression)}
+        return sorted({lag for name, covered in self.columns.items() if name in acting for lag in covered})
+
+    def spanning_lags(self) -> list[int]:
+        """Lags whose curves determine those at all the others: for a cross-basis, one for each shape over the lags."""
+        bases, lags = [], np.array(self.lags)[:, None]
+        for covariate in self.covariates.values():
+            expression, state = covariate.expression, covariate.state
+            if expression.code is not None and state is not None and is_crossbasis(expression):
+                own = lags_of(expression.code)
+                basis = crossbasis(None, (own[0], own[-1]), **state.summaries[LAG_SHAPE]).columns
+                bases.append((lags == own) @ basis)
+            else:
+                bases.append(lags == [self.columns[name][0] for name in expression.variables if name in self.columns])
+        return [self.lags[k] for k in spanning_rows(np.hstack(bases).astype(np.float64))]
 
     @cached_property
     def coding(self) -> Coding | None:
@@ -230,14 +254,19 @@ class Exposure:
 
         return bool(self.model.template.inference.recall(f"sustained {self.variable} at {value}", compute).item())
 
-    def weights(self, values: Sequence[Any], reference: Any, lags: Sequence[int] | None = None) -> Floats:
-        """The design's row for each value less the reference's. With `lags`, each value at each of them alone."""
+    def weights(
+        self, values: Sequence[Any], reference: Any, lags: Sequence[int] | None = None, over: range | None = None
+    ) -> Floats:
+        """The design's row for each value less the reference's.
+
+        With `lags`, each value at each of them alone. With `over`, at those lags together, and otherwise at all.
+        """
         design, repeats = self.design, 1 if lags is None else len(lags)
         require_partners(design, self.columns, [*self.columns, *self.held])
         pool = pd.Series(self.checked([reference, *values])).to_numpy()
         places = np.append(0, np.arange(1, len(pool)).repeat(repeats))
         if lags is None:
-            given = dict.fromkeys(self.columns, pool[places])
+            given = {name: pool[places * (over is None or lag[0] in over)] for name, lag in self.columns.items()}
         else:
             lag_of_row = np.append(-1, np.tile(lags, len(values)))
             given = {name: pool[places * (lag_of_row == lag[0])] for name, lag in self.columns.items()}
@@ -263,9 +292,24 @@ class Exposure:
             raise DataError(f"lag must be among the model's lags of {self.variable}: {self.lags_in_words()}.")
         return lags
 
-    def lags_in_words(self) -> str:
-        first, last = self.lags[0], self.lags[-1]
-        return f"{first} to {last}" if len(self.lags) == last - first + 1 > 1 else listed(self.lags)
+    def checked_span(self, over: Any) -> range:
+        """The argument `over`: a first and a last lag."""
+        if not isinstance(over, tuple | list | np.ndarray) or len(over) != 2:
+            raise DataError(f"over= takes a first and a last lag, as in over=(0, 3), not {over!r}.")
+        first, last = (whole_number("over", each, least=0) for each in over)
+        span = range(first, last + 1)
+        if first < self.lags[0] or last > self.lags[-1] or not any(lag in span for lag in self.lags):
+            raise DataError(
+                f"over= must run from a first to a last lag within those of {self.variable}: {self.lags_in_words()}."
+            )
+        for name, covered in self.columns.items():
+            if 0 < sum(lag in span for lag in covered) < len(covered):
+                raise DataError(f"{name} is a mean over several lags, so over= must take in all of them or none.")
+        return span
+
+    def lags_in_words(self, over: range | None = None) -> str:
+        lags = [lag for lag in self.lags if over is None or lag in over]
+        return f"{lags[0]} to {lags[-1]}" if len(lags) == lags[-1] - lags[0] + 1 > 1 else listed(lags)
 
     def means_minimum(self, reference: Any) -> bool:
         """A level of that name is itself."""

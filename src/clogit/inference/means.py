@@ -50,6 +50,10 @@ class MeanErrors:
             return np.reshape(sums, (len(columns), self._count)).T
         return compressed_rows([units], [weights], self._count).T @ as_sparse(chosen_rows(columns, rows))
 
+    def units_of(self, rows: Ints) -> Any:
+        """(rows, units) a SciPy matrix with a 1 for each row's unit."""
+        return compressed_rows([self._units[rows]], [np.ones(len(rows))], self._count)
+
     def table(
         self, own: Floats, wanted: Combinations, inference: Inference, alpha: float, method: IntervalMethod
     ) -> tuple[Floats, Floats]:

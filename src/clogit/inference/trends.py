@@ -22,7 +22,7 @@ from clogit.formula.names import terms_named
 from clogit.formula.operators import numbers
 from clogit.formula.transforms import SPLINES, quantiles_of
 from clogit.inference.combinations import TestMethod
-from clogit.inference.exposure import Exposure
+from clogit.inference.exposure import Exposure, spanning_rows
 from clogit.inference.hypotheses import identified_part, term_constraints
 from clogit.inference.model import Model
 from clogit.inference.variance import Test
@@ -173,13 +173,16 @@ def _bends(exposure: Exposure) -> Floats:
     values = exposure.grid()
     if not all(map(is_number, values)):
         raise DataError(f"{variable} is not numbers, so it has no straight line to test against.")
-    is_crossed = any(is_crossbasis(each.expression) for each in exposure.covariates.values())
-    by_lag = is_crossed or (len(exposure.columns) > 1 and all(len(each) == 1 for each in exposure.columns.values()))
-    weights = exposure.weights(values, values[0], exposure.lags if by_lag else None)
+    x = _abscissa(exposure, np.array(values, np.float64))
+    are_crossed = [is_crossbasis(each.expression) for each in exposure.covariates.values()]
+    if all(are_crossed):  # every lag has the shapes of the cumulative curve, which a few values determine
+        kept = spanning_rows(np.column_stack([np.ones(len(x)), x - x.mean(), exposure.weights(values, values[0])]))
+        values, x = [values[k] for k in kept], x[kept]
+    by_lag = any(are_crossed) or (len(exposure.columns) > 1 and all(len(each) == 1 for each in exposure.columns.values()))
+    weights = exposure.weights(values, values[0], exposure.spanning_lags() if by_lag else None)
     lengths = np.linalg.norm(weights, axis=0)
     lengths[lengths == 0] = 1
     curves = (weights / lengths).reshape(len(values), -1)
-    x = _abscissa(exposure, np.array(values, np.float64))
     line = np.linalg.qr(np.column_stack([np.ones(len(x)), x - x.mean()]))[0]
     bends = _row_space((curves - line @ (line.T @ curves)).reshape(weights.shape))
     if not len(bends):

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from clogit.formula.covariates import Covariate
-from clogit.formula.expressions import Node, last_lag, spelt
-from clogit.formula.lags import LAG_KNOTS, is_crossbasis
+from clogit.formula.expressions import Node, lags_of, spelt
+from clogit.formula.lags import LAG_SHAPE, is_crossbasis
 from clogit.inference.model import Model
 from clogit.messages import counted, joined
 from clogit.report.wording import DisplayNames, level_words
@@ -72,12 +72,22 @@ def _shape(basis: Node, covariate: Covariate) -> str | None:
 
 def _lags(crossbasis: Node, covariate: Covariate) -> str:
     assert covariate.state is not None
-    knots = covariate.state.summaries[LAG_KNOTS]
-    over = f", in a distributed lag model over lags 0 to {last_lag(crossbasis)}."
-    if knots is None:
-        return f"{over} Each lag had its own coefficients"
-    spline = f"a natural cubic spline with {counted(len(knots), 'knot')}, at {_numbers(knots)}" if knots else ""
-    return f"{over} Over the lags, its effect followed {spline or 'a straight line'}"
+    lags = lags_of(crossbasis)
+    over = f", in a distributed lag model over lags {lags[0]} to {lags[-1]}."
+    match covariate.state.summaries[LAG_SHAPE]:
+        case {"lag_knots": []} | {"lag_degree": 1}:
+            shape = "followed a straight line"
+        case {"lag_breaks": []} | {"lag_degree": 0}:
+            shape = "was constant"
+        case {"lag_knots": knots}:
+            shape = f"followed a natural cubic spline with {counted(len(knots), 'knot')}, at {_numbers(knots)}"
+        case {"lag_breaks": starts}:
+            shape = f"was constant within bands that started at lags {_numbers([lags[0], *starts])}"
+        case {"lag_degree": degree}:
+            shape = f"followed a polynomial of degree {degree}"
+        case _:
+            return f"{over} Each lag had its own coefficients"
+    return f"{over} Over the lags, its effect {shape}"
 
 
 def _numbers(values: Iterable[float]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -313,6 +313,7 @@ class FitResult(FittedModel):
         reference: Any = None,
         *,
         lag: int | Iterable[int] | None = None,
+        over: tuple[int, int] | None = None,
         alpha: float = 0.05,
         method: IntervalMethod = None,
         seed: Seed = 0,
@@ -327,6 +328,7 @@ class FitResult(FittedModel):
                 interacts with others, give a dict that holds their values too.
             lag: Change the variable at this lag alone, or at each of a list in turn. By default it changes at all
                 lags together, which gives the cumulative curve.
+            over: A first and a last lag, for the curve that is cumulative over those lags only.
             alpha: One minus the confidence level.
             method: As in `conf_int`.
             seed: Decides the draws of the coefficients from which the minimum gets its interval.
@@ -347,11 +349,39 @@ class FitResult(FittedModel):
             Epidemiology 28, 72.
         """
         exposure, reference = exposure_and_reference(self.model, variable, reference)
-        return self._noted(curve_table(exposure, reference, at, lag, alpha, method, seed), method)
+        return self._noted(curve_table(exposure, reference, at, lag, alpha, method, seed, over), method)
+
+    @overload
+    def attributable_fraction(
+        self,
+        variable: str,
+        reference: Any = None,
+        *,
+        range: Sequence[Any] | None = None,
+        by: None = None,
+        alpha: float = 0.05,
+    ) -> pd.Series: ...
+
+    @overload
+    def attributable_fraction(
+        self,
+        variable: str,
+        reference: Any = None,
+        *,
+        range: Sequence[Any] | None = None,
+        by: str | ArrayLike,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame: ...
 
     def attributable_fraction(
-        self, variable: str, reference: Any = None, *, range: Sequence[Any] | None = None, alpha: float = 0.05
-    ) -> pd.Series:
+        self,
+        variable: str,
+        reference: Any = None,
+        *,
+        range: Sequence[Any] | None = None,
+        by: str | ArrayLike | None = None,
+        alpha: float = 0.05,
+    ) -> pd.Series | pd.DataFrame:
         """The share of the cases or events that would not have occurred with the exposure at the reference.
 
         It reads the ratios as causal, and odds ratios as risk ratios. The interval is the delta method's for
@@ -363,10 +393,13 @@ class FitResult(FittedModel):
             reference: A value, or "minimum" as in `curve`. It may be left out for a factor, or a variable of 0 and 1.
             range: Count only exposures from one value to another, both included. Either may be None for no limit, or
                 "minimum": `("minimum", None)` is heat. For a factor, list the levels to count.
+            by: The name of any column of the fit's data, or a label for each row, for the cases of each group apart.
+                The groups share the fit's coefficients.
             alpha: One minus the confidence level.
 
         Returns:
-            estimate, conf_low and conf_high.
+            The fraction as estimate, conf_low and conf_high. Then number, number_low and number_high, which are those
+            times the cases, and NaN under `survey=`. With `by`, a table with a row for each group that has a case.
 
         Examples:
             >>> fit.attributable_fraction("induced", reference=0).round(2)["estimate"].item()
@@ -379,8 +412,8 @@ class FitResult(FittedModel):
             Gasparrini and Leone (2014). Attributable risk from distributed lag models. BMC Medical Research
             Methodology 14, 55.
         """
-        values = attributable_fraction(self.model, variable, reference, range, alpha)
-        return pd.Series(values, ["estimate", "conf_low", "conf_high"], name=f"Attributable to {variable}")
+        table = attributable_fraction(self.model, variable, reference, range, by, alpha)
+        return table.iloc[0].rename(f"Attributable to {variable}") if by is None else table
 
     def semi_elasticities(self, alpha: float = 0.05, method: IntervalMethod = None) -> pd.DataFrame:
         """In a panel, the mean over all rows of d log P(y = 1) / dx, or for counts of d log E(y) / dx.

@@ -28,16 +28,25 @@ class DoseResponse(NamedTuple):
         table: Its `curve`, in the order of the values.
         is_joined: Whether the variable is continuous, rather than a few separate values.
         percentiles: The observed values to mark on the axis.
+        over: The lags that change together, if not all do.
     """
 
     exposure: Exposure
     table: pd.DataFrame
     is_joined: bool
     percentiles: tuple[float, ...]
+    over: range | None = None
 
 
 def find_curve(
-    model: Model, variable: str, reference: Any, values: Any, lag: int | None, alpha: float, method: IntervalMethod
+    model: Model,
+    variable: str,
+    reference: Any,
+    values: Any,
+    lag: int | None,
+    alpha: float,
+    method: IntervalMethod,
+    over: tuple[int, int] | None = None,
 ) -> DoseResponse:
     exposure, reference = exposure_and_reference(model, variable, reference)
     if np.iterable(lag):
@@ -47,10 +56,11 @@ def find_curve(
         if values.empty:
             raise DataError(f"values= is empty. Give the values of {variable} to show, or leave it out.")
         values = values.sort_values() if is_number(values) else values
-    table = curve_table(exposure, reference, values, lag, alpha, method)
+    table = curve_table(exposure, reference, values, lag, alpha, method, over=over)
     is_joined = is_number(table["value"]) and len(table) > FEW_VALUES
     spread = exposure.known_spread if is_joined else None
-    return DoseResponse(exposure, table, is_joined, () if spread is None else spread.percentiles)
+    span = None if over is None else exposure.checked_span(over)
+    return DoseResponse(exposure, table, is_joined, () if spread is None else spread.percentiles, span)
 
 
 def draw_curve(ax: Axes, curve: DoseResponse, label: str, labels: DisplayNames) -> Axes:
@@ -85,7 +95,7 @@ def draw_curve(ax: Axes, curve: DoseResponse, label: str, labels: DisplayNames) 
         ax.axvline(first["reference"], color=GUIDE, linewidth=0.8, linestyle=":")
         reference = f"the minimum, {first['reference']:.4g}"
     held = "".join(f", at {labels.variable(name)} = {level_words(value)}" for name, value in exposure.held.items())
-    when = f", over lags {exposure.lags_in_words()}" * (len(exposure.columns) > 1)
+    when = f", over lags {exposure.lags_in_words(curve.over)}" * (len(exposure.columns) > 1)
     when = f", at lag {first['lag']:.0f}" if "lag" in first else when
     ax.set_xlabel(wrapped(f"{labels.variable(exposure.variable)}{when} (reference: {reference}{held})", 70))
     return ax

@@ -79,6 +79,7 @@ class FitPlots:
         *,
         values: Any = None,
         lag: int | None = None,
+        over: tuple[int, int] | None = None,
         alpha: float = 0.05,
         method: IntervalMethod = None,
         labels: Mapping[str, str] | None = None,
@@ -91,6 +92,7 @@ class FitPlots:
             reference: The value whose odds ratio is 1, as in `curve`. "minimum" is drawn with its interval.
             values: Where to evaluate. By default, over the range observed.
             lag: One lag. By default the curve is cumulative over the variable's lags.
+            over: A first and a last lag, as in `curve`.
             alpha: One minus the confidence level.
             method: As in `conf_int`.
             labels: What to call variables or terms, as in `odds_ratios`.
@@ -103,7 +105,7 @@ class FitPlots:
             >>> ax = fit.plot.dose_response("induced", reference=0)
         """
         names = DisplayNames(self._fit.design, labels)
-        curve = find_curve(self._fit.model, variable, reference, values, lag, alpha, method)
+        curve = find_curve(self._fit.model, variable, reference, values, lag, alpha, method, over)
         return draw_curve(axes_for(ax), curve, wording.ratio_label(self._fit.model, alpha, method), names)
 
     def lag_curve(
