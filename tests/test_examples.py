@@ -13,7 +13,7 @@ FINDINGS = {
     "endometrial": "7.60 (3.03 to 23.44)",
     "union": "1.91 (1.23 to 2.95)",
     "biomarker": "1.92 (1.55 to 2.37)",
-    "temperature": "1.127 to 1.261",
+    "temperature": "1.154",
     "case_series": "4.81 (2.65 to 8.34)",
     "step_selection": "1.31 (0.87 to 1.98)",
     "fishing": "0.358 (0.110)",

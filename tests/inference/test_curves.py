@@ -127,6 +127,18 @@ def test_refused_shapes(shape, words):
         counts_fit(f"crossbasis(temp, {shape})", DAILY[:99])
 
 
+@pytest.mark.parametrize(
+    ("terms", "words"),
+    [
+        ("crossbasis(ns(temp, df=100), lags=21)", "2,200 columns.*lag_knots"),
+        ("crossbasis(ns(temp, df=20), lags=21) * C(month)", "fewer terms, or fewer knots"),
+    ],
+)
+def test_a_cross_basis_past_the_limit_is_not_called_an_identifier(terms, words):
+    with pytest.raises(DataError, match=words):
+        counts_fit(terms, DAILY[:999])
+
+
 def test_over_with_plain_lags_and_averages():
     data = clogit.add_lags(DAILY[:999], averages={"temp": [(2, 4)]})
     fit = counts_fit("temp + temp_lag1 + temp_lag2_4", data)
@@ -289,8 +301,8 @@ def test_the_summary_and_the_report_show_the_curve(fit, tmp_path):
     fit.report(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
     ratio = fit.curve("temp", at=-15, reference=CHICAGO.temp.median()).rate_ratio[0]
-    for text in (str(fit.summary()), page):
-        assert "v1.l1" not in text and "-15 (percentile 1)" in text and f"{ratio:.3f}" in text
+    for text, shown in ((str(fit.summary()), f"{ratio:.3f}"), (page, f"{ratio:.2f} (")):
+        assert "v1.l1" not in text and "-15 (percentile 1)" in text and shown in text
     assert "over temp and its lags" in page and "3 knots, at 1.011, 2.779 and 7.64" in page
 
 

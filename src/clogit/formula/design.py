@@ -314,7 +314,8 @@ def lay_out(
         model = replace(model, terms=tuple(blocks_of))
     extents = {":".join(term): [_extent(block, covariates) for block in blocks] for term, blocks in blocks_of.items()}
     widths = whole = {term: sum(width for width, _ in each) for term, each in extents.items()}
-    with_factor = {":".join(term) for term in model.terms if not factors.isdisjoint(term)}
+    bases = {name for name, covariate in covariates.items() if name not in factors and len(covariate.suffixes) > 1}
+    with_factor = {":".join(term) for term in model.terms if not factors.isdisjoint(term) and bases.isdisjoint(term)}
     if takes_sparse:
         _check_size(widths, with_factor, MAX_SPARSE_COLUMNS, 0)
         whole = {

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from clogit.arguments import Seed, check_alpha, generator
+from clogit.arrays import Floats
 from clogit.errors import DataError
 from clogit.formula.transforms import FEW_VALUES
 from clogit.inference.combinations import IntervalMethod
@@ -47,16 +48,30 @@ def curve_table(
     span = None if over is None else exposure.checked_span(over)
     if exposure.means_minimum(reference):
         limits = dict(zip(("reference_low", "reference_high"), exposure.minimum_limits(alpha, rng), strict=True))
+    points = _PROFILED_POINTS if inference.is_profiled(method) else POINTS
+    where, reference, weights = _comparisons(exposure, reference, at, points, lags, span)
+    table = inference.table(inference.combine(weights), alpha, method)
+    return pd.DataFrame({**where, **table, "reference": reference, **limits})
+
+
+def surface_table(exposure: Exposure, reference: Any, at: Any, lags: list[int]) -> pd.DataFrame:
+    """The estimates alone, at each lag. Under clusters their thousands of intervals would take far longer."""
+    where, reference, weights = _comparisons(exposure, reference, at, POINTS, exposure.checked_lags(lags), None)
+    return pd.DataFrame({**where, "estimate": exposure.model.inference.values(weights)[1], "reference": reference})
+
+
+def _comparisons(
+    exposure: Exposure, reference: Any, at: Any, points: int, lags: list[int] | None, over: range | None
+) -> tuple[dict[str, list[Any]], Any, Floats]:
+    """The columns value and lag, the reference's value, and each row's weights."""
     reference = exposure.default_reference() if reference is None else exposure.read(reference)
     if at is None:
-        values = exposure.grid(_PROFILED_POINTS if inference.is_profiled(method) else POINTS)
+        values = exposure.grid(points)
         if len(values) > FEW_VALUES and is_number(pd.Series([*values, reference])):
             values = sorted({*values, reference})
     elif np.ndim(at) > 1 or not len(values := list(map(exposure.read, pd.Series(at).tolist()))):
         raise DataError(f"Give a list of the values of {exposure.variable} to show, or leave it out.")
-    weights = exposure.weights(values, reference, lags, span)
     where = (
         {"value": values} if lags is None else {"value": [x for x in values for _ in lags], "lag": lags * len(values)}
     )
-    table = inference.table(inference.combine(weights), alpha, method)
-    return pd.DataFrame({**where, **table, "reference": reference, **limits})
+    return where, reference, exposure.weights(values, reference, lags, over)

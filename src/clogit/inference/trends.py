@@ -178,7 +178,9 @@ def _bends(exposure: Exposure) -> Floats:
     if all(are_crossed):  # every lag has the shapes of the cumulative curve, which a few values determine
         kept = spanning_rows(np.column_stack([np.ones(len(x)), x - x.mean(), exposure.weights(values, values[0])]))
         values, x = [values[k] for k in kept], x[kept]
-    by_lag = any(are_crossed) or (len(exposure.columns) > 1 and all(len(each) == 1 for each in exposure.columns.values()))
+    by_lag = any(are_crossed) or (
+        len(exposure.columns) > 1 and all(len(each) == 1 for each in exposure.columns.values())
+    )
     weights = exposure.weights(values, values[0], exposure.spanning_lags() if by_lag else None)
     lengths = np.linalg.norm(weights, axis=0)
     lengths[lengths == 0] = 1

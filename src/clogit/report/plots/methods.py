@@ -12,7 +12,7 @@ import pandas as pd
 from clogit.errors import DataError
 from clogit.formula.names import columns_shown
 from clogit.inference.combinations import IntervalMethod
-from clogit.inference.curves import curve_table, exposure_and_reference
+from clogit.inference.curves import curve_table, exposure_and_reference, surface_table
 from clogit.inference.effects import Where, effects, refuse_unused
 from clogit.inference.fitted import FittedModel
 from clogit.report import wording
@@ -181,7 +181,7 @@ class FitPlots:
         """
         name = DisplayNames(self._fit.design, labels).variable(variable)
         exposure, reference = exposure_and_reference(self._fit.model, variable, reference)
-        table = curve_table(exposure, reference, values, all_lags(exposure), 0.05, "wald")
+        table = surface_table(exposure, reference, values, all_lags(exposure))
         surface = surface_of(table, exposure)
         return draw_surface(axes_for(ax), surface, table["reference"].iloc[0], name, self._fit.words.ratio)
 
