@@ -1,7 +1,7 @@
 """Distributed lags, attributable fractions, and the tests of an exposure's shape.
 
-Four years of overdispersed deaths have a log rate that is a parabola in five days' exposures, or linear in seven. The matched sets have a
-binary or a linear exposure.
+Four years of overdispersed deaths have a log rate that is a parabola in five days' exposures, or linear in seven. The
+matched sets have a binary or a linear exposure.
 """
 
 from functools import partial
