@@ -123,7 +123,8 @@ def test_a_pickle_has_the_estimates_and_no_rows(method):
     fit = clogit.fit_arrays(*random_study(np.random.default_rng(0), 3000), method=method)
     stored = pickle.dumps(fit)
     # An unconditional fit's estimates include each stratum's intercept, with its label.
-    assert len(stored) < 8000 + 16 * 3000 * (method == "unconditional")
+    small = clogit.fit_arrays(*random_study(np.random.default_rng(0), 300), method=method)
+    assert len(stored) < len(pickle.dumps(small)) + 100 + 16 * 3000 * (method == "unconditional")
     copy = pickle.loads(stored)
     assert str(copy.summary()) == str(fit.summary())
     with pytest.raises(clogit.DataError, match="pickled"):

@@ -21,7 +21,7 @@ from clogit.io.frames import Data
 from clogit.report.result import FitResult, fit_sample, result_of
 from clogit.sample.default_clusters import warn_of_lone_clusters
 from clogit.sample.family import Method
-from clogit.sample.options import Options, RowFilter, RowValues, Survey, refuse_weights
+from clogit.sample.options import Options, RowFilter, RowValues, StudyKind, Survey, refuse_weights
 from clogit.sample.sample import prepare
 from clogit.sample.source import from_arrays, from_formula
 
@@ -37,6 +37,7 @@ def fit(
     stratum_counts: RowValues | None = None,
     cluster: RowValues | None = None,
     survey: Survey | None = None,
+    study: StudyKind | None = None,
     lognormal: Mapping[str, Literal["positive", "negative"]] | None = None,
     reml: bool | None = None,
     threads: int | None = None,
@@ -63,6 +64,8 @@ def fit(
             `date`, and so is a table from `case_crossover`. False turns that off. An ordered fit is always clustered,
             by default on its strata.
         survey: Sampling weights and design.
+        study: Whose words the output uses: "matched", "nested", "case-crossover", "choice", "panel" or "stratified".
+            By default the strata and the columns' names decide. It changes no number.
         lognormal: The random coefficients that have one sign in every group, such as {"price": "negative"}.
         reml: Estimate the variances of random coefficients by restricted likelihood. By default that is done with
             fewer than 50 groups, where maximum likelihood underestimates them.
@@ -99,7 +102,16 @@ def fit(
     """
     refuse_weights(weights)
     options = Options(
-        family_named(family), method, counts, stratum_counts, cluster, survey, file_options, threads, subset=subset
+        family_named(family),
+        method,
+        counts,
+        stratum_counts,
+        cluster,
+        survey,
+        file_options,
+        threads,
+        subset=subset,
+        study=study,
     )
     if not isinstance(reml, bool | np.bool_ | None):
         raise DataError(f"reml= is True, False or None, not {reml!r}.")
@@ -137,6 +149,7 @@ def fit_arrays(
     stratum_counts: RowValues | None = None,
     cluster: RowValues | None = None,
     survey: Survey | None = None,
+    study: StudyKind | None = None,
     threads: int | None = None,
     weights: None = None,
 ) -> FitResult:
@@ -155,6 +168,7 @@ def fit_arrays(
         stratum_counts: As in `fit`.
         cluster: As in `fit`.
         survey: As in `fit`.
+        study: As in `fit`.
         threads: As in `fit`.
         weights: As in `fit`.
 
@@ -171,12 +185,22 @@ def fit_arrays(
     """
     refuse_weights(weights)
     options = Options(
-        family_named(family), method, counts, stratum_counts, cluster, survey, threads=threads, subset=subset
+        family_named(family),
+        method,
+        counts,
+        stratum_counts,
+        cluster,
+        survey,
+        threads=threads,
+        subset=subset,
+        study=study,
     )
     return _warned(fit_sample(prepare(from_arrays(y, X, strata, offset, names, options), takes_sparse=True)))
 
 
 def _warned(result: FitResult) -> FitResult:
+    if result.estimates.options.study is not None:
+        _ = result.model.study  # refuses a kind that the strata contradict
     if result.estimates.coefficients.limits is not None:
         warnings.warn(result.notes[0], SeparationWarning, stacklevel=3)
     if (estimates := result.estimates).options.has_default_clusters:

@@ -54,7 +54,7 @@ def test_it_prints_the_summary_of_the_same_fit(flags, options):
     result = run("sets.csv", FORMULA, *flags.split())
     assert (result.exit_code, result.stderr) == (0, "")
     summary = f"{clogit.fit(FORMULA, sets(), **options).summary()}\n"
-    assert result.stdout == summary.replace("survey=", "--survey-weights")
+    assert result.stdout == summary.replace("survey=", "--survey-weights").replace('method="wald"', "--intervals wald")
 
 
 def test_every_option_of_fit_has_a_flag():
@@ -127,7 +127,7 @@ def test_report_and_table(tmp_path):
 def test_a_label_and_its_term_may_both_hold_an_equals_sign(tmp_path):
     labels = "--label", "bs(x, df=3)=Dose (1 = low)", "--label", "z=Age"
     assert parsed("sets.csv", "case ~ bs(x, df=3) + z + strata(set)", "--table", "odds.csv", *labels)["terms"]
-    assert pd.read_csv("odds.csv").variable.tolist() == ["Dose (1 = low)"] * 3 + ["Age"]
+    assert pd.read_csv("odds.csv").variable.tolist() == ["Dose (1 = low)"] * 7 + ["Age"]
     assert "--report and --table" in run("sets.csv", FORMULA, "--label", "x=Dose").stderr
 
 

@@ -51,9 +51,13 @@ clustered <- function(study, fit, y, strata, clusters) {
   bread <- function(part) root %*% power(diag(nrow(root)) - root %*% part$information %*% root, -1 / 2) %*% root
   # The scores sum to 0 at the estimate, so they need no centring.
   adjusted <- sapply(by_cluster, function(part) bread(part) %*% part$score)
-  q <- sapply(by_cluster, function(part) diag(bread(part) %*% part$information %*% bread(part)))
-  g <- length(by_cluster)
-  df <- rowSums(q)^2 / ((g / (g - 1))^2 * ((1 - 2 / g) * rowSums(q^2) + rowSums(q)^2 / g^2))
+  df <- sapply(seq_len(nrow(root)), function(j) {
+    leverages <- lapply(by_cluster, function(part) root %*% part$information %*% root)
+    u <- sapply(leverages, function(h) power(diag(nrow(root)) - h, -1 / 2) %*% root[, j])
+    g <- sapply(seq_along(leverages), function(c) leverages[[c]] %*% u[, c])
+    p <- diag(colSums(u * g)) - crossprod(g)
+    sum(diag(p))^2 / sum(p^2)
+  })
   show(study, "clustered", setNames(sqrt(rowSums(adjusted^2)), names(coef(fit))))
   show(study, "clustered_df", setNames(df, names(coef(fit))))
 }

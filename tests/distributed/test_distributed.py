@@ -98,7 +98,7 @@ def check(formula, frame, partitions=4, **options):
 def test_shuffled_rows_on_workers_give_the_local_result(cluster, study):
     formula = "y ~ x * group + ns(z, df=3) + offset(0.1 * dose) + strata(set)"
     remote, local = check(formula, shuffled(study), counts="n", stratum_counts="copies", cluster="clinic")
-    assert str(remote.summary()) == str(local.summary())
+    assert str(remote.summary(reference={"z": "p50"})) == str(local.summary(reference={"z": "p50"}))
     pd.testing.assert_series_equal(pickle.loads(pickle.dumps(remote)).predict(study[4:]), local.predict(study[4:]))
 
 

@@ -53,7 +53,7 @@ def test_columns_that_add_nothing_are_named_and_change_nothing(infert):
     found = clogit.exact("case ~ age + induced + spontaneous + twice + strata(stratum)", data, "induced")
     assert found.estimate == pytest.approx(ESTIMATE)
     assert (found.conditioned_on, found.redundant) == (("spontaneous",), ("age", "twice"))
-    assert "already conditioned on: age, twice" in str(found.summary())
+    assert found.summary().facts["Constant or collinear"] == "age, twice"
 
 
 def test_counts_equal_the_data_written_out(infert):
@@ -80,7 +80,7 @@ def test_a_two_level_factor_is_named_by_its_variable_or_its_column(bdendo):
 @pytest.mark.parametrize(
     ("term", "message"),
     [
-        ("dose", r"no term 'dose'.*'spontaneous'"),
+        ("dose", r"no term 'dose'.*spontaneous"),
         (["spontaneous"], "no term"),
         (None, "Name the term"),
         ("induced", r"has several.*'C\(induced\)\[T.1\]'"),
@@ -99,7 +99,7 @@ def test_bad_interval_options(result, arguments):
 
 def test_summary(result):
     lines = [" ".join(line.split()) for line in str(result.summary()).splitlines()]
-    assert "Conditioned on: spontaneous" in lines
+    assert "Conditioned on spontaneous" in lines
     assert "Exact 95% interval 1.9761 to 9.2494 0.68115 to 2.2246" in lines
     assert "Mid-p 99.9% interval" in str(result.summary(alpha=0.001))
 

@@ -49,7 +49,7 @@ def test_everything_matches_the_regression_on_dummies(strata, sizes, counted):
     assert (fit.llf, fit.llnull) == pytest.approx((loglik, dummy_logistic(y, X[:, :0], labels, counts)[2]), rel=1e-11)
     assert fit.aic == pytest.approx(-2 * loglik + 2 * len(coefficients), rel=1e-11)
     without_first = dummy_logistic(y, X[:, 1:], labels, counts)[2]
-    assert fit.term_tests().statistic.iloc[0] == pytest.approx(2 * (loglik - without_first), rel=1e-7)
+    assert fit.term_tests("lr").statistic.iloc[0] == pytest.approx(2 * (loglik - without_first), rel=1e-7)
 
 
 def test_an_offset_shifts_the_coefficient_and_intercepts():

@@ -18,14 +18,14 @@ def assert_is(fit, expected):
     assert_allclose(fit.cov_params(), expected.covariance, atol=1e-6 * np.outer(fit.bse, fit.bse).min(), rtol=1e-6)
     df = [expected.df(row) for row in np.eye(p)]
     assert_allclose(fit.tidy().df, df, rtol=1e-6)
-    assert_allclose(fit.conf_int()[1] - fit.params, stdtrit(df, 0.975) * fit.bse, rtol=1e-6)
+    assert_allclose(fit.conf_int(method="wald")[1] - fit.params, stdtrit(df, 0.975) * fit.bse, rtol=1e-6)
     contrasts = np.random.default_rng(0).normal(size=(2, p))
     for each in fit, pickle.loads(pickle.dumps(fit)):
         assert_allclose(each.contrast(contrasts).df, [expected.df(row) for row in contrasts], rtol=1e-6)
-        test = each.joint_test(contrasts)
+        test = each.joint_test(contrasts, "wald")
         assert test.p_value == pytest.approx(expected.p_value(contrasts, fit.params), rel=1e-4)
         assert test.df_denominator == pytest.approx(expected.df(contrasts) - 1, rel=1e-6)
-    if expected.df(np.eye(p)) > p - 1:
+    if expected.df(np.eye(p)) > p - 1 and fit.method != "unconditional":
         assert fit.global_tests().p_value["wald"] == pytest.approx(expected.p_value(np.eye(p), fit.params), rel=1e-4)
 
 

@@ -211,8 +211,8 @@ class TestContrasts:
         assert fit.joint_test("induced", "lr")[:2] == pytest.approx((19.153432293089, 2))
         with pytest.raises(clogit.DataError, match="has several"):
             fit.contrast("2*induced")
-        with pytest.raises(clogit.DataError, match="not a linear"):  # which of its two terms?
-            clogit.fit("case ~ C(induced > 0) + I(induced**2) + strata(stratum)", infert).contrast("induced")
+        in_two_terms = clogit.fit("case ~ C(induced > 0) + I(induced**2) + strata(stratum)", infert)
+        assert in_two_terms.contrast("induced").index.tolist() == in_two_terms.params.index.tolist()
 
     @pytest.mark.parametrize("written", ["gall = est = 0", "gall, est", "gall = 0, est - gall == 0"])
     def test_several_hypotheses_in_one_text(self, bdendo, written):
@@ -317,7 +317,8 @@ class TestContrasts:
         correlation = covariance / np.outer(errors, errors)
         limits = reri(b) - np.sqrt(down @ correlation @ down), reri(b) + np.sqrt(up @ correlation @ up)
         assert (got.conf_low, got.conf_high) == pytest.approx(limits)
-        at_its_p = fit.reri("gall", "est", alpha=got.p_value)
+        other = clogit.fit("d ~ hyp*ob + strata(set)", bdendo)
+        at_its_p = other.reri("hyp", "ob", alpha=other.reri("hyp", "ob").p_value)
         assert min(abs(at_its_p.conf_low), abs(at_its_p.conf_high)) < 1e-8
         with pytest.raises(clogit.DataError, match="no term"):
             clogit.fit("d ~ gall + est + strata(set)", bdendo).reri("gall", "est")

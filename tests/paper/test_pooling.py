@@ -44,6 +44,29 @@ def test_a_joint_test_as_in_mitml(m, k, f, df):
     assert_allclose([test.f_statistic, test.df_denominator, test.p_value], [f, df, stats.f.sf(f, k, df)], rtol=1e-9)
 
 
+def test_a_joint_test_of_clustered_fits_keeps_hotellings_factor():
+    """With no missing information D1 is the fits' own F: W (eta - k + 1) / (eta k), on eta - k + 1 df."""
+    [fit, *_] = fits = [
+        clogit.fit("case ~ flc + mgus + I(flc > 3) + strata(stratum)", SETS, cluster=SETS.stratum % 9)
+    ] * 2
+    own, pooled = (each.joint_test(["flc", "I(flc > 3)"]) for each in (fit, clogit.pool(fits)))
+    wald = fit.params.iloc[[0, 2]] @ np.linalg.solve(fit.cov_params().iloc[[0, 2], [0, 2]], fit.params.iloc[[0, 2]])
+    assert pooled.f_statistic == pytest.approx(wald * own.df_denominator / (own.df_denominator + 1) / 2)
+    assert pooled.f_statistic < 0.9 * wald / 2
+
+
+def test_counts_by_level_are_means_over_the_imputations():
+    """The imputations move 0, 0 and 60 cases to another level, so the mean is neither a median nor an extreme."""
+    cases = SETS.index[(SETS.case == 1) & (SETS.flc <= 4)][:60]
+    completed = [SETS.assign(high=(SETS.flc > 4) | (SETS.index.isin(cases) & moves)) for moves in (False, False, True)]
+    pooled = clogit.pool(clogit.fit("case ~ C(high) + strata(stratum)", data) for data in completed)
+    informative = SETS[SETS.groupby("stratum").case.transform("size") > 1]
+    high = int(((informative.case == 1) & (informative.flc > 4)).sum())
+    assert pooled.odds_ratios().cases.tolist() == [informative.case.sum() - high - 20, high + 20]
+    groups = clogit.subgroups(pooled, "high", by=SETS.stratum % 2)
+    assert abs(groups.table().cases[1::2].sum() - (high + 20)) <= 1  # each subgroup's mean is rounded
+
+
 def rubin(rows):
     estimates, errors = np.array([(row["estimate"], row["std_error"]) for row in rows]).T
     between = 1.25 * estimates.var(ddof=1)
@@ -160,5 +183,5 @@ def test_what_needs_one_likelihood_or_its_rows_is_refused():
     pooled = clogit.pool(fits_of("creatinine"))
     calls = [lambda: pooled.aic, lambda: pooled.conf_int(method="profile"), lambda: pooled.term_tests("lr")]
     for call in (*calls, pooled.residuals, pooled.bootstrap, lambda: pooled.report("page.html")):
-        with pytest.raises(clogit.DataError, match=r"(?i)pooled fits have"):
+        with pytest.raises(clogit.DataError, match=r"pooled fits have several|A fit with pool"):
             call()

@@ -59,19 +59,19 @@ def test_rows_line_up_and_carry_their_notes():
     fits = [fit_of("mgus"), fit_of("rcs(flc, 4) + mgus * sex + age"), fit_of("mgus + flc", cluster="age")]
     table = clogit.table(fits, ["mgus", "age", "flc"])
     rows = cells(table)
-    assert [row[0] for row in rows[2:8]] == ["mgus", "age", "rcs(flc, 4)", "", "", "flc"]
+    assert [row[0] for row in rows[2:6]] == ["mgus", "age", "flc", ""]
     assert rows[2][3].endswith("[1]") and "[1] at sex = F." in table.footnote and "Model 3: Variance" in table.footnote
     assert rows[3][2:] == ["", "not estimable [2]", ""]
-    assert rows[6][1:4] == ["p for nonlinearity", "", f"{fits[1].nonlinearity_test('flc').p_value:.3f}"]
+    assert ["p for nonlinearity", "", f"{fits[1].nonlinearity_test('flc').p_value:.3f}"] in [row[1:4] for row in rows]
     assert rows[-1][0] == "AIC" and rows[-1][4] == ""
 
 
-def test_a_trend_needs_ordered_levels_and_rows():
+def test_a_trend_needs_ordered_levels_and_outlasts_the_rows():
     ordered = SETS.assign(q=pd.Categorical(SETS.q, ordered=True))
     fits = [fit_of("q", ordered), fit_of("q"), pickle.loads(pickle.dumps(fit_of(QUARTILES)))]
     table = clogit.table(fits)
     assert next(row for row in cells(table) if row[1] == "p for trend")[-3:] == ["<0.001", "", ""]
-    assert "Model 3: There is no test for trend" in table.footnote
+    assert [row for row in cells(table) if row[1] == "p for trend"][-1][-1] == "<0.001"
 
 
 @pytest.mark.parametrize("is_one_fit", [False, True])

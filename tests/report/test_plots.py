@@ -48,13 +48,9 @@ def test_an_infinite_bound_is_an_arrow(counts, arrow, other):
 
 def test_forest_rows_can_be_chosen():
     plot = fit_of("C(sex)*z + bs(x, df=3)").plot
-    assert labels(plot.forest()) == [
-        "sex: F",
-        "sex: M (at z = 0)",
-        "z (at sex = F)",
-        "bs(x, df=3)",
-        "sex:z: M (interaction)",
-    ]
+    shown = labels(plot.forest())
+    assert [*shown[:3], shown[-1]] == ["sex: F", "sex: M (at z = 0)", "z (at sex = F)", "sex:z: M (interaction)"]
+    assert [label[:3] for label in shown[3:-1]] == ["x: "] * 7
     assert labels(plot.forest(["z", "C(sex)"])) == ["z (at sex = F)", "sex: F", "sex: M (at z = 0)"]
 
 
@@ -87,8 +83,9 @@ def test_a_pickled_fit_plots_what_needs_no_rows():
     plot = pickle.loads(pickle.dumps(fit_of("x", pairs(30, 10)))).plot
     np.testing.assert_allclose(marks(plot.dose_response("x", 0, values=[0, 2]), "s"), [[0, 1], [2, 9]])
     assert labels(plot.forest()) == ["x"]
+    np.testing.assert_allclose(marks(plot.dose_response("x"), "s"), [[0, 1], [1, 3]])
     with pytest.raises(clogit.DataError, match="needs the study's rows"):
-        plot.dose_response("x")
+        plot.influence()
 
 
 def test_influence_names_the_outlier_among_many_strata():
@@ -117,7 +114,7 @@ def test_profile_is_the_binomial_deviance(a, b):
     ("draw", "words"),
     [
         (lambda plot: plot.forest("sexx"), "Did you mean 'sex'"),
-        (lambda plot: plot.forest([]), "1 to 200 rows"),
+        (lambda plot: plot.forest([]), "terms= is empty"),
         (lambda plot: plot.dose_response("w"), "no variable 'w'"),
         (lambda plot: plot.dose_response("x"), "depends on 'sex'"),
         (lambda plot: plot.dose_response("x", [0, 1]), "one value of x"),

@@ -81,7 +81,7 @@ PHRASES = {
     "drawn independently": {"pairwise"},
     "strata to be independent": set(OPTIONS) - SANDWICHES,
     "no finite estimate exists for rare": set(OPTIONS) - {"firth"},
-    "one-sided": {"plain", "unconditional", "counts"},
+    "one-sided": {"plain", "counts"},
     "offset": set(),
 }
 
@@ -123,9 +123,9 @@ def test_nothing_to_estimate(terms, page_of):
     assert "confidence" not in methods_of(page)
 
 
-def test_a_curve_that_needs_a_choice_is_left_out_with_the_reason(page_of, undrawn):
+def test_a_curve_is_shown_at_each_level_of_its_moderator(page_of, undrawn):
     page = page_of(clogit.fit("case ~ bs(x, df=3)*sex + strata(set)", sets()))
-    assert "There is no dose-response plot of x" in page
+    assert "x, at sex = F" in page and "x, at sex = M" in page
 
 
 def test_without_matplotlib_the_page_says_what_to_install(page_of, monkeypatch):

@@ -48,7 +48,8 @@ def test_it_shows_only_what_the_fit_supports_and_survives_a_pickle(name):
     fit = clogit.fit("case ~ x + rare + level + strata(set)", sets(), **options)
     text, is_sandwich = str(fit), "cluster" in options or "survey" in options
     for word in ("likelihood-ratio", "score", "log-likelihood", "profile", "model-based"):
-        assert (word in text.lower()) != is_sandwich, word
+        is_withheld = fit.method == "unconditional" and word in ("likelihood-ratio", "score", "profile")
+        assert (word in text.lower()) != (is_sandwich or is_withheld), word
     assert ("AIC" in text) == (not is_sandwich and fit.method != "firth")
     assert ("sandwich" in text) == is_sandwich
     assert fit.estimator in text
@@ -69,7 +70,7 @@ def test_a_sandwich_names_its_units_and_shows_f():
 
 def test_an_unconditional_fit_has_the_conditional_one_beside_it():
     summary = clogit.fit("case ~ x + strata(set)", pairs(30, 10), method="unconditional").summary()
-    assert "x 2.1972 1.0986 0.3651 3.000" in flat(summary)
+    assert "x 2.1972 1.0986 0.3651 0.0026 3.000 1.467 to 6.137" in flat(summary)
     assert "biased" in str(summary)
 
 
@@ -105,7 +106,7 @@ def test_long_names_and_extreme_numbers_fit_in_100_columns():
     header, _, *rows = lines[lines.index(long) - 1 :][:5]
     assert [len(line) for line in rows] == [len(header), len(header), len(header) - 2]  # two double-width characters
     assert ">1e+300" in rows[0]
-    assert f"rescale {long} and big" in " ".join(" ".join(lines).split())
+    assert f"give {long} and big a larger or smaller step" in " ".join(" ".join(lines).split())
 
 
 def test_names_stay_text():

@@ -31,12 +31,16 @@ FITS = {
 @pytest.mark.parametrize("kind", FITS)
 def test_terms_and_ratios(men, kind):
     fit = FITS[kind](men)
-    whole, part = fit.summary(), fit.summary(terms=["lwage", "married"], ratios=False)
+    whole, part = fit.summary(method="wald"), fit.summary(method="wald", terms=["lwage", "married"], ratios=False)
     assert [row[:4] for row in part.coefficients.rows] == [whole.coefficients.rows[j][:4] for j in (1, 0)]
     assert ("df" in part.coefficients.header) == (kind in ("clustered", "pooled", "mixed"))
     limits = [float(limit) for limit in part.coefficients.rows[0][-1].split(" to ")]
-    assert limits == pytest.approx(fit.conf_int().loc["lwage"].tolist(), abs=5e-5)
-    assert fit.words.ratio not in part and "T.1981" not in part and "7 coefficients, of C(year)" in part
+    assert limits == pytest.approx(fit.conf_int(method="wald").loc["lwage"].tolist(), abs=5e-5)
+    assert (
+        fit.words.ratio not in part.coefficients.header
+        and "T.1981" not in part
+        and "7 coefficients, of C(year)" in part
+    )
     assert part.tests == whole.tests and len(fit.summary(terms="year").coefficients.rows) == 7
     assert ("SD of married" in part) == (kind == "mixed") and "SD of" not in fit.summary(terms="lwage")
 

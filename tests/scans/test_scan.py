@@ -100,13 +100,10 @@ def test_each_row_is_the_single_fit(formula, options):
         fit = single_fit(formula, data, exposures[name], **options)
         expected = fit.tidy(method="wald").iloc[-1]
         assert row["status"] == expected["status"], name
-        p_value = fit.pvalues["x"]
-        if "cluster" not in options and not np.isnan(fit.params["x"]):
+        p_value = np.nan if fit.method == "unconditional" else expected["p_value"]
+        if "cluster" not in options and options.get("method") != "unconditional" and not np.isnan(fit.params["x"]):
             penalised = single_fit(formula, data, exposures[name], **options | {"method": "firth"})
             p_value = (fit if row["status"] == "finite" else penalised).joint_test("x", "lr").p_value
-        if options.get("method") == "unconditional" and row["status"] == "infinite":  # penalised in its own way
-            assert 0 < row["p_value"] < 0.05
-            continue
         found = row[["estimate", "std_error", "p_value"]].to_numpy(float)
         np.testing.assert_allclose(found, [fit.params["x"], fit.bse["x"], p_value], rtol=1e-6, err_msg=name)
         assert row[["nobs", "cases", "strata"]].tolist() == [fit.nobs, fit.sample.cases, fit.sample.informative_strata]

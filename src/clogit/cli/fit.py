@@ -110,6 +110,11 @@ _WEIGHTS_ARE_AMBIGUOUS = (
 @click.option("--psu", metavar="COLUMN", help="A survey's primary sampling units.  [default: the strata]")
 @click.option("--design-strata", metavar="COLUMN", help="A survey's design strata.")
 @click.option("--weights", hidden=True)
+@click.option(
+    "--study",
+    type=click.Choice(["matched", "nested", "case-crossover", "choice", "panel", "stratified"]),
+    help="Whose words the output uses.  [default: from the data]",
+)
 @lognormal_option
 @click.option(
     "--reml/--no-reml",

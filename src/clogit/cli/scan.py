@@ -94,7 +94,7 @@ def command(
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are among the notes
         result = clogit.scan(formula, file, chosen, names=_read_names(names), **options)
-    for line in (*result.notes, result.summary(_FDR).title):
+    for line in (*result.notes, *(f"{label}: {text}." for label, text in result.summary(_FDR).facts.items())):
         advice.echo(line, err=True)
     table = result.sort_values("p_value", kind="stable") if sort else result
     if as_json:

@@ -167,11 +167,7 @@ def fit_dask(formula: str, data: Any, options: Options) -> FitResult:
         if totals.lagged:
             notes = [*notes, warn_of_lagged_outcomes(sorted(totals.lagged))]
         options = replace(options, threads=given.threads)
-        result = _model(design, packed, totals, options, notes)
-        if isinstance(result, Unconditional):
-            options = replace(options, method="conditional")
-            result.conditional = _model(design, packed.changed(as_conditional), totals, options, notes)
-    return result_of(result)
+        return result_of(_model(design, packed, totals, options, notes))
 
 
 def _require_room(values: int, options: Options) -> None:
@@ -225,6 +221,9 @@ def _model(design: Design, packed: Packed, totals: PartTotals, options: Options,
     )
     model: Model = (options.family.model_type(options.method) or Model)(design, estimates, None, solution)
     model.keep_level_counts(totals.level_counts)
+    if isinstance(model, Unconditional):
+        options = replace(options, method="conditional")
+        model.conditional = _model(design, packed.changed(as_conditional), totals, options, notes)
     model.settle()
     model.solution = None  # the workers are about to free its rows
     return model

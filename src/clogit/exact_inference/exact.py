@@ -19,8 +19,8 @@ from clogit.formula.names import column_of
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
 from clogit.messages import listed
-from clogit.report.summary import LaidOutSummary, Summary
-from clogit.report.tables import confidence
+from clogit.report.summary import Summary
+from clogit.report.tables import TextTable, confidence
 from clogit.sample.account import Account
 from clogit.sample.options import Options, RowFilter, RowValues
 from clogit.sample.sample import Sample, prepare
@@ -188,21 +188,25 @@ class ExactResult:
         """
         intervals = self.conf_int(alpha), self.conf_int(alpha, "mid-p")
         level = confidence(alpha)
-        table = [
-            ("", "odds ratio", "log odds ratio"),
+        rows = (
             _row("Conditional MLE", self.estimate),
             _row("Median-unbiased", self.median_unbiased),
             _row(f"Exact {level} interval", *intervals[0]),
             _row(f"Mid-p {level} interval", *intervals[1]),
-        ]
-        widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-        lines = [f"{label:<{widths[0]}}   {odds:>{widths[1]}}   {logs:>{widths[2]}}" for label, odds, logs in table]
-        tests = [
-            f"Two-sided: {_p(self.p_value)}, mid-{_p(self.mid_p_value)}",
-            f"One-sided: {_p(self.p_greater)} for an odds ratio above 1, {_p(self.p_less)} for one below 1",
-        ]
-        title = f"Exact conditional inference for {self.term}"
-        return LaidOutSummary.of("\n".join([title, *self._study_lines()]), map("\n".join, [lines, tests]), self.notes)
+        )
+        p_values = {
+            "Two-sided": self.p_value,
+            "Two-sided mid-p": self.mid_p_value,
+            "One-sided, for an odds ratio above 1": self.p_greater,
+            "One-sided, for an odds ratio below 1": self.p_less,
+        }
+        return Summary(
+            f"Exact conditional inference for {self.term}",
+            self._facts(),
+            TextTable(("", "odds ratio", "log odds ratio"), rows, (True, False, False)),
+            self.notes,
+            tests=TextTable.of({"Test": p_values, "p-value": map(_p, p_values.values())}),
+        )
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """The result as a table.
@@ -227,7 +231,7 @@ class ExactResult:
     def __repr__(self) -> str:
         return f"ExactResult(term={self.term!r}, estimate={self.estimate:.6g}, p_value={self.p_value:.6g})"
 
-    def _study_lines(self) -> list[str]:
+    def _facts(self) -> dict[str, str]:
         account = self.account
         left_out = {
             "rows outside the subset": account.rows_outside_subset,
@@ -239,14 +243,14 @@ class ExactResult:
         lists = {
             "Left out": [f"{what}: {number:,}" for what, number in left_out.items() if number],
             "Conditioned on": self.conditioned_on,
-            "Constant within strata or collinear, so already conditioned on": self.redundant,
+            "Constant or collinear": self.redundant,
         }
-        return [
-            f"Informative strata: {account.informative_strata:,}, cases: {account.cases:,}, "
-            f"controls: {account.controls:,}",
-            *(f"{label}: {', '.join(items)}" for label, items in lists.items() if items),
-            f"Total among cases: {self.statistic:.12g}",
-        ]
+        return {
+            "Analysed": f"{account.cases:,} cases and {account.controls:,} controls in "
+            f"{account.informative_strata:,} informative strata",
+            **{label: ", ".join(items) for label, items in lists.items() if items},
+            "Total among cases": f"{self.statistic:.12g}",
+        }
 
     @property
     def notes(self) -> list[str]:
@@ -294,4 +298,4 @@ def _row(label: str, *logs: float) -> tuple[str, str, str]:
 
 
 def _p(value: float) -> str:
-    return f"p = {value:.4g}" if value >= _LEAST else f"p < {_LEAST:g}"
+    return f"{value:.4g}" if value >= _LEAST else f"<{_LEAST:g}"

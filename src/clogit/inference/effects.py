@@ -266,9 +266,10 @@ class _Table:
             points += self._points(exposure, reference)
             if is_number(reference) and variable not in self.at:
                 points.sort(key=lambda point: point[0])
+            texts = _told_apart([value for value, _, _ in points])
             for value, detail, lags in points:
                 is_reference = value == reference and lags is None
-                name = f"{variable}[{as_typed(value)}{'' if lags is None else f', {detail}'}]{where}"
+                name = f"{variable}[{texts[value]}{'' if lags is None else f', {detail}'}]{where}"
                 rows.append(
                     Effect(
                         name,
@@ -297,10 +298,10 @@ class _Table:
             if name in self.at:
                 choices[name] = self._given(exposure)
                 self._use("at", name)
-            elif exposure.coding is not None or exposure.spread is None or exposure.spread.values is not None:
-                choices[name] = exposure.grid()
             elif name in self.held:
                 choices[name] = list(self._use_held([name]).values())
+            elif exposure.coding is not None or exposure.spread is None or exposure.spread.values is not None:
+                choices[name] = exposure.grid()
             else:
                 choices[name] = [exposure.percentile(25), exposure.percentile(75)]
         if prod(map(len, choices.values())) > _MOST_SETTINGS:
@@ -340,6 +341,8 @@ class _Table:
         points = [
             (x, "" if share is None else f"percentile {share:g}", None) for x, share in values.items() if x != reference
         ]
+        if exposure.condition and not {*self.at, *self.reference} & {variable}:
+            points = [(x, exposure.condition, None) for x, _, _ in points]
         is_crossed = any(is_crossbasis(each.expression) for each in exposure.covariates.values())
         is_on_or_off = is_crossed and len(points) == 1 and variable not in self.at and not exposure.held
         if not is_on_or_off or any(len(lags) > 1 for lags in exposure.columns.values()):
@@ -376,7 +379,7 @@ class _Table:
             if len(other) - len(extra) == len(block) and all(name in self.held_values for name in extra):
                 weights[:, columns.start : columns.stop] += self._part_in(other, steps)
                 held |= self._use_held([x for name in extra for x in design.covariates[name].expression.variables])
-        if len(block) == 1 and names[0] in design.variables and design.covariates[term].coding is None:
+        if len(block) == 1 and names[0] in design.variables and design.covariates[names[0]].coding is None:
             held |= self._through_shared_covariates(names[0], scales[0][0], weights)
         is_own = all(
             list(steps[name].suffixes) == _own_suffixes(design.covariates[name], reduced) for name, reduced in block
@@ -396,7 +399,7 @@ class _Table:
         if is_own and not all(j in self.order for j in span):
             chosen = [k for k, j in enumerate(span) if j in self.order]
             return [rows[k] for k in chosen], weights[chosen]
-        if len(block) > 1 or (base := steps[term].base) is None or (coding := design.covariates[term].coding) is None:
+        if names != [term] or (base := steps[term].base) is None or (coding := design.covariates[term].coding) is None:
             return rows, weights
         level, place = coding.levels[base[0][0]], int(np.count_nonzero(steps[term].values[0] < base[0]))
         beside = rows[min(place, len(rows) - 1)].columns if rows else span
@@ -496,6 +499,12 @@ class _Table:
             return {}
         weights[:] = Exposure(self.model, variable, {name: self.held[name] for name in others}).weights([step], 0.0)
         return self._use_held(others)
+
+
+def _told_apart(values: Sequence[Any]) -> dict[Any, str]:
+    """Each value as text: to six digits, unless two would then read the same."""
+    texts = {value: f"{value:z.6g}" if isinstance(value, float) else str(as_typed(value)) for value in values}
+    return texts if len(set(texts.values())) == len(texts) else {value: str(as_typed(value)) for value in values}
 
 
 def _own_suffixes(covariate: Covariate, reduced: bool) -> list[str]:

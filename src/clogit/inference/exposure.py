@@ -19,7 +19,7 @@ from clogit.arrays import Bools, Floats
 from clogit.engine.columns import weighted_sum
 from clogit.errors import DataError, StudyWarning
 from clogit.formula.evaluation import calls
-from clogit.formula.expressions import lags_of
+from clogit.formula.expressions import Level, lags_of, spelt
 from clogit.formula.factors import Coding
 from clogit.formula.lags import LAG_SHAPE, acting_variables, crossbasis, is_crossbasis, lag_columns
 from clogit.formula.names import short_name
@@ -101,6 +101,14 @@ class Exposure:
         """Its levels, if it is itself a factor."""
         own = (each.coding for name, each in self.covariates.items() if short_name(self.design, name) in self.columns)
         return next(filter(None, own), None)
+
+    @cached_property
+    def condition(self) -> str:
+        """Such as "temp > 29", if it enters only as the cross-basis of one comparison. Otherwise empty."""
+        expression, *others = (each.expression for each in self.covariates.values())
+        if others or expression.code is None or not is_crossbasis(expression):
+            return ""
+        return spelt(inner) if (inner := expression.code.parts[1]).level == Level.COMPARISON else ""
 
     @cached_property
     def _by_row(self) -> tuple[pd.Series, Floats | None, Bools]:

@@ -26,7 +26,7 @@ from clogit.messages import shown
 from clogit.progress import Progress
 from clogit.report.plots.figures import Axes, axes_for, plain
 from clogit.report.result import FitResult, fit_sample
-from clogit.report.summary import LaidOutSummary, Summary
+from clogit.report.summary import Summary
 from clogit.report.tables import TextTable, number
 from clogit.report.wording import DisplayNames
 from clogit.sample.account import Account
@@ -245,8 +245,10 @@ class ReplicationPath:
         """
         title = "Log odds ratios (standard errors) with each row repeated R times"
         terms = list(self.params.columns)
-        tables = [self._table(terms[first : first + _SIDE_BY_SIDE]) for first in range(0, len(terms), _SIDE_BY_SIDE)]
-        return LaidOutSummary.of(title, (table.as_text() for table in tables), [_READING, *self.notes])
+        tables = [
+            self._table(terms[first : first + _SIDE_BY_SIDE]) for first in range(0, len(terms) or 1, _SIDE_BY_SIDE)
+        ]
+        return Summary(title, {}, tables[0], [_READING, *self.notes], more=tuple(tables[1:]))
 
     def _table(self, terms: Sequence[str]) -> TextTable:
         def cell(estimate: float, error: float) -> str:

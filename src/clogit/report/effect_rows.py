@@ -112,7 +112,7 @@ def labelled(numbers: pd.DataFrame, effects: Sequence[Effect], design: Design, l
             lags = f", over lags {exposure.lags_in_words()}" if len(exposure.columns) > 1 else ""
             held = f", {held_words(effect.held, labels)}" if effect.held else ""
             detail = f" ({effect.detail})" if effect.detail else ""
-            return labels.variable(exposure.variable) + lags + held, level_words(effect.levels[0]) + detail
+            return labels.curve(effect.term, exposure.variable) + lags + held, level_words(effect.levels[0]) + detail
         if effect.is_within:
             return labels.column(effect.name), effect.detail
         if effect.kind in ("basis", "contrast"):

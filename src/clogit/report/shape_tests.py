@@ -38,6 +38,8 @@ def shape_tests(model: Model, effect: Effect, method: IntervalMethod) -> list[Sh
             "p overall": partial(curve_test, model, variable),
             "p for nonlinearity": partial(nonlinearity_test, model, variable),
         }
+        if effect.exposure is not None and effect.exposure.condition:
+            del tests["p for nonlinearity"]
         how = ""
     elif (
         factor := next((each for each in design.factors if each.term == effect.term and len(each.levels) > 2), None)

@@ -133,25 +133,6 @@ class Summary:
         return self.as_html()
 
 
-@dataclass(frozen=True, repr=False)
-class LaidOutSummary(Summary):
-    """The summary of a result that is no table of coefficients, and lays out its own `text`."""
-
-    text: str = ""
-
-    @classmethod
-    def of(cls, title: str, blocks: Iterable[str], notes: Sequence[str]) -> LaidOutSummary:
-        """`title` starts with the title, and may go on over more lines."""
-        text = "\n\n".join([title, *blocks, *(fill(one_line(note), WIDTH) for note in notes)])
-        return cls(title.partition("\n")[0], {}, _NO_TABLE, notes, text=text)
-
-    def as_text(self) -> str:
-        return self.text
-
-    def as_html(self) -> str:
-        return f'<pre class="clogit tex2jax_ignore mathjax_ignore">{escape(self.text)}</pre>'
-
-
 class SummaryOptions(NamedTuple):
     """The arguments of a fit's `summary`. `labels` serve the notes and curves: tables keep the names of `params`."""
 

@@ -48,6 +48,10 @@ class DisplayNames:
     def variable(self, name: str) -> str:
         return self._given.get(name, name)
 
+    def curve(self, term: str, variable: str) -> str:
+        """A curve goes by its variable, unless its term has a label."""
+        return self._given.get(term) or self.variable(variable)
+
     def covariate(self, name: str) -> str:
         """`C(x, ...)` takes the label of x. Any other transform stays in sight, as it changes what a unit is."""
         variables = self._design.covariates[name].expression.variables

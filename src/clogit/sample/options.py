@@ -25,6 +25,8 @@ from clogit.threads import thread_count
 
 # What an option may be given as: a column's name, a value for each row, or one number for all rows.
 RowValues: TypeAlias = str | int | float | ArrayLike
+# A saved fit holds its kind's place in this list, so add new kinds at the end.
+StudyKind: TypeAlias = Literal["stratified", "matched", "nested", "case-crossover", "choice", "panel"]
 # A condition in the formula's language, or true or false for each row.
 RowFilter: TypeAlias = str | ArrayLike
 # What counts get without `cluster=`: clusters of either kind, Pearson's dispersion, or the family's own variance.
@@ -80,6 +82,7 @@ class Options:
 
     Attributes:
         subset: As in `clogit.fit`.
+        study: Likewise.
         purpose: Further keys of `support.OPTIONS` that the entry point adds, such as "dask" or "exact".
         built: The columns of `case_crossover` or `case_series` that the table has, if they bear on the model.
         group: The column whose groups have random coefficients, from the formula.
@@ -102,6 +105,7 @@ class Options:
     group: str | None = None
     default_variance: DefaultVariance | None = None
     subset: RowFilter | None = None
+    study: StudyKind | None = None
     weighting: Mapping[str, Any] = field(init=False, repr=False)
     features: frozenset[str] = field(init=False, repr=False)
 
@@ -110,6 +114,12 @@ class Options:
             raise DataError(
                 f"method must be one of {', '.join(get_args(Method))}, not {self.method!r}. The conditional likelihood "
                 "is always exact: there is no Breslow or Efron approximation to choose."
+            )
+        if self.study is not None and self.study not in get_args(StudyKind):
+            raise DataError(f"study must be one of {', '.join(get_args(StudyKind))}, not {self.study!r}.")
+        if self.study is not None and not self.family.has_controls:
+            raise DataError(
+                f'study= chooses the words for cases and controls, and family="{self.family.name}" has none.'
             )
         if self.cluster is True:
             raise DataError("cluster= takes a column's name or a label for each row, or False for no clusters.")

@@ -80,8 +80,8 @@ class Screened:
     def rows(self) -> Rows:
         """The variables, for a design to learn from or be applied to."""
         strata = self.response().strata
-        variables, sparse = self.source.variables, self.source.sparse
-        return Rows(variables, self.dropped(), strata=strata, calculations=self.calculations, sparse=sparse)
+        variables, individuals = self.source.variables, self.weights.individuals(self.labels.codes)
+        return Rows(variables, self.dropped(), individuals, strata, self.calculations, sparse=self.source.sparse)
 
     def written_out(self) -> Rows:
         """The rows that terms learn from: all that stand for somebody, complete or not, and in the subset or not."""

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
+from clogit.errors import DataError
 from clogit.formula.design import Design
 from clogit.io.labels import COHORT_ROW, DAYS
 from clogit.sample.account import Account
 from clogit.sample.family import Vocabulary
-from clogit.sample.options import Options
+from clogit.sample.options import Options, StudyKind
 
-# A saved fit holds its kind's place in this list, so add new kinds at the end.
-STUDIES = ("stratified", "matched", "nested", "case-crossover", "choice", "panel", "case series")
+STUDIES = get_args(StudyKind)
 
 _CHOICE_OUTCOMES = {"choice", "chosen", "chose", "choose", "choiceind", "selected", "picked", "bought", "purchase"}
 _CHOICE_COLUMNS = {"alternative", "alt", "price", "task", "chid", "choice_set", "choice_id", "respondent"}
@@ -74,7 +74,11 @@ def study_words(kind: str, words: Vocabulary) -> Study:
 
 
 def kind_of_study(options: Options, design: Design, account: Account, columns: Collection[str]) -> str:
-    """What a builder's `columns`, the names and the strata show. It decides only words."""
+    """The user's word, or what a builder's `columns`, the names and the strata show. It decides only words."""
+    if options.study == "choice" and account.stratum_cases[1] > 1:
+        raise DataError('study="choice" needs one choice in each set, and some strata have more. Leave out study=.')
+    if options.study is not None:
+        return options.study
     if DAYS in options.built:
         return "case series"
     if not options.family.has_controls:

@@ -14,7 +14,7 @@ from clogit.families.logit.family import LOGIT
 from clogit.io.export import InertFrame
 from clogit.messages import joined
 from clogit.report.plots.figures import GUIDE, INK, Axes, axes_for, plain
-from clogit.report.summary import LaidOutSummary, Summary
+from clogit.report.summary import Summary
 from clogit.report.tables import TextTable, number, p_value
 from clogit.sample.account import Account
 from clogit.sample.family import Vocabulary
@@ -90,12 +90,15 @@ class ScanResult(InertFrame):
         if lost := [name for name in _SUMMARISED if name not in self]:
             raise DataError(f"The summary needs the columns {joined(lost)}. Ask the whole result for it.")
         statuses = ", ".join(f"{count:,} {status}" for status, count in self["status"].value_counts().items())
-        title = f"Exposures: {statuses}. With a q-value of at most {fdr}: {(self['q_value'] <= fdr).sum():,}."
+        facts = {
+            "Exposures": statuses,
+            "Discoveries": f"{(self['q_value'] <= fdr).sum():,} with a q-value of at most {fdr}",
+        }
         first = self.dropna(subset="p_value").nsmallest(_LEADING, "p_value")
         numbers = {"estimate": map(number, first["estimate"]), "std. error": map(number, first["std_error"])}
         tests = {"p-value": map(p_value, first["p_value"]), "q-value": map(p_value, first["q_value"])}
-        return LaidOutSummary.of(
-            title, [TextTable.of({"": first["exposure"], **numbers, **tests}).as_text()], self.notes
+        return Summary(
+            "Scan of exposures", facts, TextTable.of({"": first["exposure"], **numbers, **tests}), self.notes
         )
 
     def plot_volcano(self, fdr: float = 0.05, labels: int = 5, ax: Axes | None = None) -> Axes:
