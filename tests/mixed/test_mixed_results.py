@@ -74,7 +74,6 @@ def test_a_dot_and_missing_groups(frame, fit):
         ("(a | g)", {"survey": clogit.Survey(1, psu="s")}, "psu='s'. splits the group of g"),
         ("(a | g)", {"survey": clogit.Survey("s")}, "weights='s'. varies within the group of g"),
         ("(a | g)", {"survey": clogit.Survey("row", 1)}, "stratum_weights=.*random terms"),
-        ("(a | g)", {"family": "quasipoisson"}, "quasipoisson.*random terms"),
         ("(a | g) + b", {"lognormal": {"b": "positive"}}, "not a random term"),
         ("(a | g)", {"lognormal": {"a": "up"}}, "positive"),
         ("(a | g)", {"lognormal": ["a"]}, "takes a dict"),

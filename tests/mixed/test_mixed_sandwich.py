@@ -106,6 +106,31 @@ def test_overdispersion_is_not_taken_for_variation_between_groups():
     assert robust.random.tidy().conf_low[1] == 0 < naive.random.tidy().conf_low[1]
 
 
+def test_quasi_likelihood_does_not_depend_on_the_unit():
+    frame = counts(3, 25, 6, dispersion=3)
+    fit, scaled = (
+        clogit.fit(ONE, frame.assign(y=frame.y * unit), family="quasipoisson", reml=False) for unit in (1, 0.37e4)
+    )
+    assert scaled.dispersion == pytest.approx(0.37e4 * fit.dispersion, rel=1e-3)
+    assert_allclose(scaled.conf_int(), fit.conf_int(), atol=2e-3)
+    y, a, b = (frame[name].to_numpy().reshape(25, 6, 3, 1) for name in "yab")
+
+    def quasi(t):
+        own = (y * special.log_softmax(a * (t[0] + t[2] * GRID) + b * t[1], axis=2)).sum(axis=(1, 2))
+        return special.logsumexp(own / fit.dispersion + LOG_PRIOR, axis=1).sum()
+
+    point, _, covariance = maximum(quasi, [0.3, -0.2, 0.4])
+    assert (abs(np.append(fit.params, fit.random.sd) - point) < 0.05 * np.sqrt(covariance.diagonal())).all()
+
+
+def test_limits_allow_for_the_bias_that_overdispersion_gives_small_groups():
+    frame = counts(1, 150, 3, mean=1, dispersion=4)
+    fit, quasi = (clogit.fit(ONE, frame, family=family) for family in ("poisson", "quasipoisson"))
+    (low, high), mean = fit.conf_int().loc["a"], fit.params["a"]
+    assert quasi.params["a"] - low == pytest.approx(high - mean, abs=0.005)
+    assert "a: overdispersion biases" in " ".join(fit.notes).replace("'", "")
+
+
 def test_a_term_of_one_group_alone_has_no_error():
     frame = counts(6, 12, 6).assign(rare=lambda d: d.a**2 * (d.g == 0))
     with pytest.warns(clogit.StudyWarning, match="rare.*clustered by default, here on g"):

@@ -35,6 +35,7 @@ REFIT_FAILED = (
     'For an approximation use method="wald".'
 )
 INDEPENDENT_COUNTS = "The likelihood assumes independent counts, so what comes from it does not allow for the clusters."
+BIAS = "bias"  # the name under which a fit keeps what would correct each coefficient's bias
 UNCONVERGED = "unconverged"  # the name under which a fit keeps the columns whose refits failed
 
 _TOLERABLE_BIAS = 0.5  # standard errors. More takes a 95% interval's coverage below 92.1%
@@ -252,7 +253,7 @@ class Inference(NamedTuple):
                 return bias_shift(solution, estimates.variance.identified)
             return bias_shift(solution, self._inverse_information(solution) * estimates.likelihood_scale.scale)
 
-        return self.recall("bias", compute)
+        return self.recall(BIAS, compute)
 
     def shifts(self, wanted: Combinations, method: IntervalMethod) -> Floats:
         """The correction of each combination whose default limits allow for bias, and 0 for the others."""

@@ -85,11 +85,14 @@ def _coefficient_notes(inference: Inference, columns: Ints) -> list[str]:
     if is_lost.any():
         is_lone[is_lost] = estimates.variance.rests_on_one_cluster(inference.terms(columns[is_lost].tolist()).weights)
     remedy = 'Use method="firth", which removes that bias' if estimates.options.supports("firth") else "Use fewer terms"
+    cause = "the model has many coefficients for its data, which biases"
+    if estimates.options.group is not None:
+        cause, remedy = "overdispersion biases", 'Use family="quasipoisson"'
     reasons = {
         "no standard error or test, as part of the information comes from one cluster alone, whose variation a "
         "sandwich cannot tell.": is_lone,
         "no standard error or test, as the score is alike in all clusters.": is_lost & ~is_lone,
-        "the model has many coefficients for its data, which biases the estimate by over half a standard error. "
+        f"{cause} the estimate by over half a standard error. "
         f"The default limits and p-value allow for that. {remedy}.": is_biased(inference.bias()[columns], errors),
         REFIT_FAILED: np.isin(columns, estimates.kept.get(UNCONVERGED, ())),
     }

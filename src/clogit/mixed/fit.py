@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from clogit.arrays import Floats
 from clogit.errors import ConvergenceError, DataError
 from clogit.formula.design import Design
 from clogit.groups.model import GroupRows
-from clogit.groups.study import bracket_columns, group_study
+from clogit.groups.study import GroupStudy, bracket_columns, group_study
+from clogit.inference.combinations import BIAS
 from clogit.inference.estimates import Estimates, StudyFacts
 from clogit.messages import listed, shown
 from clogit.mixed.deferred import Deferred, DeferredLimits
-from clogit.mixed.dispersion import pearson_dispersion
+from clogit.mixed.dispersion import SAME_DISPERSION, pearson_dispersion, quasi_maximum
 from clogit.mixed.identification import group_information, require_groups_to_compare, require_identified
-from clogit.mixed.maximum import Structure, maximise
+from clogit.mixed.maximum import Maximum, Structure, maximise
 from clogit.mixed.model import Mixed
 from clogit.mixed.population import Population, posteriors_at
 from clogit.mixed.profile import profile_limits
@@ -36,59 +38,108 @@ _SIGNS = {"positive": 1.0, "negative": -1.0}
 
 
 def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | None) -> Mixed:
-    design, options, threads = sample.design, sample.options, sample.options.thread_count
+    design, options = sample.design, sample.options
     random, blocks = _random_columns(design)
     signs = _signs(design, random, {} if lognormal is None else lognormal)
     with Progress("Fitting", "passes") as progress, SERIAL_BLAS:
         study = group_study(sample, random, signs != 0)
-        plain, solution, problem, columns, groups, of_stratum, likelihoods, notes, sampling = study
-        quadrature = Quadrature(likelihoods, len(columns), signs, threads, sampling.weights)
-        names, reach = tuple(design.names[j] for j in random), solution.packed.max_abs_centred[columns]
-        beta = solution.coefficients.beta[columns]
-        information, q = group_information(likelihoods, beta), len(random)
-        require_groups_to_compare(information, names)
-        within = information.sum(axis=0) / sample.account.cases
-        require_identified(likelihoods, beta, np.sqrt(within.diagonal()), reach, names, blocks)
-        is_restricted = len(groups) < _FEW_GROUPS if reml is None else bool(reml)
-        structure = Structure(names, blocks, signs, within[:q, :q], reach[:q], is_restricted)
+        fits = _Fits(study, _structure(sample, study, blocks, signs), progress.advance)
+        is_restricted = len(study.groups) < _FEW_GROUPS if reml is None else bool(reml)
         try:
-            maximum = maximise(quadrature, structure, beta, progress.advance)
+            found = fits.found(is_restricted)
         except ConvergenceError:
             if reml is not None or not is_restricted:
                 raise
-            structure = structure._replace(reml=False)
-            maximum = maximise(quadrature, structure, beta, progress.advance)
-            notes.append(_NO_RESTRICTED_MAXIMUM)
-    constant = options.family.loglik_constant(problem)
-    dispersion = pearson_dispersion(study, maximum, signs) if options.family.is_count else math.nan
+            found, is_restricted = fits.found(False), False
+            study.notes.append(_NO_RESTRICTED_MAXIMUM)
+    maximum, plain, constant = found.maximum, study.plain, options.family.loglik_constant(study.problem)
 
     def unrestricted() -> LogLikelihood:
         with SERIAL_BLAS:
-            found = maximise(quadrature, structure._replace(reml=False), beta) if structure.reml else maximum
-        return LogLikelihood(found.loglik + constant, found.loglik_nodes, found.loglik_error)
+            top = fits.maximum(False) if is_restricted or options.family.is_quasi else maximum
+        return LogLikelihood(top.loglik + constant, top.loglik_nodes, top.loglik_error)
 
-    def profiled(alpha: float) -> Floats:
-        # Default clusters are the groups, which the likelihood already takes to be independent.
-        drawn = None if options.clusters_on_groups or sampling.clusters is None else sampling
-        if sampling.clusters is None or not dispersion > 1:
-            return profile_limits(quadrature, structure, maximum, drawn, alpha)
-        quasi = Quadrature(likelihoods, len(columns), signs, threads, sampling.weights, dispersion)
-        with SERIAL_BLAS:
-            return profile_limits(quasi, structure, maximise(quasi, structure, beta), drawn, alpha)
-
-    parameters = maximum.loadings[maximum.free[:, 0], maximum.free[:, 1]]
-    variance = variance_of_parameters(maximum, sampling, len(blocks) < q, threads)
-    population = Population(columns, signs, maximum.free, parameters, variance)
-    estimation = Estimation(structure.reml, maximum.nodes, maximum.error, Deferred(unrestricted), dispersion)
-    posteriors = Deferred(partial(posteriors_at, maximum, quadrature, population))
-    limits = DeferredLimits(profiled)
-    varying = RandomCoefficients(design.names, groups, blocks, population, posteriors, limits, estimation)
-    estimates = _of_means(plain, plain.facts._replace(notes=notes), population)
+    variance = variance_of_parameters(maximum, study.sampling, len(blocks) < len(signs), options.thread_count)
+    population = Population(study.columns, signs, maximum.free, maximum.parameters, variance)
+    estimation = Estimation(is_restricted, maximum.nodes, maximum.error, Deferred(unrestricted), found.dispersion)
+    own_quadrature = fits.quadrature(found.dispersion if options.family.is_quasi else 1.0)
+    posteriors = Deferred(partial(posteriors_at, maximum, own_quadrature, population))
+    limits = DeferredLimits(partial(fits.limits, is_restricted, found))
+    varying = RandomCoefficients(design.names, study.groups, blocks, population, posteriors, limits, estimation)
+    estimates = _of_means(plain, plain.facts._replace(notes=study.notes), population, found.quasi)
     # A fold has fewer groups, so a default of REML stays so, and may still give way where REML has no maximum.
-    refit = partial(fit_mixed, lognormal=lognormal, reml=None if structure.reml and reml is None else structure.reml)
+    refit = partial(fit_mixed, lognormal=lognormal, reml=None if is_restricted and reml is None else is_restricted)
     assert plain.peak is not None
-    at_zero = plain.peak.null_loglik, plain.peak.fingerprint
-    return Mixed(design, estimates, varying, at_zero, sample, GroupRows(of_stratum, solution.recession, refit))
+    at_zero, rows = (
+        (plain.peak.null_loglik, plain.peak.fingerprint),
+        GroupRows(study.of_stratum, study.solution.recession, refit),
+    )
+    return Mixed(design, estimates, varying, at_zero, sample, rows)
+
+
+class _Found(NamedTuple):
+    """The maxima of a fit.
+
+    Attributes:
+        maximum: That of the estimates.
+        dispersion: NaN unless the outcomes are counts.
+        quasi: That of the likelihood over the dispersion, if the intervals are to allow for it.
+    """
+
+    maximum: Maximum
+    dispersion: float = math.nan
+    quasi: Maximum | None = None
+
+
+class _Fits:
+    """The likelihoods of one study: restricted or not, and divided by any dispersion."""
+
+    def __init__(self, study: GroupStudy, structure: Structure, on_pass: Callable[[], None]) -> None:
+        self.study, self.structure, self.on_pass, self.options = study, structure, on_pass, study.plain.options
+
+    def quadrature(self, dispersion: float) -> Quadrature:
+        study, threads = self.study, self.options.thread_count
+        weights, signs = study.sampling.weights, self.structure.signs
+        return Quadrature(study.likelihoods, len(study.columns), signs, threads, weights, dispersion)
+
+    def maximum(self, reml: bool, dispersion: float = 1.0, on_pass: Callable[[], None] = lambda: None) -> Maximum:
+        beta = self.study.solution.coefficients.beta[self.study.columns]
+        return maximise(self.quadrature(dispersion), self.structure._replace(reml=reml), beta, on_pass)
+
+    def found(self, reml: bool) -> _Found:
+        study, signs, family = self.study, self.structure.signs, self.options.family
+        under = partial(self.maximum, reml, on_pass=self.on_pass)
+        if family.is_quasi:
+            maximum, dispersion = quasi_maximum(study, signs, under, study.plain.likelihood_scale.scale)
+            return _Found(maximum, dispersion, maximum)
+        maximum = under(1.0)
+        dispersion = pearson_dispersion(study, maximum, signs) if family.is_count else math.nan
+        if study.sampling.clusters is None or not dispersion > SAME_DISPERSION:
+            return _Found(maximum, dispersion)
+        quasi, dispersion = quasi_maximum(study, signs, under, dispersion)
+        return _Found(maximum, dispersion, quasi)
+
+    def limits(self, reml: bool, found: _Found, alpha: float) -> Floats:
+        # Default clusters are the groups, which the likelihood already takes to be independent.
+        sampling = (
+            None if self.options.clusters_on_groups or self.study.sampling.clusters is None else self.study.sampling
+        )
+        quadrature = self.quadrature(1.0 if found.quasi is None else found.dispersion)
+        return profile_limits(
+            quadrature, self.structure._replace(reml=reml), found.quasi or found.maximum, sampling, alpha
+        )
+
+
+def _structure(sample: Sample, study: GroupStudy, blocks: list[list[int]], signs: Floats) -> Structure:
+    """Refuses variances that the study cannot tell."""
+    columns, q = study.columns, len(signs)
+    names, reach = tuple(sample.design.names[j] for j in columns[:q]), study.solution.packed.max_abs_centred[columns]
+    beta = study.solution.coefficients.beta[columns]
+    information = group_information(study.likelihoods, beta)
+    require_groups_to_compare(information, names)
+    within = information.sum(axis=0) / sample.account.cases
+    require_identified(study.likelihoods, beta, np.sqrt(within.diagonal()), reach, names, blocks)
+    return Structure(names, blocks, signs, within[:q, :q], reach[:q], reml=False)
 
 
 def _random_columns(design: Design) -> tuple[list[int], list[list[int]]]:
@@ -123,9 +174,13 @@ def _signs(design: Design, random: list[int], lognormal: Mapping[str, str]) -> F
     return signs
 
 
-def _of_means(plain: Estimates, facts: StudyFacts, population: Population) -> Estimates:
+def _of_means(plain: Estimates, facts: StudyFacts, population: Population, quasi: Maximum | None) -> Estimates:
     """The population's means. The `plain` fit, without random terms, says which columns are aliased or diverge."""
-    means = np.zeros(len(plain.names))
+    means, shifts = np.zeros((2, len(plain.names)))
     means[population.columns] = population.means(population.parameters)
-    variance = population.variance_of_means(len(means))
-    return Estimates(plain.names, plain.options, facts, plain.coefficients._replace(beta=means), variance)
+    if quasi is not None:  # overdispersion biases the means of small groups
+        shifts[population.columns] = (
+            population._replace(free=quasi.free).means(quasi.parameters) - means[population.columns]
+        )
+    variance, coefficients = population.variance_of_means(len(means)), plain.coefficients._replace(beta=means)
+    return Estimates(plain.names, plain.options, facts, coefficients, variance, kept={BIAS: shifts.tolist()})

@@ -94,6 +94,10 @@ class Maximum(NamedTuple):
     placement: Moments
     posterior: Moments
 
+    @property
+    def parameters(self) -> Floats:
+        return self.loadings[self.free[:, 0], self.free[:, 1]]
+
 
 class Point(NamedTuple):
     """A pass, with the restricted likelihood's adjustment applied to its sums."""

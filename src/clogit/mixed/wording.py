@@ -10,6 +10,7 @@ import pandas as pd
 
 from clogit.inference.model import Description, Model
 from clogit.messages import counted, joined, named
+from clogit.mixed.dispersion import SAME_DISPERSION
 from clogit.mixed.random import RandomCoefficients
 from clogit.report.tables import confidence, interval_text, number
 
@@ -26,7 +27,9 @@ def describe(model: Model, random: RandomCoefficients, label: Callable[[str], st
     variances = "by restricted maximum likelihood (REML); the log-likelihood is from a refit by maximum likelihood"
     count = f"{len(random.groups):,}" if study.control else groups
     variance, profiles = model.estimates.variance, "profile-likelihood intervals"
-    if variance.clusters and model.dispersion > 1:
+    if model.options.family.is_quasi:
+        estimator = estimator.replace("likelihood", "quasi-likelihood")
+    if model.options.family.is_quasi or (variance.clusters and model.dispersion > SAME_DISPERSION):
         profiles = f"profile intervals from the likelihood divided by Pearson's dispersion, {model.dispersion:.2f}"
     if variance.clusters and not model.options.clusters_on_groups:
         profiles += ", widened by Rao and Scott's correction"
@@ -73,13 +76,11 @@ def notes(model: Model, random: RandomCoefficients) -> list[str]:
             f"correlations{' on the log scale' if population.signs.any() else ''} are at the boundary. "
             "The groups may be too few to estimate them: consider ||."
         )
-    if model.dispersion > _NOTABLE_DISPERSION:
-        allowed = (
-            "All the intervals allow for that." if model.estimates.variance.clusters else "Leave out cluster=False."
-        )
+    if model.dispersion > _NOTABLE_DISPERSION and not model.options.family.is_quasi:
         found.append(
             f"The counts are overdispersed (Pearson's dispersion is {model.dispersion:.2f}), which makes the estimates "
-            f"of the SDs too large. {allowed}"
+            f"of the SDs too large. {'The' if model.estimates.variance.clusters else 'With cluster=False none of the'} "
+            'intervals allow for that. For better estimates use family="quasipoisson".'
         )
     if logs := _lognormal_terms(random):
         found.append(f"{named(logs)}: a lognormal coefficient cannot be 0, so its test does not bear on its sign.")

@@ -139,7 +139,6 @@ class QuasiPoisson(Poisson):
         {
             **Poisson.refuses,
             "firth": 'The penalty needs a true likelihood. Use family="poisson", or merge rare categories.',
-            "random": 'Use family="poisson", whose default errors allow for overdispersion.',
             "comparison": "They need a true likelihood. Use qaic, or the F tests of term_tests() and joint_test().",
         }
     )
