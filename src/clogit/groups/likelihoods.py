@@ -85,7 +85,7 @@ def _wanted(p: int, packed: int, order: int) -> Ints:
     return np.concatenate([np.arange(1 + p), 1 + (2 + rows) * packed + columns])[: totals_width(p, order)]
 
 
-def _rows_of(strata: Strata, chosen: Ints) -> tuple[Ints, Codes]:
+def rows_of(strata: Strata, chosen: Ints) -> tuple[Ints, Codes]:
     """The rows of these strata in their order, and beside each its stratum's place among them."""
     place = np.full(len(strata.sizes) + 1, -1, np.int32)
     place[chosen] = np.arange(len(chosen))
@@ -97,7 +97,7 @@ def _rows_of(strata: Strata, chosen: Ints) -> tuple[Ints, Codes]:
 
 def _lone_strata(problem: Problem, chosen: Ints, first_stratum: Ints) -> LoneStrata:
     response, p = problem.response, len(problem.columns)
-    rows, stratum = _rows_of(problem.strata, chosen)
+    rows, stratum = rows_of(problem.strata, chosen)
     has_one_case: Bools = problem.strata.cases[chosen] == 1
     is_lone = response.is_case[rows] == has_one_case[stratum]
     stratum = stratum[~is_lone]
@@ -115,7 +115,7 @@ def _lone_strata(problem: Problem, chosen: Ints, first_stratum: Ints) -> LoneStr
 def _blocks_by_group(problem: Problem, chosen: Ints, group: Codes, threads: int) -> dict[int, Sequence[Block]]:
     """Pack each group's strata as a study of their own."""
     response, strata = problem.response, problem.strata
-    all_rows, stratum = _rows_of(strata, chosen)
+    all_rows, stratum = rows_of(strata, chosen)
     groups, starts = np.unique(group, return_index=True)
     bounds = np.append(starts, len(chosen))
     row_bounds = np.searchsorted(stratum, bounds.astype(np.int32))

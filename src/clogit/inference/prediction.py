@@ -42,12 +42,17 @@ def predict_expected(coefficients: Coefficients, sample: Sample, cases: Any, acc
 
 def expected_outcomes(coefficients: Coefficients, problem: Problem, options: Options) -> Floats:
     """For strata that were not fitted. NaN in a stratum whose limit under separation the data leave open."""
-    _require_known_effects(coefficients, problem)
-    is_open: Bools | bool = False
-    if coefficients.divergent is not None:
-        offset, is_open = _limit_as_offset(coefficients, coefficients.divergent, problem)
-        problem = replace(problem, offset=offset)
+    problem, is_open = at_limit(coefficients, problem)
     return np.where(is_open, np.nan, options.family.expected(problem, coefficients.beta, options.thread_count))
+
+
+def at_limit(coefficients: Coefficients, problem: Problem) -> tuple[Problem, Bools | bool]:
+    """New strata with an offset that stands for the diverging terms, and the rows whose limit the data leave open."""
+    _require_known_effects(coefficients, problem)
+    if coefficients.divergent is None:
+        return problem, False
+    offset, is_open = _limit_as_offset(coefficients, coefficients.divergent, problem)
+    return replace(problem, offset=offset), is_open
 
 
 def possible_cases(coefficients: Coefficients, problem: Problem) -> tuple[Bools, Bools]:

@@ -23,6 +23,7 @@ from clogit.mixed.identification import group_information, require_groups_to_com
 from clogit.mixed.maximum import Maximum, Structure, maximise
 from clogit.mixed.model import Mixed
 from clogit.mixed.population import Population, posteriors_at
+from clogit.mixed.prediction import draws_needed
 from clogit.mixed.profile import profile_limits
 from clogit.mixed.quadrature import Quadrature
 from clogit.mixed.random import Estimation, LogLikelihood, RandomCoefficients
@@ -61,7 +62,10 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
 
     variance = variance_of_parameters(maximum, study.sampling, len(blocks) < len(signs), options.thread_count)
     population = Population(study.columns, signs, maximum.free, maximum.parameters, variance)
-    estimation = Estimation(is_restricted, maximum.nodes, maximum.error, Deferred(unrestricted), found.dispersion)
+    draws = draws_needed(population, fits.structure.within, int(study.likelihoods.rows.sum()))
+    estimation = Estimation(
+        is_restricted, maximum.nodes, maximum.error, Deferred(unrestricted), found.dispersion, draws
+    )
     own_quadrature = fits.quadrature(found.dispersion if options.family.is_quasi else 1.0)
     posteriors = Deferred(partial(posteriors_at, maximum, own_quadrature, population))
     limits = DeferredLimits(partial(fits.limits, is_restricted, found))

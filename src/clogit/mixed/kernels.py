@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.jit import kernel
+from clogit.engine.jit import kernel, kernel_repeating
 from clogit.engine.kernels.elementary import clipped_exp, log
 from clogit.engine.kernels.lanes import LANES, lane, maximum, multiply_add, splat, sqrt, sum_of_lanes
 from clogit.engine.kernels.memory import grid
@@ -155,3 +155,40 @@ def node_scores(
                         product[j * (j + 1) // 2 + k, slab] = w * d[j] * d[k]
             for i in range(len(free)):
                 halves[g, half, i] = sum_of_lanes(sums[i])
+
+
+@kernel_repeating(lambda x, predictor, counts, first_row, group, points, *_: points.shape[2])
+def mean_chances(
+    x: Floats,
+    predictor: Floats,
+    counts: Floats,
+    first_row: Ints,
+    group: Ints,
+    points: Floats,
+    memory: Floats,
+    chances: Floats,
+) -> None:
+    """Each individual's chance of being its stratum's one case, averaged over the `points` of the stratum's `group`.
+
+    A point adds x @ point to the `predictor`.
+    """
+    q, slabs, odds, sums = x.shape[1], points.shape[2] // LANES, grid(memory, 0, 2), grid(memory, 1, 2)
+    for s in range(len(first_row) - 1):
+        first, size, point = first_row[s], first_row[s + 1] - first_row[s], by_node(points, group[s])
+        for i in range(size):
+            sums[i] = splat(0.0)
+        for slab in range(slabs):
+            highest, total = splat(-np.inf), splat(0.0)
+            for i in range(size):
+                eta = splat(predictor[first + i])
+                for j in range(q):
+                    eta = multiply_add(x[first + i, j], point[j, slab], eta)
+                odds[i], highest = eta, maximum(highest, eta)
+            for i in range(size):
+                odds[i] = clipped_exp(odds[i] - highest)
+                total = multiply_add(counts[first + i], odds[i], total)
+            share = 1 / total
+            for i in range(size):
+                sums[i] = multiply_add(odds[i], share, sums[i])
+        for i in range(size):
+            chances[first + i] = sum_of_lanes(sums[i]) / points.shape[2]

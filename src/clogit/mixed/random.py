@@ -49,6 +49,7 @@ class Estimation(NamedTuple):
     """How the estimates were found. After REML, `loglik` takes a refit by maximum likelihood.
 
     `dispersion` is Pearson's, about each group's own coefficients. It is NaN unless the outcomes are counts.
+    `draws` is how many points of the population a new group's prediction averages over.
     """
 
     reml: bool
@@ -56,6 +57,7 @@ class Estimation(NamedTuple):
     error: float
     loglik: Deferred[LogLikelihood]
     dispersion: float
+    draws: int
 
 
 class RandomCoefficients:

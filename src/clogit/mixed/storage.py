@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from clogit.arrays import Ints
+from clogit.engine.kernels.lanes import LANES
 from clogit.inference.storage import State, labels_from, labels_state, numbers, sandwich_state, variance_from
 from clogit.inference.variance import Variance
 from clogit.mixed.deferred import Deferred, DeferredLimits
@@ -57,6 +58,13 @@ def _places(stored: Any, count: int, *shape: int) -> Ints:
     return places.astype(np.int64)
 
 
+def _points(stored: Any) -> int:
+    """A number of points, which a kernel takes eight at a time."""
+    if (count := int(_places(stored, MOST_NODES))) < LANES or count & (count - 1):
+        raise ValueError(f"{count} points are no power of 2 from {LANES} on")
+    return count
+
+
 def random_from(state: State, names: Sequence[str]) -> RandomCoefficients:
     groups, own = labels_from(state["groups"]), state["population"]
     columns, signs = _places(own["columns"], len(names), -1), numbers(own["signs"], -1)
@@ -72,12 +80,11 @@ def random_from(state: State, names: Sequence[str]) -> RandomCoefficients:
         numbers(own["tails"], count, q),
     )
     posteriors = Posteriors(
-        numbers(own["mean"], count, q), numbers(own["sd"], count, q), shapes, int(_places(own["points"], MOST_NODES))
+        numbers(own["mean"], count, q), numbers(own["sd"], count, q), shapes, _points(own["points"])
     )
     limits = DeferredLimits(None, {float(alpha): numbers(each, -1, 2) for alpha, each in state["profile_limits"]})
     loglik = LogLikelihood(**state["estimation"]["loglik"])
     own = state["estimation"]
-    estimation = Estimation(
-        **{**own, "loglik": Deferred(lambda: loglik), "dispersion": numbers(own["dispersion"]).item()}
-    )
+    accuracy = int(own["nodes"]), float(own["error"]), Deferred(lambda: loglik)
+    estimation = Estimation(bool(own["reml"]), *accuracy, numbers(own["dispersion"]).item(), _points(own["draws"]))
     return RandomCoefficients(names, groups, blocks, population, Deferred(lambda: posteriors), limits, estimation)
