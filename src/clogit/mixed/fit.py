@@ -20,7 +20,7 @@ from clogit.messages import listed, shown
 from clogit.mixed.deferred import Deferred, DeferredLimits
 from clogit.mixed.dispersion import SAME_DISPERSION, pearson_dispersion, quasi_maximum
 from clogit.mixed.identification import group_information, require_groups_to_compare, require_identified
-from clogit.mixed.maximum import Maximum, Structure, maximise
+from clogit.mixed.maximum import Maximum, accurate_loglik, Structure, maximise
 from clogit.mixed.model import Mixed
 from clogit.mixed.population import Population, posteriors_at
 from clogit.mixed.prediction import draws_needed
@@ -58,7 +58,8 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
     def unrestricted() -> LogLikelihood:
         with SERIAL_BLAS:
             top = fits.maximum(False) if is_restricted or options.family.is_quasi else maximum
-        return LogLikelihood(top.loglik + constant, top.loglik_nodes, top.loglik_error)
+            loglik, nodes, error = accurate_loglik(fits.quadrature(1.0), top)
+        return LogLikelihood(loglik + constant, nodes, error)
 
     variance = variance_of_parameters(maximum, study.sampling, len(blocks) < len(signs), options.thread_count)
     population = Population(study.columns, signs, maximum.free, maximum.parameters, variance)

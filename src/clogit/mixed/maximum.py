@@ -71,11 +71,10 @@ class Maximum(NamedTuple):
         free: (parameters, 2) the entries of them that were estimated, beta first.
         covariance: (parameters, parameters).
         scores: (groups, parameters) in the last step.
-        loglik: The maximum.
+        loglik: The maximum, as the last step's nodes found it. `accurate_loglik` takes more.
         nodes: For each group, in the last step.
         error: The estimates' error of integration, in standard errors.
-        loglik_nodes: For each group, in `loglik`.
-        loglik_error: Its error of integration.
+        loglik_error: That of `loglik`.
         modes: At the maximum.
         placement: Of the nodes.
         posterior: Of each group.
@@ -88,11 +87,16 @@ class Maximum(NamedTuple):
     loglik: float
     nodes: int
     error: float
-    loglik_nodes: int
     loglik_error: float
     modes: Modes
     placement: Moments
     posterior: Moments
+
+    @property
+    def loglik_nodes(self) -> int:
+        """The fewest that may bring the log-likelihood within its tolerance. Errors fall no faster than nodes rise."""
+        excess = max(self.loglik_error / (_AIM * LOGLIK_TOLERANCE), 1.0)
+        return min(MOST_NODES, self.nodes << math.ceil(math.log2(excess)))
 
     @property
     def parameters(self) -> Floats:
@@ -284,12 +288,16 @@ class Search:
                 break
             noise = 2 * self.loglik_error(point)
             lowest = point.loglik - (_LEAST_SLACK + noise) * (step.gain < _NEAR + noise)
-            if step.error > TOLERANCE and step.length < 3 * step.error and not (step.is_saddle and step.gain > _NEAR):
+            # Newton's step is as good as exact if the information hardly changes along it.
+            is_last = step.length < max(3 * step.error, _STALE * math.sqrt(self.quadrature.groups))
+            if step.error > TOLERANCE and is_last and not (step.is_saddle and step.gain > _NEAR):
                 if self.nodes == MOST_NODES:
                     break
                 # Values from different numbers of nodes differ by their errors.
                 lowest = point.loglik - _SLACK - 2 * noise
                 self.nodes = min(MOST_NODES, self.nodes * (4 if step.error > 2 * TOLERANCE else 2))
+            if self.nodes > _NODES_FOR_LIMITS and (self.spreads(point.loadings) > 2 * _DECISIVE).any():
+                self.require_finite(point.loadings, point.modes, step.covariance)  # before paying for such passes
             drift += step.length
             is_fresh = informed_by >= max(_ENOUGH_FOR_INFORMATION, self.nodes // _SHARE_FOR_INFORMATION)
             is_fresh &= drift < _STALE * math.sqrt(self.quadrature.groups) and not step.is_saddle
@@ -305,9 +313,12 @@ class Search:
             "Use fewer random terms, or make them independent with ||."
         )
 
+    def spreads(self, loadings: Floats) -> Floats:
+        """The SD that each random term gives a predictor, or that of a lognormal's logarithm."""
+        return np.asarray(np.linalg.norm(loadings[: self.q, 1:], axis=1) * self.structure.scales)
+
     def require_bounded(self, loadings: Floats, widest: float = _WIDEST) -> None:
-        structure, q = self.structure, self.q
-        spread = np.linalg.norm(loadings[:q, 1:], axis=1) * structure.scales
+        structure, spread = self.structure, self.spreads(loadings)
         if (is_wide := spread > np.where(structure.signs == 0, widest, _WIDEST_LOG)).any():
             j = int(is_wide.argmax())
             is_vanishing = structure.signs[j] and loadings[j, 0] + math.log(structure.unit[j]) < 0
@@ -354,11 +365,15 @@ class Search:
         loadings[:, 1:][is_small.all(axis=0) | is_small.all(axis=1, keepdims=True)] = 0.0
         return loadings
 
-    def height(self, loadings: Floats, modes: Modes, error: float) -> tuple[float, int, float]:
-        """The log-likelihood, its nodes and its error. `error` is what it was in the last step."""
-        # The error falls no faster than the nodes rise. After that each pass doubles them, and none is wasted.
-        nodes = min(MOST_NODES, self.nodes * 2 ** math.ceil(math.log2(error / (_AIM * LOGLIK_TOLERANCE))))
-        return integrated_loglik(self.quadrature, loadings, modes, self.placement, nodes)
+
+def accurate_loglik(quadrature: Quadrature, maximum: Maximum) -> tuple[float, int, float]:
+    """The log-likelihood at an unrestricted `maximum`, its nodes and its error.
+
+    Its error adds up over the groups, as the estimates' does not. So with many groups it takes longer than the fit.
+    """
+    if maximum.loglik_nodes == maximum.nodes and maximum.loglik_error <= _AIM * LOGLIK_TOLERANCE:
+        return maximum.loglik, maximum.nodes, maximum.loglik_error
+    return integrated_loglik(quadrature, maximum.loadings, maximum.modes, maximum.placement, maximum.loglik_nodes)
 
 
 def integrated_loglik(
@@ -406,11 +421,6 @@ def maximise(
     loadings = search.on_boundary(_moved(point.loadings, search.free, step.change), step.covariance)
     modes = quadrature.modes(loadings, point.modes)
     search.require_finite(loadings, modes, step.covariance)
-    loglik, nodes, error = point.loglik + step.gain, search.nodes, search.loglik_error(point)
-    if error > _AIM * LOGLIK_TOLERANCE:
-        loglik, nodes, error = search.height(loadings, modes, error)
-        if structure.reml:
-            loglik += _restriction(quadrature, modes, loadings)
-    accuracy = search.nodes, step.error, nodes, error
+    accuracy = search.nodes, step.error, search.loglik_error(point)
     found = modes, search.placement, point.integral.posterior
-    return Maximum(loadings, search.free, step.covariance, point.integral.score, loglik, *accuracy, *found)
+    return Maximum(loadings, search.free, step.covariance, point.integral.score, point.loglik + step.gain, *accuracy, *found)

@@ -46,7 +46,7 @@ class LogLikelihood(NamedTuple):
 
 
 class Estimation(NamedTuple):
-    """How the estimates were found. After REML, `loglik` takes a refit by maximum likelihood.
+    """How the estimates were found. `loglik` takes more nodes than they did, and after REML a refit.
 
     `dispersion` is Pearson's, about each group's own coefficients. It is NaN unless the outcomes are counts.
     `draws` is how many points of the population a new group's prediction averages over.
