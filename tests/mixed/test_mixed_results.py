@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from scipy import special, stats
 
 import clogit
 from clogit.cli.main import main
+from clogit.mixed.maximum import Search
 
 ONE = "y ~ a + b + (a | g) + strata(s)"
 
@@ -160,6 +162,25 @@ def test_predictions(frame, fit):
     linear = saved.predict(frame.drop(columns="g"), kind="linear")
     assert linear.to_numpy() == pytest.approx((frame[["a", "b"]] @ fit.params).to_numpy())
     assert str(saved) == str(fit)
+
+
+@pytest.mark.parametrize("cases", [0, 1, 2, 3])
+def test_new_groups_with_any_number_of_cases(fit, cases):
+    rows = study(9, 1, 1, size=3).drop(columns=["g", "y"]).assign(n=[2, 1, 1])
+    people = rows.loc[rows.index.repeat(rows.n)]
+    eta = np.outer(people.a, fit.params["a"] + fit.random.sd["a"] * GRID) + fit.params["b"] * people[["b"]].to_numpy()
+    sets = np.array([np.isin(range(4), chosen) for chosen in combinations(range(4), cases)], float)
+    chances = sets.T @ special.softmax(sets @ eta, axis=0) @ np.exp(LOG_PRIOR)
+    assert fit.predict(people, cases=cases).to_numpy() == pytest.approx(chances, abs=0.001)
+    assert fit.predict(rows, cases=cases, counts="n").to_numpy() == pytest.approx(chances[1:], abs=0.001)
+
+
+def test_a_diverging_variance_is_found_before_the_costliest_passes(monkeypatch):
+    nodes, evaluate = [], Search.evaluate
+    monkeypatch.setattr(Search, "evaluate", lambda self, *given: nodes.append(self.nodes) or evaluate(self, *given))
+    with pytest.raises(clogit.ConvergenceError, match="diverges"):
+        clogit.fit("y ~ (a + b | g) + strata(s)", study(7, 8, 1, 6, 3, sd=(3, 1)))
+    assert sum(nodes) < 200_000
 
 
 def test_a_pickle_is_small_and_predicts_from_skewed_posteriors():

@@ -124,7 +124,7 @@ def test_quasi_likelihood_does_not_depend_on_the_unit():
 
 
 def test_limits_allow_for_the_bias_that_overdispersion_gives_small_groups():
-    frame = counts(1, 150, 3, mean=1, dispersion=4)
+    frame = counts(2, 300, 2, dispersion=8)
     fit, quasi = (clogit.fit(ONE, frame, family=family) for family in ("poisson", "quasipoisson"))
     (low, high), mean = fit.conf_int().loc["a"], fit.params["a"]
     assert quasi.params["a"] - low == pytest.approx(high - mean, abs=0.005)

@@ -20,7 +20,7 @@ from clogit.messages import listed, shown
 from clogit.mixed.deferred import Deferred, DeferredLimits
 from clogit.mixed.dispersion import SAME_DISPERSION, pearson_dispersion, quasi_maximum
 from clogit.mixed.identification import group_information, require_groups_to_compare, require_identified
-from clogit.mixed.maximum import Maximum, accurate_loglik, Structure, maximise
+from clogit.mixed.maximum import Maximum, Structure, accurate_loglik, maximise
 from clogit.mixed.model import Mixed
 from clogit.mixed.population import Population, posteriors_at
 from clogit.mixed.prediction import draws_needed

@@ -423,4 +423,6 @@ def maximise(
     search.require_finite(loadings, modes, step.covariance)
     accuracy = search.nodes, step.error, search.loglik_error(point)
     found = modes, search.placement, point.integral.posterior
-    return Maximum(loadings, search.free, step.covariance, point.integral.score, point.loglik + step.gain, *accuracy, *found)
+    return Maximum(
+        loadings, search.free, step.covariance, point.integral.score, point.loglik + step.gain, *accuracy, *found
+    )
