@@ -22,6 +22,8 @@ _HOMES = {
     "FitResult": "clogit.report.result",
     "Influence": "clogit.inference.diagnostics",
     "Likelihood": "clogit.fitting",
+    "MetaPlots": "clogit.sites.plots",
+    "MetaResult": "clogit.sites.result",
     "MixedPlots": "clogit.mixed.plots",
     "MixedResult": "clogit.mixed.result",
     "ModelTable": "clogit.paper.side_by_side",
@@ -47,6 +49,7 @@ _HOMES = {
     "from_pairs": "clogit.studies.pairs",
     "load": "clogit.loading",
     "lr_test": "clogit.inference.nesting",
+    "meta": "clogit.sites.meta",
     "nested_case_control": "clogit.studies.nested_case_control",
     "penalized_path": "clogit.penalized.path",
     "pool": "clogit.paper.pooling",
@@ -95,6 +98,9 @@ if TYPE_CHECKING:
     from clogit.sample.options import Survey as Survey
     from clogit.scans.result import ScanResult as ScanResult
     from clogit.scans.scan import scan as scan
+    from clogit.sites.meta import meta as meta
+    from clogit.sites.plots import MetaPlots as MetaPlots
+    from clogit.sites.result import MetaResult as MetaResult
     from clogit.studies import simulate as simulate
     from clogit.studies.add_lags import add_lags as add_lags
     from clogit.studies.case_crossover import case_crossover as case_crossover

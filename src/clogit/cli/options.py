@@ -43,7 +43,7 @@ def _signs(_context: click.Context, _parameter: click.Parameter, values: tuple[s
     return _by_name(values, "TERM=SIGN, such as price=negative", "signs") or None
 
 
-def _value(text: str) -> Any:
+def read_value(text: str) -> Any:
     """A number, true or false if the text spells one."""
     for read in (int, float, {"true": True, "false": False}.__getitem__):
         with suppress(ValueError, KeyError):
@@ -54,8 +54,8 @@ def _value(text: str) -> Any:
 def _values(_context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, Any] | None:
     texts = _by_name(values, f"{parameter.metavar}, such as temp=20", "values")
     if parameter.name == "at":
-        return {name: list(map(_value, text.split(","))) for name, text in texts.items()} or None
-    return {name: _value(text) for name, text in texts.items()} or None
+        return {name: list(map(read_value, text.split(","))) for name, text in texts.items()} or None
+    return {name: read_value(text) for name, text in texts.items()} or None
 
 
 def with_effect_options(function: Callable[..., Any]) -> Callable[..., Any]:

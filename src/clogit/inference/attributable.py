@@ -170,7 +170,7 @@ def _changes(exposure: Exposure, reference: Any, counted: Sequence[Any] | None, 
     moved = dict(actual)
     for name in exposure.columns:
         values = actual[name]
-        is_moved = _is_counted(exposure, values, counted)
+        is_moved = is_counted(exposure, values, counted)
         if values.dtype.kind in "iuf" and is_number(reference):
             moved[name] = values.astype(np.float64).mask(is_moved, reference)
         else:
@@ -179,7 +179,7 @@ def _changes(exposure: Exposure, reference: Any, counted: Sequence[Any] | None, 
     return before - after
 
 
-def _is_counted(exposure: Exposure, values: pd.Series, counted: Sequence[Any] | None) -> Bools:
+def is_counted(exposure: Exposure, values: pd.Series, counted: Sequence[Any] | None) -> Bools:
     if counted is None:
         return np.ones(len(values), np.bool_)
     if exposure.coding is not None or exposure.spread is None:

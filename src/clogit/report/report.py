@@ -65,7 +65,7 @@ def write_report(fit: FittedModel, plots: FitPlots, path: PathLike, options: Sum
             title: [line for each in tables for line in noted_table(TextTable.of(each))]
             for title, tables in more.items()
         },
-        "Term tests": noted_table(tests_table(fit, tests, "Term"), kept),
+        "Term tests": noted_table(tests_table(tests, "Term"), kept),
         "Plots": _plots(fit, plots, options),
         "Coefficients": [
             *noted_table(summary.coefficients, p_values),

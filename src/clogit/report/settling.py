@@ -6,6 +6,7 @@ import warnings
 from contextlib import suppress
 
 from clogit.errors import DataError, StudyWarning
+from clogit.inference.case_exposures import case_exposures, may_be_kept
 from clogit.inference.curves import curve_table
 from clogit.inference.effects import Where, effects
 from clogit.inference.exposure import USUAL_PERCENTILES, Exposure
@@ -45,3 +46,5 @@ def settle(fit: FittedModel) -> None:
                     for share in USUAL_PERCENTILES:
                         exposure.percentile(share)
                 exposure.grid()
+                if may_be_kept(exposure):
+                    case_exposures(exposure)

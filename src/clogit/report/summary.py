@@ -177,7 +177,7 @@ def summarise(fit: FittedModel, options: SummaryOptions) -> Summary:
         curves=tuple(_curve(model, each, options) for each in curves),
         more=tuple(TextTable.of(table) for tables in more for table in tables),
         conditional=_beside_conditional(model, found, rows, options) if fit.method == "unconditional" else None,
-        tests=tests_table(fit, tests[tests["df"] > 0].rename(index=names), "All coefficients 0"),
+        tests=tests_table(tests[tests["df"] > 0].rename(index=names), "All coefficients 0"),
         measures=_measures(fit),
     )
 
@@ -191,9 +191,9 @@ def _why_no_joint_test(fit: FittedModel) -> str:
     )
 
 
-def tests_table(fit: FittedModel, tests: pd.DataFrame, title: str) -> TextTable:
+def tests_table(tests: pd.DataFrame, title: str) -> TextTable:
     """Where the variance is estimated, the statistic is shown as the F from which its p-value comes."""
-    if not fit.estimates.variance.is_estimated:
+    if "f_statistic" not in tests:
         columns: dict[str, Iterable[str]] = {
             "chi-square": map(statistic, tests["statistic"]),
             "df": map(str, tests["df"]),

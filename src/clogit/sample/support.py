@@ -40,6 +40,7 @@ RESULTS = {
     "odds_ratios": "odds ratios",
     "rate_ratios": "rate ratios",
     "report": "report",
+    "meta": "pooling over sites with meta",
 }
 
 _NO_LIKELIHOOD = (
@@ -68,6 +69,7 @@ _REFUSED = {
     ("random", "subgroups"): "Write the interaction in the formula, and use compare().",
     ("random", "attributable"): _SHARED_COEFFICIENTS,
     ("random", "semi_elasticities"): _SHARED_COEFFICIENTS,
+    ("unconditional", "meta"): "Its estimates are biased, and pooling would keep the bias. Leave out method=.",
     ("unconditional", "choices"): "Its chances are not those of one choice from a set. Leave out method=.",
     ("pairwise", "cross_validation"): "A sum over pairs is no likelihood to score. Use an unweighted fit.",
     (

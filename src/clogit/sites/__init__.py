@@ -1,0 +1,1 @@
+"""Curves pooled over sites: the second stage of a two-stage study."""
