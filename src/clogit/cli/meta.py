@@ -104,7 +104,9 @@ def command(
         pooled.ratios(values, base, alpha=alpha, labels=labels).save(table)
     if curves is not None:
         each = [pooled.curve(values, base, site=name, alpha=alpha) for name in (None, *pooled.sites)]
-        write_table(pd.concat(each, keys=["pooled", *map(str, pooled.sites)], names=["site"]).reset_index("site"), curves)
+        write_table(
+            pd.concat(each, keys=["pooled", *map(str, pooled.sites)], names=["site"]).reset_index("site"), curves
+        )
     if plot is not None:
         save_figure(pooled.plot.dose_response(base, alpha=alpha, labels=labels, ax=detached_axes()), plot)
     if as_json:

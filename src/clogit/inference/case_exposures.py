@@ -19,7 +19,7 @@ class CaseExposures(NamedTuple):
     """A table of frequencies.
 
     Attributes:
-        values: A factor's levels, or the cases' mean value in each of many narrow bins.
+        values: The distinct ones or, if those are too many, the cases' mean in each of many narrow bins.
         cases: (values,) with counts and weights applied. A case is shared equally among the values at its lags.
     """
 
@@ -43,20 +43,16 @@ def case_exposures(exposure: Exposure) -> CaseExposures:
         by_lag = pd.concat([pd.Series(source[name].take(rows).to_pandas()) for name in exposure.columns])
         shares = np.tile(cases[rows] / len(exposure.columns), len(exposure.columns))
         if levels is not None:
-            bins = pd.Index(levels).get_indexer(pd.Index(by_lag))
-            x = bins.astype(np.float64)
-        elif by_lag.dtype.kind in "biuf" and np.isfinite(x := by_lag.to_numpy(np.float64, na_value=np.nan)).all():
-            bins, distinct = pd.factorize(x, sort=True)
-            if len(distinct) > _BINS:  # equal steps in rank keep the bins narrow wherever a skewed variable is dense
-                bins = bins * _BINS // len(distinct)
+            x = pd.Series(pd.Index(levels).get_indexer(pd.Index(by_lag))).replace(-1, np.nan).to_numpy(np.float64)
         else:
-            bins = np.array([-1])
-        if bins.min() < 0:
+            x = by_lag.to_numpy(np.float64, na_value=np.nan) if by_lag.dtype.kind in "biuf" else np.array([np.nan])
+        if not np.isfinite(x).all():
             raise DataError(f"To attribute cases to {exposure.variable}, every case needs a number or a level of it.")
-        totals = np.bincount(bins, shares)
-        means = np.bincount(bins, shares * x)[totals > 0] / totals[totals > 0]
-        least, greatest = (pd.Series(x).groupby(bins).agg(end).to_numpy() for end in ("min", "max"))
-        return np.array([means.clip(least, greatest), totals[totals > 0]])  # a lone value is kept to the last bit
+        places, values = pd.factorize(x, sort=True)
+        if len(values) <= _BINS or levels is not None:
+            return np.array([values, np.bincount(places, shares)])
+        bins = places * _BINS // len(values)  # equal steps in rank are narrow wherever a skewed variable is dense
+        return np.array([np.bincount(bins, shares * x) / (totals := np.bincount(bins, shares)), totals])
 
     name = f"cases by {exposure.variable}"
     found = model.inference.recall(name, compute) if may_be_kept(exposure) else compute()

@@ -49,16 +49,19 @@ def attributable_table(stage: SecondStage, reference: Any, counted: Any, alpha: 
     # The predictions' errors are independent, but for the pooled coefficients that they share.
     slopes = np.array(gradients)
     shared = np.einsum("nk,nkj->j", slopes, effects.slopes_in_mean)
-    error = np.sqrt(np.einsum("nj,njk,nk", slopes, effects.own_errors, slopes) + shared @ effects.fit.covariance @ shared)
+    spread = np.sqrt(
+        np.einsum("nj,njk,nk", slopes, effects.own_errors, slopes) + shared @ effects.fit.covariance @ shared
+    )
     references, *by_site = zip(*rows, strict=True)
-    totals = sum(by_site[0]), sum(by_site[1]), float(error * critical_values(alpha, np.array(float(effects.df))))
+    totals = sum(by_site[0]), sum(by_site[1]), float(spread * critical_values(alpha, np.array(float(effects.df))))
     cases_in, left_in, margins = (np.array([*each, total]) for each, total in zip(by_site, totals, strict=True))
     # As in one fit, the limits are symmetric in log(1 - fraction).
     numbers: Floats = cases_in[:, None] - left_in[:, None] * np.exp(np.outer(margins / left_in, [0, 1, -1]))
     columns = ["estimate", "conf_low", "conf_high", "number", "number_low", "number_high"]
     index = pd.Index([*stage.sites, TOTAL], name="site", tupleize_cols=False)
     table = pd.DataFrame(np.hstack([numbers / cases_in[:, None], numbers]), index, columns)
-    return table.assign(**{f"{stage.exposures[0].model.options.family.words.case}s": cases_in}, reference=[*references, None])
+    table[f"{stage.exposures[0].model.options.family.words.case}s"] = cases_in
+    return table.assign(reference=pd.Series([*references, None], index))
 
 
 def _cases_left(exposure: Exposure, source: Exposure, reference: Any, counted: Any) -> tuple[Any, float, Quantity]:

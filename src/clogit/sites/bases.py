@@ -272,7 +272,8 @@ def _is_alike_but_for_knots(first: Exposure, other: Exposure) -> bool:
 def _percentiles_of_knots(exposure: Exposure) -> list[tuple[float, float]]:
     """The least and the greatest percentile of each knot. They differ where values are tied."""
     assert exposure.spread is not None
-    percentiles, shares, found = np.array(exposure.spread.percentiles), np.arange(101.0), []
+    percentiles, shares = np.array(exposure.spread.percentiles), np.arange(101.0)
+    found: list[tuple[float, float]] = []
     for call, learnt in _learning(exposure):
         knots = np.array([x for key in _PLACES for x in learnt.get(key, ())])
         if call.parts[1].kind == "column":

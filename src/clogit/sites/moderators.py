@@ -59,7 +59,9 @@ class Moderators:
         row = self._means.copy()
         for name, value in ({} if given is None else given).items():
             if name not in self.levels:
-                raise DataError(f"{shown(name)} is not one of the moderators: {listed(self.levels) or 'there are none'}.")
+                raise DataError(
+                    f"{shown(name)} is not one of the moderators: {listed(self.levels) or 'there are none'}."
+                )
             levels = self.levels[name]
             if not (is_number(value) if levels is None else pd.api.types.is_scalar(value) and value in levels):
                 wanted = "one number" if levels is None else f"one of {listed(levels)}"

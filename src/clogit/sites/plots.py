@@ -10,16 +10,15 @@ import numpy as np
 import pandas as pd
 
 from clogit.errors import DataError
+from clogit.formula.transforms import FEW_VALUES
 from clogit.inference.exposure import is_number
 from clogit.report.plots.dose_response import DoseResponse, draw_curve
 from clogit.report.plots.figures import GUIDE, Axes, axes_for, wrapped
 from clogit.report.plots.forest import MAX_ROWS, draw_forest, forest_rows, forest_size
 from clogit.report.tables import confidence
 from clogit.report.wording import DisplayNames, level_words
-from clogit.formula.transforms import FEW_VALUES
 from clogit.sites.pooled import SecondStage
 from clogit.sites.wording import curve_rows
-
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,9 @@ class MetaPlots:
         names, table = DisplayNames(exposure.design, labels), stage.curve(exposure, None, reference, alpha)
         is_joined = is_number(table["value"]) and len(table) > FEW_VALUES and exposure.spread is not None
         if sites and not is_joined:
-            raise DataError(f"{exposure.variable} has only a few values, so it has no lines. For the sites, use forest().")
+            raise DataError(
+                f"{exposure.variable} has only a few values, so it has no lines. For the sites, use forest()."
+            )
         marks = exposure.spread.percentiles if is_joined and exposure.spread else ()
         lines = [self._line(place, table.iloc[0], np.array(marks)) for place in range(len(stage.sites) if sites else 0)]
         label = f"{exposure.model.options.family.words.ratio.capitalize()}, with {confidence(alpha)}"
@@ -89,7 +90,13 @@ class MetaPlots:
         return x, np.exp(exposure.weights(values.tolist(), reference) @ exposure.model.estimates.coefficients.beta)
 
     def forest(
-        self, at: Any = None, reference: Any = None, *, predicted: bool = False, alpha: float = 0.05, ax: Axes | None = None
+        self,
+        at: Any = None,
+        reference: Any = None,
+        *,
+        predicted: bool = False,
+        alpha: float = 0.05,
+        ax: Axes | None = None,
     ) -> Axes:
         """Each site's ratio at one value against the reference, above the pooled ratio.
 

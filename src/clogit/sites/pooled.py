@@ -54,7 +54,7 @@ class SitesVariance(Variance):
 
 
 class PredictionVariance(Variance):
-    """That of a site's prediction. With few sites its estimate can exceed the site's own variance, which then serves."""
+    """That of a site's prediction. Where few sites leave it less sure than the site's own estimate, that serves."""
 
     def __init__(self, identified: Floats, basis: Floats, df: float, own: Variance) -> None:
         super().__init__(identified, basis, df)
@@ -131,10 +131,14 @@ class SecondStage:
             raise DataError(f"reference must be one value of {exposure.variable}, not {shown(reference)}.")
         table = curve_table(exposure, reference=reference, at=at, lag=None, alpha=alpha, method=None, seed=seed)
         if self.bases.on_percentiles and exposure.spread is not None:
-            for place, (name, column) in enumerate({"percentile": "value", "reference_percentile": "reference"}.items()):
+            for place, (name, column) in enumerate(
+                {"percentile": "value", "reference_percentile": "reference"}.items()
+            ):
                 shares = np.interp(table[column].to_numpy(np.float64), exposure.spread.percentiles, np.arange(101.0))
                 if not place and at is not None:  # between the whole percentiles, interpolation is only near
-                    shares = pd.Series(list(map(exposure.share_of, pd.Series(at))), dtype=float).fillna(pd.Series(shares))
+                    shares = pd.Series(list(map(exposure.share_of, pd.Series(at))), dtype=float).fillna(
+                        pd.Series(shares)
+                    )
                 table.insert(list(table).index(column) + 1, name, shares)
         return table
 

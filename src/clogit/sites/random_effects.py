@@ -56,10 +56,11 @@ class Weighted:
 
     def __init__(self, sites: Sites, between: Floats) -> None:
         t, within, z = sites
-        self.sites, self.between, self.weights = sites, between, np.linalg.inv(within + between)
-        self.covariance = np.linalg.inv(self.summed(self.weights))
+        self.sites, self.between = sites, between
+        self.weights: Floats = np.linalg.inv(within + between).astype(np.float64, copy=False)
+        self.covariance: Floats = np.linalg.inv(self.summed(self.weights)).astype(np.float64, copy=False)
         scores = z.T @ _times(self.weights, t)
-        self.coefficients = (self.covariance @ scores.ravel()).reshape(scores.shape)
+        self.coefficients: Floats = (self.covariance @ scores.ravel()).reshape(scores.shape)
         self.residuals = t - z @ self.coefficients
         self.pulls = _times(self.weights, self.residuals)
 
@@ -72,7 +73,9 @@ class Weighted:
     def summed(self, blocks: Floats) -> Floats:
         """(mk, mk) the sum of X' block X over the sites, where X G is a site's mean."""
         (n, m), k = self.sites.moderators.shape, len(self.between)
-        return np.asarray((self._products.T @ blocks.reshape(n, -1)).reshape(m, m, k, k).swapaxes(1, 2).reshape(m * k, -1))
+        return np.asarray(
+            (self._products.T @ blocks.reshape(n, -1)).reshape(m, m, k, k).swapaxes(1, 2).reshape(m * k, -1)
+        )
 
     @property
     def squares(self) -> float:

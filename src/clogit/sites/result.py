@@ -42,7 +42,7 @@ class MetaResult:
     @property
     def sites(self) -> list[Any]:
         """Their names, in the order of the fits."""
-        return self._stage.sites.tolist()
+        return list(self._stage.sites.tolist())
 
     @property
     def scale(self) -> str:

@@ -19,7 +19,7 @@ from clogit.report.tables import TextTable, confidence, p_equals, p_value, stati
 from clogit.report.wording import DisplayNames, level_words
 from clogit.sites.pooled import SecondStage
 
-METHOD = "random-effects meta-analysis by REML"
+METHOD = "random-effects meta-analysis (REML)"
 
 
 def coefficient_names(stage: SecondStage) -> list[str]:
@@ -34,7 +34,7 @@ def notes(stage: SecondStage) -> list[str]:
     found = {
         "The sites have their own knots at the same percentiles, so the curves are pooled on the scale of percentiles. "
         f"The pooled curve's values of {variable} are the means of the sites' percentiles.": stage.bases.on_percentiles,
-        "The pooled curve is at the means of the moderators. For another, use curve(moderators=).": stage.moderators.names,
+        "The pooled curve is at the moderators' means. For another, use curve(moderators=).": stage.moderators.names,
         "A test is left out, as the sites are too few for a curve with so many coefficients.": any(
             np.isnan(test.p_value) for test in (stage.test([0]), *stage.moderator_tests().values())
         ),
@@ -66,7 +66,9 @@ def curve_rows(
         shares = {base: exposure.share_of(reference), **{x: share for x, share in shares.items() if x != base}}
         if stage.bases.on_percentiles:
             ranks = stage.curve(exposure, list(shares), base, alpha)["percentile"].round(1)
-            shares = {x: rank if share is None else share for (x, share), rank in zip(shares.items(), ranks, strict=True)}
+            shares = {
+                x: rank if share is None else share for (x, share), rank in zip(shares.items(), ranks, strict=True)
+            }
         weights, effects = exposure.weights(list(shares), base), []
         for value, share in shares.items():
             is_base = value == base
@@ -118,7 +120,10 @@ def _heterogeneity(stage: SecondStage) -> str:
 
 def summary(stage: SecondStage, at: Any, reference: Any, alpha: float) -> Summary:
     exposure, accounts = stage.pooled(), [each.model.estimates.facts.account for each in stage.exposures]
-    words, rows = exposure.model.options.family.words, curve_rows(stage, exposure, at, reference, alpha, DisplayNames(exposure.design))
+    words, rows = (
+        exposure.model.options.family.words,
+        curve_rows(stage, exposure, at, reference, alpha, DisplayNames(exposure.design)),
+    )
     against = "".join(f", against {level}" for level in rows.loc[rows["is_reference"], "level"])
     title, rows = rows["variable"].iloc[0] + against, rows[~rows["is_reference"]]
     ratios, intervals = with_intervals(rows[["estimate", "low", "high"]].to_numpy(np.float64), as_ratios=True)
