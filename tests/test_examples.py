@@ -14,6 +14,7 @@ FINDINGS = {
     "union": "1.91 (1.23 to 2.95)",
     "biomarker": "1.92 (1.55 to 2.37)",
     "temperature": "1.154",
+    "cities": "1.32 (1.21 to 1.45)",
     "case_series": "4.81 (2.65 to 8.34)",
     "step_selection": "1.31 (0.87 to 1.98)",
     "fishing": "0.358 (0.110)",

@@ -38,11 +38,11 @@ c(sweep(exposure(c(0, 10, 28)), 2, c(exposure(18))) %*% reduced[, 1])
 
 def daily_table(sites: int) -> pd.DataFrame:
     rng, dates = np.random.default_rng(0), pd.date_range("2001-01-01", periods=YEARS * 365)
-    season = 15 - 9 * np.cos(2 * np.pi * dates.dayofyear.to_numpy() / 365)
+    season = 15 - 9 * np.cos(2 * np.pi * dates.day_of_year.to_numpy() / 365)
     temp = (season + signal.lfilter([2.5], [1, -0.7], rng.normal(size=(sites, len(dates))))).round(1)
     heat, cold = rng.normal([0.03, 0.01], [0.01, 0.004], (sites, 2)).T[:, :, None]
     risk = signal.lfilter([0.4], [1, -0.6], heat * (temp - 22).clip(0) + cold * (12 - temp).clip(0))
-    days = pd.DataFrame({"date": dates, "stratum": (dates.year * 12 + dates.month) * 7 + dates.dayofweek})
+    days = pd.DataFrame({"date": dates, "stratum": (dates.year * 12 + dates.month) * 7 + dates.day_of_week})
     table = pd.concat([days.assign(site=site) for site in range(sites)], ignore_index=True)
     return table.assign(temp=temp.ravel(), deaths=rng.poisson(rng.uniform(10, 100, (sites, 1)) * np.exp(risk)).ravel())
 

@@ -88,7 +88,7 @@ def _require_alike(first: FitResult, other: FitResult, which: str) -> None:
         )
 
 
-_NOT_IMPUTATIONS = "Different studies or sites need a meta-analysis of their estimates, not Rubin's rules."
+_NOT_IMPUTATIONS = "Different studies or sites need a meta-analysis, by clogit.meta, not Rubin's rules."
 _SHARED = ("terms", "outcome and strata", "offsets", "family and options", "numbers of rows and strata")
 
 

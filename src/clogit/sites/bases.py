@@ -54,7 +54,7 @@ class MeanExposure(Exposure):
         if all(each.values for each in spreads) and len(values) <= FEW_VALUES:
             return Spread(percentiles, tuple(values), (min(lows), median_low(medians), max(highs)))
         low, median, high = np.mean([each.compared for each in spreads], axis=0).tolist()  # rounded as the knots are
-        return Spread(percentiles, None, (low, median, high))
+        return Spread(percentiles, None, (low, min(max(percentiles[50], low), high) if spreads[1:] else median, high))
 
     def percentile(self, share: float) -> float:
         if self.spread is None or share % 1 == 0:

@@ -25,7 +25,8 @@ def meta(fits: Mapping[Any, FitResult | str | PathLike[str]], variable: str, mod
         fits: The fit of each site, by the site's name. A fit may be saved, or be the path of a saved fit.
         variable: A data column, such as "temp" for a `crossbasis` of it.
         moderators: What may explain the differences between sites: a table or file with a row for each site, which
-            has the sites' names as its index or in a column. Numbers enter as straight lines, and text as factors.
+            has the sites' names as its index or in a column. A dict of lists in the order of `fits` will also do.
+            Numbers enter as straight lines, and text as factors.
 
     Returns:
         The pooled curve, each site's predicted curve, and the heterogeneity.

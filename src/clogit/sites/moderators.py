@@ -81,18 +81,20 @@ def _levels(name: str, values: pd.Series, sites: pd.Index[Any]) -> list[Any] | N
 
 
 def _by_site(given: Any, sites: pd.Index[Any]) -> pd.DataFrame:
-    """A row for each site, in order. The sites are named by the index, by a column, or by the keys of dicts."""
+    """A row for each site. Sites are named by the index, a column or dicts' keys, or else lists follow them."""
+    are_lists = False
     if isinstance(given, pd.Series):
         given = given.to_frame("moderator" if given.name is None else given.name)
     elif isinstance(given, Mapping) and given and all(isinstance(x, Mapping | pd.Series) for x in given.values()):
         given = pd.DataFrame.from_dict(dict(given), orient="index" if set(sites) <= set(given) else "columns")
     elif not isinstance(given, pd.DataFrame):
+        are_lists = isinstance(given, Mapping)
         try:
             columns = open_table(given, None).columns
         except DataError as error:
             raise DataError(f"moderators= takes a table with a row for each site. {error}") from error
         given = pd.DataFrame({name: column.to_pandas() for name, column in columns.items()})
-    keyed = [(given.index, given)]
+    keyed = [(sites if are_lists and len(given) == len(sites) else given.index, given)]
     if isinstance(given.index, pd.RangeIndex):  # mere positions, so a column of the sites' names comes first
         names = sorted(given.columns, key=lambda name: name != "site")[: 1 if "site" in given else None]
         keyed = [(pd.Index(given[name]), given.drop(columns=name)) for name in names if given.shape[1] > 1] + keyed

@@ -75,7 +75,8 @@ def curve_rows(
             details = ["minimum" if is_base and exposure.means_minimum(reference) else ""]
             detail = ", ".join(filter(None, [*details, "" if share is None else f"percentile {share:g}"]))
             name = f"{variable}[{as_typed(value)}]"
-            effects.append(Effect(name, term, (), "curve", (value,), is_base, detail, exposure=exposure))
+            level = float(f"{value:.4g}") if detail else value  # a mean of percentiles has needless digits
+            effects.append(Effect(name, term, (), "curve", (level,), is_base, detail, exposure=exposure))
     wanted = model.inference.combine(weights)
     numbers = effect_numbers(model.inference, wanted, np.zeros(len(weights), np.bool_), alpha, None)
     rows, no_counts = labelled(numbers, effects, model.design, names), pd.array([None] * len(weights), dtype="Int64")
