@@ -257,6 +257,12 @@ RESULTS = {
         needs=("attributable",),
         is_effect=True,
     ),
+    "meta": Result(
+        lambda c: clogit.meta({1: c.fit, 2: c.fit}, c.term.variable).curve(c.term.values[:1], c.term.values[1], site=1),
+        needs=("meta",),
+        applies=stands_alone,
+        reads_values=True,
+    ),
     "semi_elasticities": Result(
         lambda c: c.fit.semi_elasticities(),
         needs=("semi_elasticities",),

@@ -46,5 +46,5 @@ def settle(fit: FittedModel) -> None:
                     for share in USUAL_PERCENTILES:
                         exposure.percentile(share)
                 exposure.grid()
-                if may_be_kept(exposure):
+                if model.options.supports("attributable") and may_be_kept(exposure):
                     case_exposures(exposure)

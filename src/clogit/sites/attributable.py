@@ -61,11 +61,14 @@ def attributable_table(stage: SecondStage, reference: Any, counted: Any, alpha: 
     index = pd.Index([*stage.sites, TOTAL], name="site", tupleize_cols=False)
     table = pd.DataFrame(np.hstack([numbers / cases_in[:, None], numbers]), index, columns)
     table[f"{stage.exposures[0].model.options.family.words.case}s"] = cases_in
+    if any(each.model.options.survey is not None for each in stage.exposures):
+        table.iloc[:, 3:] = table.iloc[-1] = np.nan  # sampling weights have no scale, so they give no numbers to add up
     return table.assign(reference=pd.Series([*references, None], index))
 
 
 def _cases_left(exposure: Exposure, source: Exposure, reference: Any, counted: Any) -> tuple[Any, float, Quantity]:
     """The reference, the site's cases, and those that would be left with the counted exposures at the reference."""
+    source.model.options.require("attributable")
     values, cases = case_exposures(source)
     if reference is None:
         if exposure.coding is None and exposure.spread is not None and exposure.spread.values != (0, 1):
