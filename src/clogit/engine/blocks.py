@@ -70,6 +70,14 @@ class Kernel:
         self.fill_covariance(tiles, beta, scratch(tiles, 0), result)
         return result
 
+    def substitute(self, tiles: Tiles, columns: Ints, triangle: Floats, result: Floats) -> None:
+        """As `Block.substituted`. Columns that are dependent within strata must cancel to 0."""
+        substitute(tiles, not self.omits_anchor, columns, triangle, result)
+
+    def reach(self, tiles: Tiles) -> Floats:
+        """(columns,) half the most that each adds to an exchange of outcomes, as `Packed.max_abs_centred`."""
+        return np.asarray(np.abs(tiles.x).max(axis=0).max(axis=1))
+
     def effort(self, start: Ints, spread: bool, width: int) -> tuple[Ints, int]:
         """The work up to each of the tiles that `start` at these slabs, and the work that makes a block."""
         # Each block returns a p x p matrix, which must stay small beside the block itself.
@@ -162,7 +170,7 @@ class Block(NamedTuple):
     def substituted(self, columns: Ints, triangle: Floats) -> Block:
         """A copy whose columns q solve q @ triangle = x[:, columns]."""
         solved = aligned_slabs(len(self.tiles.x), len(columns))
-        substitute(self.tiles, not self.kernel.omits_anchor, columns, np.ascontiguousarray(triangle), solved)
+        self.kernel.substitute(self.tiles, columns, np.ascontiguousarray(triangle), solved)
         return self.with_tiles(x=solved)
 
 

@@ -21,6 +21,10 @@ def _run(beta: Floats, border: int, block: Block) -> Floats:
     return block.run(beta, border)
 
 
+def _reach(block: Block) -> Floats:
+    return block.kernel.reach(block.tiles)
+
+
 class Origins(NamedTuple):
     """Where the rows and strata of an expansion come from.
 
@@ -92,7 +96,7 @@ class Packed(NamedTuple):
         if self.has_offset:
             columns, triangle = np.append(columns, len(self.max_abs_centred)), block_diag(triangle, 1.0)
         blocks = self.blocks.changed(lambda block: block.substituted(columns, triangle))
-        max_abs_centred = blocks.reduce(lambda block: np.abs(block.tiles.x).max(axis=0).max(axis=1), np.maximum)
+        max_abs_centred: Floats = blocks.reduce(_reach, np.maximum)
         return Packed(
             blocks, max_abs_centred[:covariates], np.zeros(covariates), self.has_offset, self.is_large, self.origins
         )

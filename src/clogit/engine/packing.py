@@ -34,6 +34,8 @@ def pack(problem: Problem, threads: int) -> Packed:
     """Pack the informative strata, of which there must be one."""
     response, origins = problem.response.expansion() or (problem.response, None)
     layout, columns = response.layout(), problem.columns
+    if not isinstance(layout, Layout):
+        return layout(problem, origins, threads)
     pack_whole = partial(_pack_whole, problem, response.strata, layout, origins, threads)
     if not isinstance(columns, SparseColumns):
         return pack_whole(columns)
@@ -78,8 +80,8 @@ def _pack_whole(
     replication = 1.0 if isinstance(layout.counts, np.ndarray) else float(layout.counts)
     if isinstance(layout.counts, np.ndarray):
         sources.append(layout.counts if origins is None else np.asarray(problem.response.counts))
-    sources = [source if source.dtype in _KINDS else source.astype(np.float64) for source in sources]
-    table = _address_table(sources)
+    sources = readable(sources)
+    table = address_table(sources)
 
     is_case, use_lone = np.ascontiguousarray(layout.is_case), layout.lone_kernel is not None
     plan = plan_tiles(strata.of_row, strata.sizes, strata.informative, strata.cases, strata.controls, use_lone)
@@ -123,8 +125,13 @@ def _pack_whole(
     else:
         blocks, extents = map(list, zip(*map_in_order(fill, spans, threads), strict=True))
     centred, centre = reduce(np.maximum, extents)[:, :covariates]
-    is_large = covariates >= _SEVERAL_COLUMNS and x.size >= _MANY_VALUES
+    is_large = pays_to_skip_information(covariates, x.size)
     return Packed(LocalBlocks(blocks, threads), centred, centre, width > covariates, is_large, origins)
+
+
+def pays_to_skip_information(covariates: int, values: int) -> bool:
+    """For `Packed.is_large`."""
+    return covariates >= _SEVERAL_COLUMNS and values >= _MANY_VALUES
 
 
 def _split_if_dominant(block: Block, share: float, threads: int) -> Block:
@@ -154,7 +161,12 @@ def _copy_into(table: Ints, columns: tuple[int, int], block: Block) -> Floats:
     return reduce(np.maximum, map_in_order(copy, list(pairwise(block.pieces.tolist())), block.threads))
 
 
-def _address_table(sources: Sequence[NDArray[Any]]) -> Ints:
+def readable(sources: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    """In types that kernels read. They must be kept for as long as their `address_table` is used."""
+    return [source if source.dtype in _KINDS else source.astype(np.float64) for source in sources]
+
+
+def address_table(sources: Sequence[NDArray[Any]]) -> Ints:
     """Where each column lies, so that one compiled kernel reads them all without a copy."""
     rows = [(source.ctypes.data, source.strides[0], _KINDS[source.dtype]) for source in sources]
     return np.array(rows, np.int64).reshape(-1, 3)

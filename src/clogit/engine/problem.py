@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,8 @@ from clogit.arrays import Bools, Codes, Floats
 from clogit.engine.blocks import Kernel
 from clogit.engine.checksum import Checksum
 from clogit.engine.columns import Columns, chosen_columns, chosen_rows, extended
-from clogit.engine.packed import Origins
+from clogit.engine.moves import Moves
+from clogit.engine.packed import Origins, Packed
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,10 @@ class Layout(NamedTuple):
     lone_kernel: Kernel | None = None
 
 
+# In place of a `Layout`, what packs tiles of a family's own kind. It gets the problem, any origins, and the threads.
+Packer: TypeAlias = Callable[["Problem", Origins | None, int], Packed]
+
+
 class Expansion(NamedTuple):
     """A likelihood that is a sum over several copies of each stratum, as a ranking's is over its choices.
 
@@ -85,15 +90,19 @@ class Response(ABC):
         y: (rows,) the outcomes. Rows that are left out may hold any finite value.
         counts: (rows,) individuals that each row stands for, or one number for all rows.
         strata: What `tally` gives.
+        outcomes: The names of several outcomes in no order, the reference first. Each of the others has its own
+            coefficient for every column. Empty where each column has one coefficient.
     """
 
     y: NDArray[Any]
     counts: Floats | int
     strata: Strata
+    outcomes: tuple[str, ...] = field(default=(), kw_only=True)
 
-    @staticmethod
     @abstractmethod
-    def tally(y: NDArray[Any], counts: Floats | int, of_row: Codes, strata: int, runs: Codes | None = None) -> Strata:
+    def tally(
+        self, y: NDArray[Any], counts: Floats | int, of_row: Codes, strata: int, runs: Codes | None = None
+    ) -> Strata:
         """Count the strata, and say which inform. `runs` gives their sizes if they follow in order, with no gap."""
 
     @property
@@ -117,7 +126,11 @@ class Response(ABC):
         """(strata,) the greatest total that each could have."""
 
     @abstractmethod
-    def layout(self) -> Layout: ...
+    def layout(self) -> Layout | Packer: ...
+
+    def moves(self, rows: NDArray[np.intp]) -> Moves:
+        """What these rows are, in the expansion of a response that has `outcomes`."""
+        raise NotImplementedError
 
     def expansion(self) -> Expansion | None:
         """The copies to pack in place of the rows, if any. `Problem.reweighted` must not change their numbering."""
@@ -135,6 +148,11 @@ class Response(ABC):
             np.subtract(self.y, residuals, out=residuals)
         residuals[self.strata.of_row < 0] = np.nan
         return np.clip(residuals, 0.0, 1.0 if self.y.dtype.kind == "b" else np.inf, out=residuals)
+
+
+def coefficient_names(columns: tuple[str, ...], outcomes: Sequence[str]) -> tuple[str, ...]:
+    """All the columns for the second outcome, then for the third, and so on. Without `outcomes`, the columns' own."""
+    return tuple(f"{outcome}:{name}" for outcome in outcomes[1:] for name in columns) if outcomes else columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,6 +182,10 @@ class Problem:
     @property
     def rows(self) -> int:
         return len(self.response.y)
+
+    @property
+    def coefficient_names(self) -> tuple[str, ...]:
+        return coefficient_names(self.names, self.response.outcomes)
 
     def with_columns(self, columns: Columns, names: Sequence[str]) -> Problem:
         return replace(self, columns=columns, names=tuple(names))

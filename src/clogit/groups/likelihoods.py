@@ -14,7 +14,7 @@ from clogit.engine.columns import chosen_rows
 from clogit.engine.kernels.lanes import LANES
 from clogit.engine.kernels.tiles import aligned_slabs
 from clogit.engine.packing import pack
-from clogit.engine.problem import Problem, Strata
+from clogit.engine.problem import Layout, Problem, Strata
 from clogit.families.logit.passes import SOFTMAX
 from clogit.groups.kernels import PANEL, LoneStrata, lone_likelihoods
 from clogit.threads import map_in_order
@@ -49,8 +49,8 @@ class GroupLikelihoods:
         order = order[np.argsort(group_of_stratum[order], kind="stable")]
         group = group_of_stratum[order]
         self.rows = np.bincount(group, strata.sizes[order], groups).astype(np.int64)
-        is_lone = np.minimum(strata.cases, strata.controls)[order] == 1
-        is_lone &= (self.rows <= _SMALL_GROUP)[group] & (problem.response.layout().lone_kernel is SOFTMAX)
+        is_lone, layout = np.minimum(strata.cases, strata.controls)[order] == 1, problem.response.layout()
+        is_lone &= (self.rows <= _SMALL_GROUP)[group] & (isinstance(layout, Layout) and layout.lone_kernel is SOFTMAX)
         is_lone &= (np.bincount(group, ~is_lone, groups) == 0)[group]
         self._has_offset = problem.offset is not None
         self._lone = _lone_strata(problem, order[is_lone], np.searchsorted(group[is_lone], np.arange(groups + 1)))

@@ -131,7 +131,7 @@ def estimate(
         facts = facts._replace(perfect=(int(perfect.sum()), int(strata)))
     sandwich = None if clusters is None else cluster_variance(solution, clusters, threads)
     constant = options.family.loglik_constant(problem)
-    return estimates_of(solution, problem.names, options, facts, sandwich, constant), solution
+    return estimates_of(solution, problem.coefficient_names, options, facts, sandwich, constant), solution
 
 
 def estimate_sample(sample: Sample, packed: Packed | None = None) -> tuple[Estimates, Solution]:

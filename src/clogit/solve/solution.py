@@ -155,8 +155,8 @@ def solve_problem(
 ) -> Solution:
     """Maximise from beta = `start` or zero. `packed` is the problem's packing, if that is at hand."""
     packed = pack(problem, threads) if packed is None else packed
-    check_scales(packed, problem.names)
-    with serial_blas(len(problem.names)):
+    check_scales(packed, problem.coefficient_names)
+    with serial_blas(len(packed.max_abs_centred)):
         model = identify(packed, on_pass)
         return _solve_firth(packed, model) if firth else _solve(problem, packed, model, threads, start)
 
