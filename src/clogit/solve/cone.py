@@ -8,6 +8,7 @@ A matrix here may be SciPy's compressed rows, which are slow to import. Most fit
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -92,9 +93,12 @@ class Side(NamedTuple):
 class Cone:
     """Directions have |d| <= 1. A cone gains constraints as it is used, so a thread must work on a copy."""
 
-    def __init__(self, cases: Side, controls: Side, hint: Floats, given: Any = None) -> None:
-        """`hint` is a direction near the cone, whose closest pairs are the first constraints. Also `given` @ d >= 0."""
-        self._sides, self._hint = (cases, controls), hint
+    def __init__(self, sides: Sequence[Side], hint: Floats, given: Any = None) -> None:
+        """`sides` are the cases and the controls. Also `given` @ d >= 0.
+
+        `hint` is a direction near the cone, whose closest pairs are the first constraints.
+        """
+        self._sides, self._hint = sides, hint
         self._given = compressed(np.empty((0, len(hint))) if given is None else given)
         self._cuts = compressed(self._given, self._closest_pairs([side.z @ hint for side in self._sides], np.inf))
 
@@ -104,19 +108,22 @@ class Cone:
     def _closest_pairs(self, heights: list[Floats], below: float) -> Any:
         """Case less control, at unit size, for the strata with the smallest margins under `below`."""
         lowest = self._lowest(heights)
-        margins, q = lowest[0] + lowest[1], len(self._hint)
-        chosen = np.flatnonzero(margins < below)
-        if not len(chosen):
-            return np.empty((0, q))
-        if len(chosen) > (most := _CUTS_PER_DIMENSION * (q + 1)):
-            chosen = chosen[np.argpartition(margins[chosen], most)[:most]]
+        if not len(chosen := self._worst(lowest[0] + lowest[1], below)):
+            return np.empty((0, len(self._hint)))
         case, control = (
             side.z[side.lowest_rows(each, low, chosen)]
             for side, each, low in zip(self._sides, heights, lowest, strict=True)
         )
-        # Else the rounding error of a tie would be scaled up into a constraint.
-        pairs = _at_unit_size(without_ties(case + control, abs(case) + abs(control)))
-        return pairs[np.unique(pairs @ np.sin(np.arange(1, q + 1) ** 2), return_index=True)[1]]  # without repeats
+        return self._as_cuts(case + control, abs(case) + abs(control))
+
+    def _worst(self, margins: Floats, below: float) -> Ints:
+        chosen, most = np.flatnonzero(margins < below), _CUTS_PER_DIMENSION * (len(self._hint) + 1)
+        return chosen if len(chosen) <= most else chosen[np.argpartition(margins[chosen], most)[:most]]
+
+    def _as_cuts(self, sums: Any, magnitudes: Any) -> Any:
+        """At unit size and without repeats. Ties go first, or their rounding error would become a constraint."""
+        cuts = _at_unit_size(without_ties(sums, magnitudes))
+        return cuts[np.unique(cuts @ np.sin(np.arange(1, len(self._hint) + 1) ** 2), return_index=True)[1]]
 
     def furthest(self, aim: Floats) -> Floats | None:
         """The direction in the cone that goes furthest along `aim`, or None if none goes along it at all."""
@@ -164,7 +171,7 @@ class Cone:
         if is_done.all() or least == np.inf:
             return perfect, direction / least
         cases, controls = (side.only(~each) for side, each in zip(sides, perfect, strict=True))
-        more, added = Cone(cases, controls, self._hint, self._given).perfectly_predicted()
+        more, added = Cone((cases, controls), self._hint, self._given).perfectly_predicted()
         for each, found in zip(perfect, more, strict=True):
             each[~each] = found
         setback = -sum(min((side.z @ added).min(), 0.0) for side in sides) if added.any() else 0.0

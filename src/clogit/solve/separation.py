@@ -13,10 +13,12 @@ from scipy.linalg import solve_triangular
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine import by_row
 from clogit.engine.columns import Columns, SparseColumns, stored_whole
+from clogit.engine.moves import edges_of
 from clogit.engine.objective import PackedLikelihood
 from clogit.engine.problem import Problem
 from clogit.solve.approach import approach
 from clogit.solve.cone import ROWS_IN_CACHE, Cone, Side, compressed, without_ties
+from clogit.solve.cycles import CycleCone
 from clogit.solve.linalg import is_positive_definite
 from clogit.solve.newton import FLAT, Optimum, Outcome, maximise
 from clogit.solve.rank import IdentifiedModel, is_well_conditioned, rebased, unit_columns
@@ -123,7 +125,8 @@ def settle(whole: PartialFit, model_of: Callable[[Problem], IdentifiedModel], th
     if core is not None:
         in_doubt &= ~core.problem.strata.informative_rows()
     perfect = np.zeros(len(in_doubt), bool)
-    if len(axes) and (found := _cone(whole.problem, in_doubt, directions, beta[axes], threads)) is not None:
+    cone_of = _cycle_cone if whole.problem.response.outcomes else _cone
+    if len(axes) and (found := cone_of(whole.problem, in_doubt, directions, beta[axes], threads)) is not None:
         rows, cone, scaled = found
         sides, inside = cone.perfectly_predicted()
         for members, is_perfect in zip(rows, sides, strict=True):
@@ -239,8 +242,36 @@ def _cone(
     if scales is None:
         return None
     axes.data /= scales[axes.indices]
-    cases, controls = map(Side.of, sides, sizes)
-    return rows, Cone(cases, controls, hint * scales), axes
+    return rows, Cone(list(map(Side.of, sides, sizes)), hint * scales), axes
+
+
+def _cycle_cone(
+    problem: Problem, in_doubt: Bools, directions: Floats, hint: Floats, threads: int
+) -> tuple[list[Ints], Cone, Any] | None:
+    """`_cone` where the rows are moves. One of the core's moves along an edge stands for all of them."""
+    strata, p = problem.strata, len(problem.columns)
+    origin = np.full(len(strata.sizes) + 1, -1)
+    origin[strata.of_row[in_doubt]] = np.flatnonzero(in_doubt)
+    rows = np.flatnonzero(origin[strata.of_row] >= 0)
+    edges, shape = edges_of(strata.of_row[rows], problem.response.moves(rows))
+    is_kept = in_doubt[rows]
+    is_kept[np.flatnonzero(~is_kept)[np.unique(edges[~is_kept], return_index=True)[1]]] = True
+    rows = rows[is_kept][np.argsort(edges[is_kept], kind="stable")]
+    (source, target, outcomes), axes = problem.response.moves(rows), compressed(directions)
+    z, magnitudes = np.zeros((2, len(rows), len(hint)))
+    for outcome in range(1, outcomes):
+        own, signs = axes[(outcome - 1) * p : outcome * p], 1.0 * (source == outcome) - (target == outcome)
+        moved = rows[signs != 0]
+        part = _differences(problem.columns, own, moved, origin[strata.of_row[moved]], threads)
+        part = part if isinstance(part, np.ndarray) else part.toarray()
+        z[signs != 0] += signs[signs != 0, None] * part
+        magnitudes[signs != 0] += np.abs(part)
+    sides = [without_ties(z, magnitudes)]
+    if (scales := _rescale(sides)) is None:
+        return None
+    axes.data /= scales[axes.indices]
+    edges, sizes = np.unique(edges[is_kept], return_counts=True)
+    return [rows], CycleCone(Side.of(sides[0], sizes), edges, shape, hint * scales), axes
 
 
 def _differences(columns: Columns, directions: Any, rows: Ints, others: Ints, threads: int) -> Any:
