@@ -256,6 +256,12 @@ def calculate_column(expression: Expression, columns: Mapping[str, Column]) -> C
     return found[0]
 
 
+def calculate_categories(expression: Expression, columns: Mapping[str, Column]) -> Categories | None:
+    """What the formula says of a calculated outcome's levels, if it makes a factor."""
+    result = calculate(expression, Rows(columns, None), State()).result
+    return result if isinstance(result, Categories) else None
+
+
 def columns_of(result: Result) -> list[Column]:
     return [result.column] if isinstance(result, Categories) else list(result.values())
 

@@ -6,12 +6,13 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache, partial, reduce
+from functools import cache, cached_property, lru_cache, partial, reduce
 from itertools import accumulate, pairwise, product
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import block_diag
 
 from clogit.arrays import Floats
 from clogit.engine.columns import (
@@ -22,15 +23,17 @@ from clogit.engine.columns import (
     compressed_rows,
     is_worth_sparing,
 )
-from clogit.engine.problem import Strata
+from clogit.engine.problem import Strata, coefficient_names
 from clogit.errors import DataError
 from clogit.formula.algebra import coded_terms, unspanned_margins
 from clogit.formula.covariates import Covariate, Rows, Values, learn_covariate
 from clogit.formula.evaluation import State
 from clogit.formula.expressions import Expression, bare_column, spelt
+from clogit.formula.factors import Coding
 from clogit.formula.formulaic_compat import Product, Term
 from clogit.formula.functions import FACTOR_MAKERS
 from clogit.formula.lags import lag_columns
+from clogit.formula.outcomes import outcome_names
 from clogit.formula.parser import Model
 from clogit.formula.references import is_constant_within, level_support, with_informed_reference
 from clogit.formula.spelling import readings, usual_spelling
@@ -88,6 +91,7 @@ class Design:
         offsets: The same for each offset.
         products: The blocks of columns, in order.
         constant: The covariates whose own effect is not in the model because the strata absorb it.
+        outcome_coding: The levels of an outcome that has several in no order, with the reference first.
     """
 
     formula: str | None
@@ -102,6 +106,37 @@ class Design:
     offsets: tuple[Covariate, ...] = field(repr=False)
     products: tuple[Product, ...] = field(repr=False)
     constant: frozenset[str] = field(repr=False)
+    outcome_coding: Coding | None = field(default=None, repr=False)
+
+    @cached_property
+    def outcomes(self) -> tuple[str, ...]:
+        """As `Response.outcomes`: empty unless each column has a coefficient for each outcome but the first."""
+        return outcome_names(self.outcome_coding)
+
+    @cached_property
+    def coefficient_names(self) -> tuple[str, ...]:
+        return coefficient_names(self.names, self.outcomes)
+
+    @property
+    def equations(self) -> tuple[str, ...]:
+        """The outcomes that have coefficients of their own, or else one that has no name."""
+        return self.outcomes[1:] or ("",)
+
+    def places(self, columns: Sequence[int], outcome: str | None = None) -> list[int]:
+        """The positions of these columns' coefficients, for one of `equations` or for all."""
+        chosen = range(len(self.equations)) if outcome is None else [self.equations.index(outcome)]
+        return [k * len(self.names) + j for k in chosen for j in columns]
+
+    def for_each_outcome(self, weights: Floats) -> Floats:
+        """From weights on the columns to weights on the coefficients: these rows, for each of `equations` in turn."""
+        return weights if len(self.equations) == 1 else block_diag(*[weights] * len(self.equations))
+
+    def coefficients_named(self, name: str) -> list[int] | None:
+        """As `select`, for all outcomes, or for one if its name and a colon come first. None for an unknown name."""
+        for outcome in self.outcomes[1:]:
+            if isinstance(name, str) and name.startswith(f"{outcome}:") and self.spelt(own := name[len(outcome) + 1 :]):
+                return self.places(self.select(own), outcome)
+        return self.places(self.select(name)) if self.spelt(name) else None
 
     def spelt(self, name: str) -> str | None:
         """The design's own spelling of a column, term, covariate, variable or the outcome, or None if it has none.

@@ -13,9 +13,9 @@ from clogit.messages import listed
 
 
 def column_of(design: Design, name: str) -> int:
-    """The place of a column, named itself or by a term or variable that has only one."""
-    if len(columns := design.select(name)) != 1:
-        names = listed(design.names[column] for column in columns)
+    """The place of a coefficient, named itself or by a term or variable that has only one."""
+    if len(columns := design.coefficients_named(name) or design.select(name)) != 1:
+        names = listed(design.coefficient_names[column] for column in columns)
         raise DataError(f"One coefficient is needed here, but {name!r} has several. Name one of: {names}.")
     return columns[0]
 

@@ -75,6 +75,8 @@ def design_to_state(design: Design) -> dict[str, Any]:
         "covariates": list(map(_stored_covariate, design.covariates.values())),
         "offsets": list(map(_stored_covariate, design.offsets)),
     }
+    if design.outcome_coding is not None:
+        state["outcome_levels"] = _stored_factor(design.outcome_coding)
     return state | {"sha256": _digest(state)}
 
 
@@ -189,7 +191,7 @@ def _design(state: Mapping[str, Any]) -> Design:
     design = assemble(model, covariates, offsets, blocks_of, frozenset(_texts(state["constant_within_strata"])))
     if design.names != columns:
         raise ValueError("its terms do not give the columns that it lists")
-    return design
+    return replace(design, outcome_coding=_coding(state["outcome_levels"])) if "outcome_levels" in state else design
 
 
 def _model(state: Mapping[str, Any]) -> Model:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clogit.arrays import Bools, Floats
-from clogit.engine.problem import Strata
+from clogit.engine.problem import Strata, coefficient_names
 from clogit.errors import DataError
 from clogit.formula.design import Design
 from clogit.messages import CROSSED, WIDE_DATA
@@ -117,6 +117,22 @@ def take_account(
         stratum_cases=extremes(cases),
         rows_outside_subset=outside,
     )
+
+
+def counted_factors(design: Design) -> list[str]:
+    """The keys of a fit's `LevelCounts`: its factors, for each outcome if there are several, and then the outcome."""
+    factors = coefficient_names(tuple(factor.term for factor in design.factors), design.outcomes)
+    return [*factors, design.outcome] if design.outcomes else [*factors]
+
+
+def require_compared_reference(design: Design, by_outcome: LevelCounts) -> None:
+    """Refuse a reference outcome against which no other can be estimated."""
+    if not by_outcome.controls[0]:
+        commonest = design.outcomes[int(np.argmax(by_outcome.cases))]
+        raise DataError(
+            f"No stratum has both the reference outcome, {design.outcomes[0]!r}, and another outcome, so nothing can "
+            f"be compared with it. Choose another reference, as relevel(..., ref={commonest!r}) does in a formula."
+        )
 
 
 def require_informative(account: Account, design: Design, words: Vocabulary) -> None:

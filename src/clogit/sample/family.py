@@ -91,6 +91,8 @@ class Family(ABC):
         refuses: Its column of the support table: the reason, by the key of an option or a result.
         is_choice: Whether strata with one case each are choice sets, so that a new one has one case too.
         has_controls: Whether each row is a case or a control.
+        has_outcomes: Whether the outcome has several levels in no order, each but the first with its own coefficients.
+            `read_outcome` then gets each row's place among those levels.
         is_count: Whether rows are independent given an intercept for each stratum. Then the strata are optional,
             clusters may cut across them, and a fit is clustered by default.
         is_quasi: Whether the variance is multiplied by `dispersion`. Its outcomes need not be whole numbers.
@@ -105,6 +107,7 @@ class Family(ABC):
     refuses: Mapping[str, str] = MappingProxyType({})
     is_choice = False
     has_controls = False
+    has_outcomes = False
     is_count = False
     is_quasi = False
     is_composite = False

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from clogit.arrays import Bools, Floats
 from clogit.engine.columns import MAX_COLUMNS, Columns, column_totals
@@ -19,7 +20,14 @@ from clogit.formula.evaluation import State
 from clogit.io.columns import Column, either
 from clogit.io.labels import DAYS, STRATUM_COUNT, code_labels
 from clogit.messages import unknown_column
-from clogit.sample.account import Account, LevelCounts, require_informative, take_account
+from clogit.sample.account import (
+    Account,
+    LevelCounts,
+    counted_factors,
+    require_compared_reference,
+    require_informative,
+    take_account,
+)
 from clogit.sample.default_clusters import Outline, default_notes, default_variance, months_of, outline_of
 from clogit.sample.family import Method
 from clogit.sample.options import Options
@@ -89,7 +97,25 @@ class Sample:
         return pd.Series(variables[name].to_pandas(), index=self.row_index, name=name, copy=True)
 
     def level_counts(self) -> dict[str, LevelCounts]:
-        """Cases and controls at each level of each of `design.factors`, by term."""
+        """Cases and controls at each level of each factor, under the keys of `counted_factors`."""
+        response, design = self.problem.response, self.design
+        if not design.outcomes:
+            return self._by_factor(response.cases)
+        each = [found for k in range(1, len(design.outcomes)) for found in self._by_factor(response.y == k).values()]
+        return dict(zip(counted_factors(design), [*each, self.outcome_counts()], strict=True))
+
+    def outcome_counts(self) -> LevelCounts:
+        """At each of several outcomes. The rows with the reference outcome are the controls."""
+        response, outcomes = self.problem.response, len(self.design.outcomes)
+        rows, individuals = (
+            response.strata.informative_rows(),
+            self.screened.weights.individuals(response.strata.of_row),
+        )
+        totals = np.bincount(response.y, rows if individuals is None else rows * individuals, outcomes)
+        controls, *cases = map(round, totals.tolist())
+        return LevelCounts((0, *cases), (controls, *[0] * len(cases)))
+
+    def _by_factor(self, cases: NDArray[Any]) -> dict[str, LevelCounts]:
         if not self.design.factors:
             return {}
         response, columns = self.problem.response, self.problem.columns
@@ -97,7 +123,7 @@ class Sample:
             response.strata.informative_rows(),
             self.screened.weights.individuals(response.strata.of_row),
         )
-        groups = [rows * response.cases, rows & response.is_control]
+        groups = [rows * cases, rows & response.is_control]
         if DAYS in self.options.built and (table := self.screened.source.table) is not None:
             groups[1] = np.where(groups[1], np.nan_to_num(table.columns[DAYS].values), 0.0)
         groups = groups if individuals is None else [group * individuals for group in groups]
@@ -142,7 +168,7 @@ def prepare(
     `keeps_integers` is for a method that never turns huge whole numbers into floats. `takes_sparse` is for the plain
     fit, which does without the zeros of a large factor.
     """
-    model, options = source.model, source.options
+    model, options, source = source.model, source.options, source.with_outcome_levels()
     takes_sparse &= options.takes_sparse
     screened = screen(source, {each: State() for each in model.calculated})
     rows = screened.rows()
@@ -155,6 +181,8 @@ def prepare(
     if sample.account.rows_missing == sample.account.rows > 0:
         screened.refuse_empty_column()
     require_informative(sample.account, sample.design, options.family.words)
+    if sample.design.outcomes:
+        require_compared_reference(sample.design, sample.outcome_counts())
     refuse_blank_alternative(screened)
     if not keeps_integers:
         refuse_rounded(roundings(sample.problem), source.variables)
@@ -184,7 +212,7 @@ def _with_default_clusters(sample: Sample) -> tuple[Sample, Outline]:
 
 def sample_under(design: Design, source: Source) -> Sample:
     """New rows, or one part of a study, under a design that is already fixed. It may have no informative stratum."""
-    screened = screen(source, design.states())
+    screened = screen(replace(source, outcome_coding=design.outcome_coding), design.states())
     return _assemble(screened, design, *design.apply(screened.rows()), source.notes)
 
 
@@ -193,7 +221,8 @@ def _assemble(
 ) -> Sample:
     """Count what remains without the incomplete and weightless rows, and apply the weights to it."""
     labels, weights, response, options = screened.labels, screened.weights, screened.response(), screened.source.options
-    strata = response.strata
+    strata, coding = response.strata, screened.source.outcome_coding
+    design = design if design.outcome_coding is coding else replace(design, outcome_coding=coding)
     if options.counts is not None and strata.members.max(initial=0) > MAX_STRATUM_COUNT:
         row = np.argmax(strata.of_row == strata.members.argmax())
         raise DataError(

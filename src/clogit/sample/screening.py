@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import call
 from typing import Any
@@ -18,6 +18,7 @@ from clogit.errors import DataError
 from clogit.formula.covariates import Calculation, Rows, calculate
 from clogit.formula.evaluation import State
 from clogit.formula.expressions import Expression
+from clogit.formula.outcomes import coded_outcomes, outcome_names
 from clogit.io.columns import Column, arrays_of, either, if_any
 from clogit.io.labels import Labels, code_labels
 from clogit.messages import at_row, empty_column
@@ -75,6 +76,8 @@ class Screened:
             self._response = options.family.response(
                 self.y, self.weights.counts, codes, labels.count, runs, options.method
             )
+            if outcomes := outcome_names(self.source.outcome_coding):
+                self._response = replace(self._response, outcomes=outcomes)
         return self._response
 
     def rows(self) -> Rows:
@@ -98,7 +101,7 @@ class Screened:
         if options.family.expands:  # a row is a case in some of its copies and a control in others
             return np.zeros((len(self.y), 2))
         response = options.family.response(self.y, 1, labels.codes, labels.count, None, options.method)
-        groups = np.column_stack([response.y, response.is_control]).astype(np.float64)
+        groups = np.column_stack([response.cases, response.is_control]).astype(np.float64)
         if self.unknown_outcome is not None:
             groups[self.unknown_outcome] = 0
         return groups if individuals is None else groups * individuals[:, None]
@@ -132,10 +135,11 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
     """Read the outcome, strata and weights, calculate the terms in `states`, and then find the incomplete rows."""
     model, options, variables = source.model, source.options, source.variables
     rows = source.rows
-    outcome = Column(np.zeros(rows, dtype=np.int8)) if source.outcome is None else source.outcome
-    strata, subset = source.strata, source.subset
+    outcome, strata, subset = source.outcome_in_subset, source.strata, source.subset
     if subset is not None:
-        outcome, strata = subset.hidden(outcome), [subset.hidden(column) for column in strata]
+        strata = [subset.hidden(column) for column in strata]
+    if source.outcome_coding is not None and source.outcome is not None:
+        outcome = coded_outcomes(outcome, model.outcome.name, source.outcome_coding)
     has_formula = source.table is not None
     outcome_name = model.outcome.spelling if has_formula else model.outcome.name
     jobs: list[Callable[[], Any]] = [

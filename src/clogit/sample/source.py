@@ -16,6 +16,8 @@ from clogit.errors import DataError
 from clogit.formula.covariates import calculate_column
 from clogit.formula.design import OFFSET, array_model
 from clogit.formula.expressions import Expression
+from clogit.formula.factors import Coding
+from clogit.formula.outcomes import learn_outcomes
 from clogit.formula.parser import Model, ParsedFormula, parse_formula, resolve, variables_of
 from clogit.formula.value_labels import as_the_model_uses
 from clogit.io.columns import Column, arrays_of, as_column, library_of, require_numbers
@@ -67,6 +69,7 @@ class Source:
         notes: What a reader must know of how it was read.
         sparse: All the columns of a sparse `X`, of which `variables` has only those that are stored whole.
         subset: The rows that `subset=` leaves out, if there are any.
+        outcome_coding: As in `Design`, once the outcome's levels are fixed.
     """
 
     model: Model
@@ -80,10 +83,29 @@ class Source:
     notes: Sequence[str] = ()
     sparse: SparseColumns | None = None
     subset: Subset | None = None
+    outcome_coding: Coding | None = None
 
     @property
     def strata_names(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.model.strata) or (_ONE_STRATUM,)
+
+    @property
+    def outcome_in_subset(self) -> Column:
+        """Missing outside the subset, and 0 throughout if there is no outcome."""
+        outcome = Column(np.zeros(self.rows, dtype=np.int8)) if self.outcome is None else self.outcome
+        return outcome if self.subset is None else self.subset.hidden(outcome)
+
+    def with_outcome_levels(self) -> Source:
+        """With its `outcome_coding`, if the family has one and it is not fixed yet."""
+        if not self.options.family.has_outcomes or self.outcome_coding is not None:
+            return self
+        if self.model.offsets:
+            raise DataError(
+                f'family="{self.options.family.name}" takes no offset, as it would not say which outcome it favours. '
+                "Make it a term."
+            )
+        columns = {} if self.table is None else self.table.columns
+        return replace(self, outcome_coding=learn_outcomes(self.model.outcome, self.outcome_in_subset, columns))
 
     @property
     def rows(self) -> int:

@@ -19,6 +19,7 @@ from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
 from clogit.messages import at_row, listed
 from clogit.progress import Progress
+from clogit.sample import support
 from clogit.sample.default_clusters import ASSUMES_INDEPENDENCE, warn_of_lone_clusters
 from clogit.sample.family import Method
 from clogit.sample.options import Options, RowFilter, RowValues
@@ -127,6 +128,7 @@ def scan(
         purpose,
         subset=subset,
     )
+    support.check_options(options.family, options.features | {"scan"})
     source, columns = open_scan(formula, data, exposures, options, names, on)
     sample = prepare(source)
     is_withheld = test is None and method == "unconditional"
