@@ -161,7 +161,7 @@ def bootstrap(model: Model, replicates: int, seed: int) -> Bootstrap:
 
     with Progress("Bootstrap", "replicates", replicates) as progress:
         draws = map_in_order(replicate, range(replicates), sample.options.thread_count)
-    names, variance = list(sample.design.names), model.estimates.variance
+    names, variance = list(sample.design.coefficient_names), model.estimates.variance
     df: Floats | int = sample.account.informative_strata - 1
     if variance.clusters:
         df = np.where(np.isfinite(whole.params), model.inference.terms().df, variance.df)

@@ -41,7 +41,9 @@ def differences(design: Design, profiles: Any, reference: Any) -> tuple[pd.Index
     labels = given.index
     if not isinstance(profiles, pd.DataFrame) and len(given.columns):
         labels = given.set_index(list(given.columns)).index
-    return labels, matrix[1:] - matrix[0]
+    if design.outcomes:
+        labels = pd.concat(dict.fromkeys(design.equations, pd.Series(0, labels)), names=["outcome"]).index
+    return labels, design.for_each_outcome(matrix[1:] - matrix[0])
 
 
 def require_partners(design: Design, changing: Collection[str], given: Collection[str]) -> None:
@@ -134,7 +136,9 @@ def _require_alone(design: Design, column: int) -> None:
 def exposure_weights(design: Design, first: str, second: str) -> Floats:
     """(3, p) the log odds ratios of the first exposure alone, the second alone, and both, against neither."""
     names: Sequence[str] = design.names
-    a, b = column_of(design, first), column_of(design, second)
+    (outcome, a), (other, b) = (divmod(column_of(design, name), len(names)) for name in (first, second))
+    if outcome != other:
+        raise DataError(f"{first} and {second} belong to different outcomes. Name both exposures for one outcome.")
     for column in (a, b):
         _require_alone(design, column)
     products = [name for name in (f"{names[a]}:{names[b]}", f"{names[b]}:{names[a]}") if name in names]
@@ -145,7 +149,7 @@ def exposure_weights(design: Design, first: str, second: str) -> Floats:
         )
     weights = np.zeros((3, len(names)))
     weights[0, a] = weights[1, b] = weights[2, [a, b, names.index(products[0])]] = 1.0
-    return weights
+    return design.for_each_outcome(weights)[3 * outcome : 3 * outcome + 3]
 
 
 def excess_risk(effects: Combinations, covariance: Floats, alpha: float) -> tuple[float, float, float, float, float]:

@@ -74,4 +74,8 @@ def _comparisons(
     where = (
         {"value": values} if lags is None else {"value": [x for x in values for _ in lags], "lag": lags * len(values)}
     )
-    return where, reference, exposure.weights(values, reference, lags, over)
+    weights, design = exposure.weights(values, reference, lags, over), exposure.design
+    if design.outcomes:
+        outcome = [name for name in design.equations for _ in weights]
+        where = {"outcome": outcome, **{name: each * len(design.equations) for name, each in where.items()}}
+    return where, reference, design.for_each_outcome(weights)

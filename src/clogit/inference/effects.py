@@ -81,6 +81,7 @@ class Effect(NamedTuple):
         exposure: The variable of a curve.
         lags: The lags at which alone a curve's variable changes, or None for all together.
         is_within: Whether it holds within a factor's level, and is not against another level.
+        outcome: Which of `Design.equations` it is for.
     """
 
     name: str
@@ -94,6 +95,10 @@ class Effect(NamedTuple):
     exposure: Exposure | None = None
     lags: Sequence[int] | None = None
     is_within: bool = False
+    outcome: str = ""
+
+    def under_outcome(self, name: str, separator: str = ":") -> str:
+        return f"{self.outcome}{separator}{name}" if self.outcome else name
 
 
 class Effects(NamedTuple):
@@ -234,7 +239,9 @@ class _Table:
         places = [self.order.get(row.columns[0], len(self.order)) for row in rows]
         if (order := sorted(range(len(rows)), key=places.__getitem__)) != list(range(len(rows))):
             rows, weights = [rows[k] for k in order], weights[order]
-        return Effects(rows, weights, self.used)
+        if (design := self.design).outcomes:
+            rows = [row._replace(name=f"{each}:{row.name}", outcome=each) for each in design.equations for row in rows]
+        return Effects(rows, design.for_each_outcome(weights), self.used)
 
     # Curves
 

@@ -325,6 +325,7 @@ class Exposure:
 
     def _heights(self, values: Floats) -> tuple[Floats, Floats]:
         """The cumulative curve against its first value, and the weights that give it."""
+        self.model.options.require("minimum")
         weights, heights = self.model.inference.values(self.weights(values.tolist(), values[0]))
         if not np.isfinite(heights).all():
             raise DataError(f"Under separation the curve of {self.variable} has no minimum. Give a reference value.")

@@ -61,7 +61,7 @@ class FittedModel:
         return self.estimates.facts.account
 
     def _by_term(self, values: Any) -> pd.Series:
-        return pd.Series(values, _index(self.design.names).view(), copy=False)
+        return pd.Series(values, _index(self.design.coefficient_names).view(), copy=False)
 
     @property
     def method(self) -> str:
@@ -99,7 +99,7 @@ class FittedModel:
 
     @cached_property
     def _tests(self) -> tuple[Floats, Floats]:
-        return self.inference.tests(self._terms, np.zeros(len(self.design.names)), None)
+        return self.inference.tests(self._terms, np.zeros(len(self.design.coefficient_names)), None)
 
     @property
     def pvalues(self) -> pd.Series:
@@ -170,7 +170,7 @@ class FittedModel:
             Bell and McCaffrey (2002). Bias reduction in standard errors for linear regression with multi-stage samples.
             Survey Methodology 28, 169.
         """
-        finite, names = np.isfinite(self.estimates.coefficients.params), list(self.design.names)
+        finite, names = np.isfinite(self.estimates.coefficients.params), list(self.design.coefficient_names)
         return pd.DataFrame(
             np.where(np.outer(finite, finite), self.estimates.variance.covariance, np.nan), names, names
         )
@@ -196,7 +196,7 @@ class FittedModel:
             Statistics 37, 87.
         """
         limits = self.inference.limits(self._terms, alpha, method)
-        return self._noted(pd.DataFrame(limits, list(self.design.names)), method)
+        return self._noted(pd.DataFrame(limits, list(self.design.coefficient_names)), method)
 
     def _noted(self, table: pd.DataFrame, method: str | None) -> pd.DataFrame:
         if method in ("profile", "lr") and self.estimates.variance.clusters:
@@ -226,7 +226,7 @@ class FittedModel:
         """
         numbers = self.inference.table(self._terms, alpha, method)
         table = {
-            "term": list(self.design.names),
+            "term": list(self.design.coefficient_names),
             **{
                 name: numbers[name]
                 for name in ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")

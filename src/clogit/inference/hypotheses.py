@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.linalg import null_space
 
 from clogit.arrays import Floats
+from clogit.engine.problem import coefficient_names
 from clogit.errors import DataError
 from clogit.formula.design import Design
 from clogit.formula.names import column_of
@@ -61,7 +62,7 @@ def read_hypotheses(given: Any, design: Design) -> Hypotheses:
 
     A term's name alone stands for each of its columns.
     """
-    if not design.names:
+    if not design.coefficient_names:
         raise DataError("The model has no covariates, so there is nothing to combine or test.")
     if isinstance(given, pd.DataFrame):
         given = given.to_dict("records")
@@ -73,13 +74,13 @@ def read_hypotheses(given: Any, design: Design) -> Hypotheses:
     for one in given:
         if not isinstance(one, str):
             rows.append(_read_weights(one, design))
-        elif design.spelt(one):
-            columns = design.select(one)
-            rows += [(design.names[j] if len(columns) > 1 else one, _unit(design, j)) for j in columns]
+        elif columns := design.coefficients_named(one):
+            rows += [(design.coefficient_names[j] if len(columns) > 1 else one, _unit(design, j)) for j in columns]
         else:
-            rows += _parse(one, design, list(dict.fromkeys([*design.names, *design.terms, *design.variables])))
+            known = (*design.names, *design.terms, *design.variables)
+            rows += _parse(one, design, list(dict.fromkeys([*coefficient_names(known, design.outcomes), *known])))
     if not rows:
-        raise DataError(f'No combination was given. Name at least one, such as "{design.names[0]}".')
+        raise DataError(f'No combination was given. Name at least one, such as "{design.coefficient_names[0]}".')
     for label, row in rows:
         if not row[:-1].any() or not np.isfinite(row).all():
             raise DataError(f"'{label}' must give some term a weight other than 0, and all weights must be finite.")
@@ -89,13 +90,13 @@ def read_hypotheses(given: Any, design: Design) -> Hypotheses:
 
 def _unit(design: Design, column: int) -> Floats:
     """A row holds the columns' weights, followed by a constant."""
-    row = np.zeros(len(design.names) + 1)
+    row = np.zeros(len(design.coefficient_names) + 1)
     row[column] = 1.0
     return row
 
 
 def _read_weights(given: Any, design: Design) -> tuple[str, Floats]:
-    names, row = design.names, np.zeros(len(design.names) + 1)
+    names, row = design.coefficient_names, np.zeros(len(design.coefficient_names) + 1)
     if hasattr(given, "keys"):
         pairs = [(column_of(design, name), weight) for name, weight in dict(given).items()]
     elif np.shape(given) == (len(names),):
@@ -117,7 +118,7 @@ def _parse(text: str, design: Design, known: list[str]) -> list[tuple[str, Float
 
     Names are swapped for placeholders first, so they may hold any characters and are never evaluated.
     """
-    choices, names = "|".join(map(re.escape, sorted(known, key=len, reverse=True))), design.names
+    choices, names = "|".join(map(re.escape, sorted(known, key=len, reverse=True))), design.coefficient_names
     name_pattern = rf"(?<![\w.])`?({choices})`?(?![\w.\[])"
     plain = re.sub(name_pattern, lambda found: f"_{known.index(found[1])}_", text)
     refusal = DataError(

@@ -30,7 +30,7 @@ from clogit.inference.prediction import (
 )
 from clogit.inference.storage import Families, State, estimates_from, estimates_state
 from clogit.sample import support
-from clogit.sample.account import LevelCounts
+from clogit.sample.account import LevelCounts, counted_factors
 from clogit.sample.new_data import NewData, NewRows, new_sample
 from clogit.sample.options import Options
 from clogit.sample.sample import Sample
@@ -188,7 +188,7 @@ class Model:
         return Description(f"Conditional {family.words.model}", family.estimator(self.options.features))
 
     def notes(self, columns: Sequence[int] | None = None) -> list[str]:
-        return notes_of(self.inference, columns)
+        return notes_of(self.inference, None if columns is None else self.design.places(columns))
 
     def more_columns(self, wanted: Combinations) -> dict[str, Floats]:
         """What it adds to a table of combinations."""
@@ -210,7 +210,7 @@ class Model:
     @property
     def level_counts(self) -> dict[str, LevelCounts]:
         """Cases and controls at each level of each factor, by term."""
-        kept, terms = self.estimates.kept, [factor.term for factor in self.design.factors]
+        kept, terms = self.estimates.kept, counted_factors(self.design)
         if any(f"counts of {term}" not in kept for term in terms):
             self.keep_level_counts(self.rows("Counting cases by level", are_read=False).level_counts())
         counts = (np.array(kept[f"counts of {term}"], np.int64).reshape(2, -1).tolist() for term in terms)
@@ -315,7 +315,7 @@ class Model:
     @classmethod
     def from_state(cls, design: Design, related: Sequence[Model], state: State, families: Families) -> Model:
         """The reverse of `to_state`, given its `related` models."""
-        return cls(design, estimates_from(state, design.names, families))
+        return cls(design, estimates_from(state, design.coefficient_names, families))
 
     def __getstate__(self) -> dict[str, Any]:
         if self.sample is not None:

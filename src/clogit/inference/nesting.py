@@ -54,9 +54,11 @@ def lr_test(smaller: FittedModel, larger: FittedModel) -> Test:
         fit.estimates.options.require("comparison")
     if smaller.estimates.options.family.name != larger.estimates.options.family.name:
         raise DataError("The two fits are of different families. Give both the same family=.")
+    if smaller.design.outcomes != larger.design.outcomes:
+        raise DataError("The two fits differ in their outcome's levels or reference level. Give both the same outcome.")
     if smaller.method != larger.method:
         raise DataError(f"One fit is {smaller.method} and the other {larger.method}. Fit both by the same method.")
-    shared = [name for name in smaller.design.names if name in larger.design.names]
+    shared = [name for name in smaller.design.coefficient_names if name in larger.design.coefficient_names]
     if smaller.design.formula is None or larger.design.formula is None:
         shared = shared if _same_rows(smaller, larger, shared) else []  # x1 may name different columns of arrays
     if not _same_rows(smaller, larger, shared):
@@ -73,7 +75,7 @@ def lr_test(smaller: FittedModel, larger: FittedModel) -> Test:
             "Give the smaller model first, and then one that adds to it."
         )
     same_offset = math.isclose(smaller.llnull, larger.llnull, rel_tol=_SAME_LOGLIK)
-    if len(shared) < len(smaller.design.names) or not same_offset:
+    if len(shared) < len(smaller.design.coefficient_names) or not same_offset:
         _require_nested(smaller, larger)
     test = chi_square_test(2 * (larger.llf - smaller.llf), larger.df_model - smaller.df_model + len(added))
     test = _on_boundary(test) if any(len(pair) == 1 for pair in added) else test
@@ -112,13 +114,15 @@ def _added_covariances(smaller: FittedModel, larger: FittedModel) -> frozenset[f
 def have_same_rows(a: FittedModel, b: FittedModel) -> bool:
     """Whether two fits' likelihoods are of one kind and of the same outcomes, so that their heights compare."""
     shared = [
-        name for name in a.design.names if name in b.design.names and None not in (a.design.formula, b.design.formula)
+        name
+        for name in a.design.coefficient_names
+        if name in b.design.coefficient_names and None not in (a.design.formula, b.design.formula)
     ]
     return a.method == b.method and a.words.model == b.words.model and _same_rows(a, b, shared)
 
 
 def _same_rows(a: FittedModel, b: FittedModel, shared: list[str]) -> bool:
-    in_a, in_b = ([fit.design.names.index(name) for name in shared] for fit in (a, b))
+    in_a, in_b = ([fit.design.coefficient_names.index(name) for name in shared] for fit in (a, b))
     first, second = a.model.height.fingerprint, b.model.height.fingerprint
     assert first is not None and second is not None
     return a.nobs == b.nobs and _agree_at_zero(first, in_a, second, in_b)

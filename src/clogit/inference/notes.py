@@ -24,8 +24,9 @@ def separation_note(estimates: Estimates) -> str:
     condition = "" if estimates.has_likelihood else " (which takes neither cluster= nor survey=)"
     has_firth = "firth" not in options.family.refuses and options.group is None
     firth = f' use method="firth"{condition}, or' if has_firth else ""
+    what = "an outcome is ruled out" if options.family.has_outcomes else "the outcome is predicted perfectly"
     return (
-        f"Separation: the outcome is predicted perfectly for {counted(rows, 'row')} in "
+        f"Separation: {what} for {counted(rows, 'row')} in "
         f"{counted(strata, 'stratum', 'strata')}, so {named(terms)}.{others} "
         f"For finite estimates{firth} merge rare categories."
     )

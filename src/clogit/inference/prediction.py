@@ -110,11 +110,16 @@ def weighted_residuals(sample: Sample, solution: Solution) -> Floats:
     return values
 
 
-def linear_predictor(coefficients: Coefficients, columns: Columns, offset: Floats | None, rows: int) -> Floats:
-    """x'beta + offset, with aliased terms at 0. Infinite or NaN in the rows that a diverging term reaches."""
-    predictor = weighted_sum(columns, coefficients.beta, offset, rows)
+def linear_predictor(
+    coefficients: Coefficients, columns: Columns, offset: Floats | None, rows: int, own: slice | list[int] = slice(None)
+) -> Floats:
+    """x'beta + offset, with aliased terms at 0. Infinite or NaN in the rows that a diverging term reaches.
+
+    Where each outcome has its `own` coefficients, those are the columns'.
+    """
+    predictor = weighted_sum(columns, coefficients.beta[own], offset, rows)
     if coefficients.divergent is not None:
-        for direction, limit in zip(coefficients.divergent.T, direction_limits(coefficients), strict=True):
+        for direction, limit in zip(coefficients.divergent[own].T, direction_limits(coefficients), strict=True):
             z, slack = along_direction(columns, direction, rows)
             moved = np.flatnonzero(abs(z) > slack)
             with np.errstate(invalid="ignore"):

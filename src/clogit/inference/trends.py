@@ -54,7 +54,7 @@ def curve_test(model: Model, variable: str, method: TestMethod) -> Test:
 def _test_of_columns(model: Model, name: str, columns: Sequence[int], method: TestMethod) -> Test:
     inference, coefficients = model.inference, model.estimates.coefficients
     return inference.recall_test(
-        name, method, lambda: inference.test(term_constraints(coefficients, columns), None, method)
+        name, method, lambda: inference.test(term_constraints(coefficients, model.design.places(columns)), None, method)
     )
 
 
@@ -85,7 +85,10 @@ def trend_test(model: Model, variable: str, method: TestMethod, scores: Any) -> 
 
     def compute() -> Test:
         inference = model.refit("trend", with_scores)
-        return inference.test(inference.identified(inference.terms([-1]).weights), None, method)
+        width = len(inference.estimates.names) // len(design.equations)
+        return inference.test(
+            inference.identified(inference.terms(slice(width - 1, None, width)).weights), None, method
+        )
 
     return model.inference.recall_test(f"a trend in {factor.term}{'' if given is None else given}", method, compute)
 
@@ -194,7 +197,7 @@ def _bends(exposure: Exposure) -> Floats:
             f"No straight line in {variable} is a special case of this model, so there is nothing to test against. "
             f"Fit a spline, such as rcs({variable}, 4), or add {variable} itself."
         )
-    return identified_part(model.estimates.coefficients, bends * lengths)
+    return identified_part(model.estimates.coefficients, model.design.for_each_outcome(bends * lengths))
 
 
 def _abscissa(exposure: Exposure, values: Floats) -> Floats:

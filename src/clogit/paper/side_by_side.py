@@ -23,7 +23,15 @@ from clogit.io.export import InertFrame
 from clogit.messages import joined, not_in_model, one_line
 from clogit.report import wording
 from clogit.report.documents import Destination, Document, deliver
-from clogit.report.effect_rows import REFERENCE, count_cells, effect_rows, ratio_cells, term_labels, without_bases
+from clogit.report.effect_rows import (
+    REFERENCE,
+    count_cells,
+    effect_rows,
+    ratio_cells,
+    records,
+    term_labels,
+    without_bases,
+)
 from clogit.report.result import FitResult
 from clogit.report.shape_tests import shape_tests
 from clogit.report.tables import WIDTH, TextTable, confidence, interval_text, journal_p_value, number, statistic
@@ -195,18 +203,18 @@ class _Column:
         cells = ratio_cells(rows) if self.scale == "ratio" else list(map(_coefficient, rows.itertuples()))
         counts = zip(count_cells(rows["cases"]), count_cells(rows["controls"]), strict=True)
         notes = rows["note"].mask(rows["is_reference"], "")
-        lines = map(_Line, rows["variable"], rows["level"], cells, counts, notes)
-        for _, pairs in groupby(zip(rows["effect"], lines, strict=True), lambda pair: pair[0].term):
+        variables = [row.effect.under_outcome(row.variable, ": ") for row in records(rows)]
+        lines, last = map(_Line, variables, rows["level"], cells, counts, notes), self.fit.design.equations[-1]
+        for _, pairs in groupby(zip(rows["effect"], lines, strict=True), lambda pair: (pair[0].outcome, pair[0].term)):
             own, term_lines = zip(*pairs, strict=True)
             yield from term_lines
             is_whole = {j for effect in own for j in effect.columns} >= {*self.fit.design.terms[own[0].term]}
-            is_tested = is_whole and (self.scale == "ratio" or own[0].kind != "basis")
+            is_tested = is_whole and own[0].outcome == last and (self.scale == "ratio" or own[0].kind != "basis")
             for test in shape_tests(self.fit.model, own[0], self.method) if is_tested else ():
                 self.remarks[test.remark] = None
                 if test.p_value is not None:
-                    yield _Line(
-                        term_lines[-1].variable, test.name, journal_p_value(test.p_value) or "none", is_test=True
-                    )
+                    name = f"{test.name}, in all outcomes" if last else test.name
+                    yield _Line(term_lines[-1].variable, name, journal_p_value(test.p_value) or "none", is_test=True)
 
     def facts(self, has_aic: bool = True) -> dict[str, str]:
         """The rows under the estimates."""
@@ -258,13 +266,15 @@ def _coefficient(row: Any) -> str:
 
 
 def _row_order(models: list[_Column]) -> list[tuple[str, str]]:
-    """Each variable's rows stay together, with its tests last."""
+    """Each variable's rows stay together, with its tests last. So do each outcome's, if there are several."""
     levels: dict[str, dict[str, bool]] = defaultdict(dict)
     for sections in zip(*(model.sections for model in models), strict=True):
         for lines in sections:
             for line in lines:
                 levels[line.variable].setdefault(line.level, line.is_test)
-    return [(variable, level) for variable, own in levels.items() for level in sorted(own, key=own.__getitem__)]
+    outcomes = [f"{outcome}: " for model in models for outcome in model.fit.design.outcomes]
+    order = sorted(levels, key=lambda name: next((k for k, each in enumerate(outcomes) if name.startswith(each)), -1))
+    return [(name, level) for name in order for level in sorted(levels[name], key=levels[name].__getitem__)]
 
 
 def _marks(models: list[_Column]) -> dict[str, str]:

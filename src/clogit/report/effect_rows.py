@@ -59,7 +59,7 @@ def effect_rows(
     for name in ("cases", "controls"):
         rows[name] = pd.array(
             [
-                getattr(counts[row.term], name)[places[row.term][row.levels[0]]]
+                getattr(counts[row.under_outcome(row.term)], name)[places[row.term][row.levels[0]]]
                 if row.term in factors and row.kind != "curve"
                 else None
                 for row in found.rows
@@ -70,19 +70,20 @@ def effect_rows(
         "" if row.is_reference or row.kind == "curve" else where(row.term, row.held) for row in found.rows
     ]
     levels = {
-        row.columns[0]: level or variable
+        design.places(row.columns[:1], row.outcome)[0]: level or variable
         for row, variable, level in rows[["effect", "variable", "level"]].to_numpy()
         if not row.is_reference
     }
     moved, notes = stand_ins(model), []
     for row, own, weights in zip(found.rows, records(rows), along(wanted.weights, coefficients.aliases), strict=True):
         remarks = [remark(own)]
-        if len(row.columns) == 1 and row.columns[0] in moved:
-            other = moved[row.columns[0]]
-            remarks.append(f"against {levels.get(other, design.names[other])}, not the reference")
+        if len(row.columns) == 1 and (other := moved.get(design.places(row.columns, row.outcome)[0])) is not None:
+            remarks.append(f"against {levels.get(other, design.coefficient_names[other])}, not the reference")
         elif own.status == "finite" and len(partners := np.flatnonzero(weights)):
             others = " and others" if len(partners) > 1 else ""
-            remarks = [f"collinear with {labels.column(design.names[coefficients.aliased[partners[0]]])}{others}"]
+            remarks = [
+                f"collinear with {labels.column(design.coefficient_names[coefficients.aliased[partners[0]]])}{others}"
+            ]
         elif own.status == "finite" and needs_rescaling(own.estimate, own.std_error):
             remarks.append(f"log {model.options.family.words.ratio} {own.estimate:.4g}; rescale the variable")
         notes.append(
@@ -114,7 +115,7 @@ def labelled(numbers: pd.DataFrame, effects: Sequence[Effect], design: Design, l
             detail = f" ({effect.detail})" if effect.detail else ""
             return labels.curve(effect.term, exposure.variable) + lags + held, level_words(effect.levels[0]) + detail
         if effect.is_within:
-            return labels.column(effect.name), effect.detail
+            return labels.column(effect.name.removeprefix(effect.under_outcome(""))), effect.detail
         if effect.kind in ("basis", "contrast"):
             return terms[effect.term], ":".join(re.findall(r"\[(?:T\.)?([^][]*)\](?=:|$)", effect.name))
         own = levels.get(effect.term, {})
@@ -125,13 +126,20 @@ def labelled(numbers: pd.DataFrame, effects: Sequence[Effect], design: Design, l
     rows[["variable", "level"]] = np.array(list(map(words, effects)), object).reshape(-1, 2)
     is_reference = np.array([effect.is_reference for effect in effects], np.bool_)
     rows.loc[is_reference, ["std_error", "statistic", "p_value", "low", "high", "conf_low", "conf_high"]] = np.nan
-    return rows.assign(effect=pd.Series(list(effects), rows.index, object), is_reference=is_reference, is_curve=False)
+    return rows.assign(
+        effect=pd.Series(list(effects), rows.index, object),
+        is_reference=is_reference,
+        is_curve=False,
+        outcome=[effect.outcome for effect in effects],
+    )
 
 
 def without_bases(rows: pd.DataFrame, design: Design) -> pd.DataFrame:
     """A curve that could not be shown at values gets one row, with no number: its coefficients are no ratios."""
-    terms = pd.Series([effect.term if effect.kind == "basis" else None for effect in rows["effect"]], dtype=object)
-    is_whole = (terms.map(terms.value_counts()) == terms.map(lambda term: len(design.terms.get(term, ())))).to_numpy()
+    terms = pd.Series(
+        [each.under_outcome(each.term) if each.kind == "basis" else None for each in rows["effect"]], dtype=object
+    )
+    is_whole = (terms.map(terms.value_counts()) == [len(design.terms[each.term]) for each in rows["effect"]]).to_numpy()
     rows = rows.assign(is_curve=is_whole)
     rows.loc[is_whole, rows.select_dtypes(float).columns] = np.nan
     rows.loc[is_whole, ["level", "note"]] = "", NO_VALUES

@@ -209,6 +209,8 @@ def as_ratio_table(rows: pd.DataFrame, model: Model, alpha: float, footnote: Seq
         rows[["variable", "level", "cases", "controls", "ratio", "conf_low", "conf_high", "p_value", "note"]]
     )
     table.columns = pd.Index(["variable", "level", *_counts(words), *_numbers(words), "note"])
+    if model.design.outcomes:
+        table.insert(0, "outcome", rows["outcome"])
     table.alpha, table.words, table.headings, table.footnote = alpha, words, model.study.headings, " ".join(footnote)
     return table
 
@@ -228,13 +230,16 @@ def shown_ratios(table: RatioTable) -> list[str]:
 def paper_table(table: RatioTable, index: bool = True) -> TextTable:
     """The table as a journal prints it: rounded, each variable named once, and no column empty."""
     whole = ["variable", "level", *_counts(table.words), *_numbers(table.words), "note"]
+    whole += ["outcome"] if "outcome" in table else []
     if table._is_rounded or len(table.columns) != len(whole) or set(table.columns) != set(whole):
         return _cell_by_cell(table, index)
     keys = [_spelt(key[:-1]) if index and isinstance(key, tuple) else "" for key in table.index]  # of `pd.concat`
     level = "" if table.alpha is None else f"{confidence(table.alpha)} "
+    outcomes = list(table["outcome"].fillna("")) if "outcome" in table else [""] * len(table)
     columns = {
         "Model": _once(keys, keys),
-        "Variable": _once(list(table["variable"]), list(zip(keys, table["variable"], strict=True))),
+        "Outcome": _once(outcomes, list(zip(keys, outcomes, strict=True))),
+        "Variable": _once(list(table["variable"]), list(zip(keys, outcomes, table["variable"], strict=True))),
         "Level": list(table["level"].fillna("")),
         **{title: count_cells(table[name]) for title, name in zip(table.headings, _counts(table.words), strict=True)},
         f"{table.words.ratio.capitalize()} ({level}CI)": shown_ratios(table),
@@ -242,7 +247,7 @@ def paper_table(table: RatioTable, index: bool = True) -> TextTable:
         "Note": ["" if note == REFERENCE else note for note in table["note"].fillna("")],
     }
     kept = {title: cells for title, cells in columns.items() if title == "Variable" or any(cells)}
-    return TextTable.of(kept, text=["Variable", "Level", "Note"])
+    return TextTable.of(kept, text=["Outcome", "Variable", "Level", "Note"])
 
 
 def _once(cells: list[str], groups: list[Any]) -> list[str]:

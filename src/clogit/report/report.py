@@ -121,7 +121,7 @@ def _curves(fit: FittedModel, plots: FitPlots, found: Effects, options: SummaryO
     """Of the variables that the table shows at values, and then of the others that enter by a transform."""
     names, ratio = DisplayNames(fit.design, options.labels), fit.words.ratio
     shared: dict[str, Any] = {"alpha": options.alpha, "method": options.method, "labels": options.labels}
-    curves = [(row.exposure, row.levels[0]) for row in found.rows if row.exposure is not None and row.is_reference]
+    curves = list({row.exposure: row.levels[0] for row in found.rows if row.exposure and row.is_reference}.items())
     transformed = [each for each in fit.design.covariates.values() if each.expression.code and each.coding is None]
     others = dict.fromkeys(each.expression.variables[0] for each in transformed if fit.model.sample is not None)
     curves += [
@@ -137,7 +137,11 @@ def _curves(fit: FittedModel, plots: FitPlots, found: Effects, options: SummaryO
             continue
         what = f"cumulative {ratio}" if is_lagged else ratio
         yield _figure_html(ax, f"The {what} along {name}, with pointwise limits. Any marks are percentiles.")
-        if not is_lagged or value is None or any(len(covered) > 1 for covered in exposure.columns.values()):
+        if (
+            not (is_lagged and fit.model.supports("lag_plots"))
+            or value is None
+            or any(len(covered) > 1 for covered in exposure.columns.values())
+        ):
             continue
         values = [row.levels[0] for row in found.rows if row.exposure is exposure and not row.is_reference]
         for end in dict.fromkeys([*values[:1], *values[-1:]]):

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from clogit.arguments import Seed, check_alpha
+from clogit.arrays import Floats
 from clogit.errors import DataError
 from clogit.formula.state import design_to_state
 from clogit.inference.attributable import attributable_fraction
@@ -592,12 +593,18 @@ class FitResult(FittedModel):
         if new_data is None:
             new.refuse_without_data()
             values = model.fitted(is_linear=kind == "linear")
-            return pd.Series(values, model.rows("predict()", are_read=False).row_index, copy=False)
+            return self._by_row(values, model.rows("predict()", are_read=False).row_index)
         if kind == "linear":
             rows = new_rows(self.design, new)
-            return pd.Series(model.linear(rows), rows.row_index, copy=False)
+            return self._by_row(model.linear(rows), rows.row_index)
         sample = model.new_sample(new)
-        return pd.Series(model.expected(sample, cases), sample.row_index, copy=False)
+        return self._by_row(model.expected(sample, cases), sample.row_index)
+
+    def _by_row(self, values: Floats, index: pd.Index[Any] | None) -> pd.Series:
+        """A Series, or a frame with a column for each of several outcomes."""
+        if values.ndim == 1:
+            return pd.Series(values, index, copy=False)
+        return pd.DataFrame(values, index, pd.Index(self.design.outcomes, name="outcome"), copy=False)  # type: ignore[return-value]
 
     def residuals(self) -> pd.Series:
         """Observed less expected outcomes, added up over a ranking's choices or an ordered outcome's thresholds.
@@ -612,7 +619,7 @@ class FitResult(FittedModel):
         References:
             Pregibon (1984). Data analytic methods for matched case-control studies. Biometrics 40, 639.
         """
-        return pd.Series(self.model.residuals(), self.model.rows("residuals", are_read=False).row_index, copy=False)
+        return self._by_row(self.model.residuals(), self.model.rows("residuals", are_read=False).row_index)
 
     def influence(self) -> Influence:
         """How much each stratum matters to the fit, to first order.

@@ -153,7 +153,7 @@ def summarise(fit: FittedModel, options: SummaryOptions) -> Summary:
     refuse_unused(where, found)
     rows = effect_rows(model, found, alpha, method, display)
     is_curve = np.array([effect.kind == "curve" for effect in found.rows], np.bool_)
-    curves = (each for _, each in rows[is_curve].groupby("variable", sort=False))
+    curves = (each for _, each in rows[is_curve].groupby(["outcome", "variable"], sort=False))
     notes = [*model.notes(shown), *_reading_notes(model, rows, options, display)]
     is_tested = not fit.estimates.variance.clusters or fit.df_model <= MOST_JOINTLY_TESTED
     tests = fit.global_tests() if is_tested and not model.inference.is_withheld(None) else table_of_tests({})
@@ -268,7 +268,9 @@ def _curve(model: Model, rows: pd.DataFrame, options: SummaryOptions) -> TextTab
     is_cumulative = len(effect.exposure.columns) > 1 and not any(each.lags for each in rows["effect"])
     against = f"the minimum, {level_words(effect.levels[0])}" if effect.detail else reference["level"]
     columns = _with_limits(model, rows, options, f"cumulative {what}" if is_cumulative else what)
-    return TextTable.of({f"{reference['variable']}, against {against}": rows["level"], **columns})
+    return TextTable.of(
+        {effect.under_outcome(f"{reference['variable']}, against {against}", ": "): rows["level"], **columns}
+    )
 
 
 def _beside_conditional(model: Model, found: Effects, own: pd.DataFrame, options: SummaryOptions) -> TextTable:
@@ -312,16 +314,15 @@ def _reading_notes(model: Model, rows: pd.DataFrame, options: SummaryOptions, la
     design, ratio, effects = model.design, model.options.family.words.ratio, list(rows["effect"])
     shown, terms = {j for effect in effects for j in effect.columns}, labels.terms()
     hidden = [term for term, columns in design.terms.items() if not shown.issuperset(columns)]
-    in_curves = {j for effect in effects if effect.kind == "curve" for j in effect.columns}
+    names, shown = design.coefficient_names, set(design.places(list(shown)))
+    in_curves = {j for effect in effects if effect.kind == "curve" for j in design.places(effect.columns)}
     is_bounded, is_profiled = _are_bounded(rows).any(), model.inference.is_profiled(options.method)
     unreadable = list(compress(rows.index, map(needs_rescaling, rows["estimate"], rows["std_error"])))
-    moved = [
-        f"{design.names[j]} is against {design.names[k]}" for j, k in wording.stand_ins(model).items() if j in shown
-    ]
+    moved = [f"{names[j]} is against {names[k]}" for j, k in wording.stand_ins(model).items() if j in shown]
     held = dict.fromkeys(f"{terms[row.effect.term]} {row.condition}" for row in records(rows) if row.condition)
     notes = {
         "The model has no covariates, so there is nothing to estimate.": not design.names,
-        f"In the model and its tests, but not shown: {counted(len(design.names) - len(shown), 'coefficient')}, of "
+        f"In the model and its tests, but not shown: {counted(len(names) - len(shown), 'coefficient')}, of "
         f"{named(hidden)}.": hidden,
         "An infinite estimate's interval (*) is one-sided: its bound is the finite end of the "
         f"{confidence(options.alpha)} profile-likelihood interval.": is_bounded,

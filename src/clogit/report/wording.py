@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -256,7 +257,8 @@ def stand_ins(model: Model) -> dict[int, int]:
         return found
     in_one_alias = np.count_nonzero(estimate.aliases, axis=1) == 1
     direction_of = dict(zip(estimate.aliased, estimate.aliases.T, strict=True))
-    for parts, positions in zip(design.model.terms, design.terms.values(), strict=True):
+    for outcome, (parts, own) in product(design.equations, zip(design.model.terms, design.terms.values(), strict=True)):
+        positions = design.places(own, outcome)
         codings = [coding for name in parts if (coding := design.covariates[name].coding) is not None]
         if not codings or any(coding.reference is None for coding in codings):
             continue

@@ -26,7 +26,7 @@ def measure_by_stratum(fit: FittedModel, measure: str) -> pd.Series:
     names = {"cooks_distance": "Cook's distance", "leverage": "Leverage"}
     if measure not in names:
         try:
-            measure = fit.design.names[column_of(fit.design, measure)]
+            measure = fit.design.coefficient_names[column_of(fit.design, measure)]
         except DataError as error:
             raise DataError(f'measure must be "cooks_distance", "leverage" or a coefficient. {error}') from None
         if (status := fit.term_status[measure]) != "finite":
@@ -97,8 +97,8 @@ class Deviances(NamedTuple):
 
 def find_profile(fit: FittedModel, term: str, alpha: float) -> Deviances:
     fit.estimates.options.require("likelihood")
-    term = fit.design.names[column_of(fit.design, term)]
-    estimate, wanted = float(fit.params[term]), fit.inference.terms([fit.design.names.index(term)])
+    term = fit.design.coefficient_names[column_of(fit.design, term)]
+    estimate, wanted = float(fit.params[term]), fit.inference.terms([fit.design.coefficient_names.index(term)])
     if math.isnan(estimate):
         raise DataError(f"{term} is {fit.term_status[term]}, so its profile is flat. Choose another coefficient.")
     root, (_, solution) = fit.inference.critical_root(alpha), fit.model.solved("A profile", are_read=False)

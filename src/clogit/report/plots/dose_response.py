@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from clogit.arrays import Floats
 from clogit.errors import DataError
 from clogit.formula.transforms import FEW_VALUES
 from clogit.inference.combinations import IntervalMethod
@@ -18,6 +20,7 @@ from clogit.report.tables import exponentiated
 from clogit.report.wording import DisplayNames, level_words
 
 _REACH = 1e30
+_DODGE = 0.025  # of the axis, between the intervals of different outcomes at one value
 
 
 class DoseResponse(NamedTuple):
@@ -57,7 +60,7 @@ def find_curve(
             raise DataError(f"values= is empty. Give the values of {variable} to show, or leave it out.")
         values = values.sort_values() if is_number(values) else values
     table = curve_table(exposure, reference, values, lag, alpha, method, over=over)
-    is_joined = is_number(table["value"]) and len(table) > FEW_VALUES
+    is_joined = is_number(table["value"]) and table["value"].nunique() > FEW_VALUES
     spread = exposure.known_spread if is_joined else None
     span = None if over is None else exposure.checked_span(over)
     return DoseResponse(exposure, table, is_joined, () if spread is None else spread.percentiles, span)
@@ -72,23 +75,23 @@ def draw_curve(ax: Axes, curve: DoseResponse, label: str, labels: DisplayNames) 
     label += " or one-sided" * any(is_open)
     limits = ratio_range([ratio, *band], _REACH, is_open=is_open)
     set_ratio_axis(ax, "y", limits, f"{label} " + ("band" if curve.is_joined else "interval"))
-    exposure, first, values = curve.exposure, curve.table.iloc[0], curve.table["value"].tolist()
-    has_numbers = is_number(curve.table["value"])
-    x = np.array(values if has_numbers else range(len(ratio)), dtype=np.float64)
-    finite, (low, high) = np.where((ratio > 0) & (ratio < np.inf), ratio, np.nan), np.clip([low, high], *limits)
+    exposure, first, equations = curve.exposure, curve.table.iloc[0], curve.exposure.design.equations
+    values, has_numbers = curve.table["value"].tolist()[: len(ratio) // len(equations)], is_number(curve.table["value"])
+    x = np.array(values if has_numbers else range(len(values)), dtype=np.float64)
+    lines = np.reshape([ratio, *np.clip([low, high], *limits)], (3, len(equations), -1)).swapaxes(0, 1)
+    step = 0.0 if curve.is_joined else _DODGE * (np.ptp(x) or 1)
+    drawn = [
+        _draw_line(ax, x + step * (k - (len(equations) - 1) / 2), line, limits, color, is_joined=curve.is_joined)
+        for k, (line, color) in enumerate(zip(lines, cycle([INK, *(f"C{n}" for n in range(1, 10))])))
+    ]
+    if exposure.design.outcomes:
+        ax.legend(drawn, list(map(plain, equations)), frameon=False)
     if curve.is_joined:
-        ax.fill_between(x, low, high, color=INK, alpha=0.2, linewidth=0)
-        ax.plot(x, finite, color=INK)
         marks = [value for value in curve.percentiles if x[0] <= value <= x[-1]]
         ax.vlines(marks, 0, 0.025, transform=ax.get_xaxis_transform(), color=GUIDE, linewidth=0.6)
     else:
-        ax.vlines(x, low, high, color=INK)
-        ax.plot(x, finite, "s", color=INK)
         ax.margins(x=0.1)
         _name_values(ax, x, values, has_numbers)
-    for beyond, edge, arrow in ((ratio == 0, limits[0], "v"), (np.isinf(ratio), limits[1], "^")):
-        if beyond.any():
-            ax.plot(x[beyond], np.full(beyond.sum(), edge), arrow, color=INK, clip_on=False)
     reference = level_words(first["reference"])
     if "reference_low" in first:
         ax.axvspan(first["reference_low"], first["reference_high"], color=GUIDE, alpha=0.12, linewidth=0)
@@ -99,6 +102,21 @@ def draw_curve(ax: Axes, curve: DoseResponse, label: str, labels: DisplayNames) 
     when = f", at lag {first['lag']:.0f}" if "lag" in first else when
     ax.set_xlabel(wrapped(f"{labels.variable(exposure.variable)}{when} (reference: {reference}{held})", 70))
     return ax
+
+
+def _draw_line(ax: Axes, x: Floats, line: Floats, limits: Any, color: str, *, is_joined: bool) -> Any:
+    """One outcome's ratios with their limits. Returns what stands for them in a legend."""
+    ratio, low, high = line
+    finite = np.where((ratio > 0) & (ratio < np.inf), ratio, np.nan)
+    if is_joined:
+        ax.fill_between(x, low, high, color=color, alpha=0.2, linewidth=0)
+    else:
+        ax.vlines(x, low, high, color=color)
+    [drawn] = ax.plot(x, finite, "-" if is_joined else "s", color=color)
+    for beyond, edge, arrow in ((ratio == 0, limits[0], "v"), (np.isinf(ratio), limits[1], "^")):
+        if beyond.any():
+            ax.plot(x[beyond], np.full(beyond.sum(), edge), arrow, color=color, clip_on=False)
+    return drawn
 
 
 def _name_values(ax: Axes, places: Any, values: list[Any], has_numbers: bool) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from clogit.errors import DataError
 from clogit.report.effect_rows import REFERENCE, SEPARATION, ratio_cells
-from clogit.report.plots.figures import INK, Axes, ratio_range, set_ratio_axis, wrapped
+from clogit.report.plots.figures import GUIDE, INK, Axes, ratio_range, set_ratio_axis, wrapped
 
 MAX_ROWS = 200
 _REACH = 1e6  # one wild interval must not squeeze all the others into a point
@@ -24,7 +24,8 @@ def forest_rows(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _label(row: Any) -> str:
     caution = "" if row.note in ("", REFERENCE, SEPARATION) else f" ({row.note})"
-    return wrapped((f"{row.variable}: {row.level}" if row.level else row.variable) + caution, _LABEL_WIDTH)
+    name = f"{row.variable}: {row.level}" if row.level else row.variable
+    return wrapped(row.effect.under_outcome(name, ", ") + caution, _LABEL_WIDTH)
 
 
 def forest_size(rows: pd.DataFrame) -> tuple[float, float]:
@@ -48,6 +49,8 @@ def draw_forest(ax: Axes, rows: pd.DataFrame, label: str) -> Axes:
     for beyond, edge, arrow in ((np.fmin(ratio, low) < left, left, "<"), (np.fmax(ratio, high) > right, right, ">")):
         if beyond.any():
             ax.plot(np.full(beyond.sum(), edge), places[beyond], arrow, color=INK, markersize=7, clip_on=False)
+    for place in np.flatnonzero(rows["outcome"].to_numpy()[1:] != rows["outcome"].to_numpy()[:-1]):
+        ax.axhline(place + 0.5, color=GUIDE, linewidth=0.5)
     ax.set_yticks(places, list(rows["label"]))
     ax.set_ylim(len(rows) - 0.4, -0.6)
     numbers = ax.secondary_yaxis("right")

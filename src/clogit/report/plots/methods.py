@@ -142,6 +142,7 @@ class FitPlots:
             Gasparrini, Armstrong and Kenward (2010). Distributed lag non-linear models. Statistics in Medicine 29,
             2224.
         """
+        self._fit.estimates.options.require("lag_plots")
         if not pd.api.types.is_scalar(at) or at is None:
             raise DataError(f"at= takes one value of {variable}. For another, draw again or use surface().")
         names = DisplayNames(self._fit.design, labels)
@@ -179,6 +180,7 @@ class FitPlots:
             Gasparrini, Armstrong and Kenward (2010). Distributed lag non-linear models. Statistics in Medicine 29,
             2224.
         """
+        self._fit.estimates.options.require("lag_plots")
         name = DisplayNames(self._fit.design, labels).variable(variable)
         exposure, reference = exposure_and_reference(self._fit.model, variable, reference)
         table = surface_table(exposure, reference, values, all_lags(exposure))
