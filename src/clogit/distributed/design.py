@@ -32,6 +32,7 @@ from clogit.formula.design import Design, empty_design, lay_out, unaccompanied
 from clogit.formula.evaluation import State
 from clogit.formula.expressions import Expression, bare_column
 from clogit.formula.lags import is_crossbasis, unlagged
+from clogit.formula.outcomes import distinct_outcomes
 from clogit.formula.references import LevelSupport, is_constant_within, with_informed_reference
 from clogit.formula.transforms import Spread, spread_of
 from clogit.messages import rows_at
@@ -42,6 +43,21 @@ _BLIND_TO_COUNTS = ("cr", "cs", "cc")  # formulaic's splines, which cannot learn
 
 
 TransformState: TypeAlias = dict[str, dict[str, Any]]  # what a term's transforms learn from all the data
+
+
+def with_outcome_levels(runner: Runner, partitions: Partitions, roles: ColumnRoles) -> ColumnRoles:
+    """Learn the levels of an outcome that has several, from a row of each."""
+    if not roles.options.family.has_outcomes:
+        return roles
+    look = partial(_row_of_each_outcome, roles)
+    frame = pd.concat(runner.results([task("levels", look, frame) for frame in partitions.frames], "Finding outcomes"))
+    return replace(roles, outcome_coding=roles.source(frame).with_outcome_levels().outcome_coding)
+
+
+def _row_of_each_outcome(roles: ColumnRoles, frame: pd.DataFrame) -> pd.DataFrame:
+    with rows_at(frame.index):
+        distinct, rows = distinct_outcomes(roles.source(frame).outcome_in_subset, roles.model.outcome.name)
+    return frame.iloc[rows[np.unique(distinct.codes, return_index=True)[1]]]
 
 
 def with_roles_calculated(runner: Runner, partitions: Partitions, roles: ColumnRoles) -> tuple[Partitions, ColumnRoles]:
@@ -56,7 +72,7 @@ def with_roles_calculated(runner: Runner, partitions: Partitions, roles: ColumnR
         _require_row_wise(expression, [each[expression] for each in found], {})
     frames = [task("calculate", partial(_with_roles, calculated, roles), frame) for frame in partitions.frames]
     strata = tuple(bare_column(each.name) for each in model.strata)
-    plain = ColumnRoles(replace(model, outcome=bare_column(model.outcome.name), strata=strata), roles.options)
+    plain = replace(roles, model=replace(model, outcome=bare_column(model.outcome.name), strata=strata))
     outlines = partitions.outlines if strata == model.strata else inspect_partitions(runner, frames, plain)[1]
     return partitions._replace(frames=frames, outlines=outlines), plain
 
@@ -144,7 +160,8 @@ def with_informed_references(design: Design, supports: Mapping[str, Sequence[Lev
         covariates[name] = with_informed_reference(covariates[name], by_level.__getitem__, is_term=is_term)
     if all(covariates[name] is design.covariates[name] for name in supports):
         return design
-    return lay_out(model, covariates, design.offsets, MAX_COLUMNS, 0, design.constant)
+    informed = lay_out(model, covariates, design.offsets, MAX_COLUMNS, 0, design.constant)
+    return replace(informed, outcome_coding=design.outcome_coding)
 
 
 def _probes(

@@ -16,7 +16,12 @@ from dask.dataframe.utils import make_meta
 from scipy.linalg import eigh
 
 from clogit.arrays import Floats, Ints
-from clogit.distributed.design import learn_remote_design, with_informed_references, with_roles_calculated
+from clogit.distributed.design import (
+    learn_remote_design,
+    with_informed_references,
+    with_outcome_levels,
+    with_roles_calculated,
+)
 from clogit.distributed.partitions import ColumnRoles, Partitions, read_partitions
 from clogit.distributed.parts import Part, PartTotals, RemoteBlocks, joint_totals, make_part
 from clogit.distributed.regroup import outline_of, regroup
@@ -39,7 +44,7 @@ from clogit.io.labels import code_labels
 from clogit.messages import listed
 from clogit.progress import Progress
 from clogit.report.result import FitResult, fit_sample, result_of
-from clogit.sample.account import require_informative
+from clogit.sample.account import require_compared_reference, require_informative
 from clogit.sample.default_clusters import default_notes, default_variance
 from clogit.sample.options import Options
 from clogit.sample.pitfalls import refuse_rounded, warn_of_lagged_outcomes
@@ -181,11 +186,14 @@ def _require_room(values: int, options: Options) -> None:
 
 
 def _pack(runner: Runner, data: Any, roles: ColumnRoles) -> tuple[Design, Packed, PartTotals]:
-    partitions, plain = with_roles_calculated(runner, read_partitions(runner, data, roles), roles)
-    design = learn_remote_design(runner, partitions, plain)
+    partitions = read_partitions(runner, data, roles)
+    partitions, plain = with_roles_calculated(runner, partitions, with_outcome_levels(runner, partitions, roles))
+    design = replace(learn_remote_design(runner, partitions, plain), outcome_coding=plain.outcome_coding)
     parts, by_part = _parts(runner, partitions, plain, design)
     totals = reduce(joint_totals, by_part)
     require_informative(totals.account, design, roles.options.family.words)
+    if design.outcomes:
+        require_compared_reference(design, totals.level_counts[design.outcome])
     refuse_rounded(totals.roundings, design.variables)
     # A reference seldom moves, so packing again when it does costs less than an extra shuffle in every fit.
     if (informed := with_informed_references(design, totals.supports)) is not design:
@@ -210,10 +218,10 @@ def _parts(
 
 
 def _model(design: Design, packed: Packed, totals: PartTotals, options: Options, notes: Sequence[str]) -> Model:
-    solution, cluster = solve_remote(packed, design.names), options.described("cluster")
+    solution, cluster = solve_remote(packed, design.coefficient_names), options.described("cluster")
     estimates = estimates_of(
         solution,
-        design.names,
+        design.coefficient_names,
         options,
         StudyFacts(totals.account, totals.common_count, notes),
         None if cluster is None else remote_cluster_variance(solution, options),

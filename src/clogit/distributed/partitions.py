@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from clogit.distributed.regroup import Outline, changing_frame, outline_of
 from clogit.distributed.tasks import Runner, Task, task
 from clogit.engine.columns import MAX_COLUMNS
 from clogit.errors import DataError
+from clogit.formula.factors import Coding
 from clogit.formula.parser import Model, variables_of
 from clogit.formula.text_levels import TextUse, text_uses
 from clogit.io.columns import EXACT_INTEGERS, as_column, has_chosen_order, joined_categories, looks_like_number
@@ -39,6 +40,7 @@ class ColumnRoles:
 
     model: Model
     options: Options
+    outcome_coding: Coding | None = None
 
     @cached_property
     def values(self) -> tuple[str, ...]:
@@ -62,7 +64,8 @@ class ColumnRoles:
         return open_table(frame, self.values, self.labels)
 
     def source(self, frame: pd.DataFrame) -> Source:
-        return OpenedModel(self.model, self.options, self.table(frame)).source()
+        source = OpenedModel(self.model, self.options, self.table(frame)).source()
+        return replace(source, outcome_coding=self.outcome_coding)
 
 
 class ColumnType(NamedTuple):

@@ -110,7 +110,7 @@ class Part:
 def make_part(roles: ColumnRoles, design: Design, objects: Collection[str], frame: pd.DataFrame) -> Part:
     with rows_at(frame.index):
         sample = sample_under(design, roles.source(frame))
-    problem, nothing = sample.problem, np.zeros(len(design.names))
+    problem, nothing = sample.problem, np.zeros(len(design.coefficient_names))
     totals = PartTotals(sample.account, sample.level_counts(), _level_supports(sample), nothing, nothing)
     if not sample.account.informative_strata:
         return Part([], totals)
