@@ -32,6 +32,7 @@ def simulated_study(sets=72, size=4):
     study["n"], study["copies"] = rng.integers(1, 3, rows), 1 + (study.s % 3 == 0)
     study["w"], study["set_weight"] = rng.uniform(1, 2, rows), 1.0 + study.s % 3
     study["sex"] = np.where(study.s % 5 < 2, "F", "M")
+    study["kind"] = np.argmax(np.outer(utility + 1, [0, 1, -0.5]) + rng.gumbel(size=(rows, 3)), axis=1)
     return study
 
 
@@ -127,6 +128,7 @@ KINDS = {
     "quasipoisson": Kind("events", {"family": "quasipoisson", "cluster": False}),
     "ranked": Kind("rank", {"family": "ranked"}),
     "ordered": Kind("level", {"family": "ordered"}),
+    "multinomial": Kind("kind", {"family": "multinomial"}),
     "random": Kind("chosen", more=" + (shock | g)"),
     "pooled": Kind("chosen", make=imputed),
     "pooled counts": Kind("events", {"family": "quasipoisson"}, make=imputed),
@@ -146,6 +148,10 @@ class Cell:
     def ratios(self, **options):
         is_count = self.fit.model.options.family.is_count
         return (self.fit.rate_ratios if is_count else self.fit.odds_ratios)(**options)
+
+    def named(self, column):
+        """Its coefficient, which is the last outcome's if there are several."""
+        return "".join(f"{outcome}:" for outcome in self.fit.design.outcomes[-1:]) + column
 
     def smaller(self):
         return self.kind.fit("1", self.data)
@@ -242,10 +248,17 @@ RESULTS = {
     "default curve": Result(
         lambda c: c.fit.curve(c.term.variable, method="wald"), "curve", applies=stands_alone, reads_values=True
     ),
+    "curve from its minimum": Result(
+        lambda c: c.fit.curve("x", [1.0], "minimum", method="wald").estimate,
+        "curve",
+        ("minimum",),
+        lambda c: c.term == TERMS["spline"],
+    ),
     "trend_test": Result(lambda c: c.fit.trend_test("grade"), needs=("trend",), is_effect=True),
     "nonlinearity_test": Result(lambda c: c.fit.nonlinearity_test("x", "wald"), applies=lambda c: c.term.is_curved),
     "reri": Result(
-        lambda c: c.fit.reri("x", "z"), applies=lambda c: c.term == TERMS["interaction"] and c.fit.method != "firth"
+        lambda c: c.fit.reri(c.named("x"), c.named("z")),
+        applies=lambda c: c.term == TERMS["interaction"] and c.fit.method != "firth",
     ),
     "subgroups": Result(
         lambda c: clogit.subgroups(c.fit, c.term.variable, "sex", **c.term.where).table(),
@@ -274,7 +287,9 @@ RESULTS = {
         is_effect=True,
     ),
     "fitted values": Result(lambda c: c.fit.predict(), "predict", ("prediction",), reads_rows=True, is_of_rows=True),
-    "linear predictor": Result(lambda c: np.diff(c.fit.predict(NEW, kind="linear")[:4]), "predict", is_effect=True),
+    "linear predictor": Result(
+        lambda c: np.diff(c.fit.predict(NEW, kind="linear")[:4], axis=0), "predict", is_effect=True
+    ),
     "residuals": Result(lambda c: c.fit.residuals(), needs=("residuals",), is_effect=True, is_of_rows=True),
     "influence": Result(
         lambda c: c.fit.influence().leverage.sort_index(), needs=("influence",), is_effect=True, is_of_rows=True
@@ -314,9 +329,12 @@ RESULTS = {
     ),
     "lag_curve": Result(
         lambda c: c.fit.plot.lag_curve("x", 1.0, -0.5, method="wald", ax=axes()),
+        needs=("lag_plots",),
         applies=lambda c: "crossbasis" in c.term.text,
     ),
-    "surface": Result(lambda c: c.fit.plot.surface("x", ax=axes()), applies=lambda c: c.term == TERMS["lags"]),
+    "surface": Result(
+        lambda c: c.fit.plot.surface("x", ax=axes()), needs=("lag_plots",), applies=lambda c: c.term == TERMS["lags"]
+    ),
     "plot of influence": Result(
         lambda c: c.fit.plot.influence(ax=axes()),
         "influence",
@@ -325,7 +343,7 @@ RESULTS = {
         is_of_rows=True,
     ),
     "profile": Result(
-        lambda c: c.fit.plot.profile("price", ax=axes()),
+        lambda c: c.fit.plot.profile(c.named("price"), ax=axes()),
         needs=("likelihood",),
         applies=lambda c: c.term == TERMS["number"],
         reads_rows=True,
@@ -337,6 +355,12 @@ RESULTS = {
         lambda c: [c.fit.dispersion, c.fit.qaic],
         "dispersion qaic",
         applies=lambda c: isinstance(c.fit, clogit.PoissonResult),
+    ),
+    "heterogeneity_test": Result(
+        lambda c: [c.fit.outcomes, c.fit.heterogeneity_test("grade", method="wald")],
+        "outcomes heterogeneity_test",
+        applies=lambda c: isinstance(c.fit, clogit.MultinomialResult),
+        is_effect=True,
     ),
     "random": Result(
         lambda c: [c.fit.random.tidy(), c.fit.random.by_group().sort_index()],

@@ -28,6 +28,7 @@ _HOMES = {
     "MixedResult": "clogit.mixed.result",
     "ModelTable": "clogit.paper.side_by_side",
     "PenalizedPath": "clogit.penalized.result",
+    "MultinomialResult": "clogit.families.multinomial.result",
     "PoissonResult": "clogit.families.poisson.result",
     "PooledResult": "clogit.paper.pooling",
     "RandomCoefficients": "clogit.mixed.random",
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from clogit.engine.objective import Evaluation as Evaluation
     from clogit.exact_inference.exact import ExactResult as ExactResult
     from clogit.exact_inference.exact import exact as exact
+    from clogit.families.multinomial.result import MultinomialResult as MultinomialResult
     from clogit.families.poisson.result import PoissonResult as PoissonResult
     from clogit.fitting import Likelihood as Likelihood
     from clogit.fitting import fit as fit

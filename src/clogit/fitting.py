@@ -44,7 +44,7 @@ def fit(
     file_options: FileOptions | None = None,
     weights: None = None,
 ) -> FitResult:
-    """Fit a conditional logistic, Poisson, rank-ordered or ordered regression by its exact likelihood.
+    """Fit a conditional logistic, Poisson, rank-ordered, ordered or multinomial regression by its exact likelihood.
 
     Args:
         formula: Such as "case ~ dose + C(smoking) + offset(z) + strata(centre, set)". A bracket such as
@@ -54,6 +54,7 @@ def fit(
             A Dask frame is fitted where it lies, on the current client if there is one.
         family: "logit" for cases and controls. "poisson" for counts of events, or "quasipoisson" for counts or other
             amounts. "ranked" for ranks, of which 1 is the best. "ordered" for a number or an ordered categorical.
+            "multinomial" for categories in no order, of which the first is the reference.
         method: "conditional", "firth" for the penalised likelihood, or "unconditional" for stratum intercepts.
         subset: The rows to analyse: a condition such as "age >= 18 & site != 'pilot'", or true or false for each row.
             Under `survey` it is a domain, which keeps all PSUs.
@@ -75,7 +76,7 @@ def fit(
 
     Returns:
         The estimates, with their tests, intervals, predictions, tables and plots. For counts, a `PoissonResult`.
-        With random terms, a `MixedResult`.
+        For several categories, a `MultinomialResult`. With random terms, a `MixedResult`.
 
     Raises:
         DataError: The data, formula or options cannot be used.

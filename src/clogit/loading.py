@@ -18,6 +18,7 @@ from clogit.report.result import FitResult, result_of
 _MODELS = {
     "conditional": ("clogit.inference.model", "Model"),
     "unconditional": ("clogit.families.logit.unconditional", "Unconditional"),
+    "multinomial": ("clogit.families.multinomial.model", "MultinomialModel"),
     "mixed": ("clogit.mixed.model", "Mixed"),
     "pooled": ("clogit.paper.pooling", "Pooled"),
 }

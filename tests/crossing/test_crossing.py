@@ -253,6 +253,6 @@ def test_every_family_option_and_row_of_the_support_table_is_crossed():
     fits = [kind.fit("x", STUDY) for kind in KINDS.values()]
     assert {fit.model.options.family.name for fit in fits} == set(FOLDERS)
     features = {feature for fit in fits for feature in fit.model.options.features}
-    assert set(support.OPTIONS) - features == {"exact", "lr", "score"}  # those make no fit
+    assert set(support.OPTIONS) - features == {"scan", "exact", "lr", "score"}  # those make no fit
     needs = {key for result in RESULTS.values() for key in result.needs}
     assert set(support.RESULTS) - needs == {"odds_ratios", "rate_ratios"}  # each fit is asked for the one that it has

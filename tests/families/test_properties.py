@@ -18,6 +18,7 @@ DRAWS = {
     "quasipoisson": lambda rng, eta: rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, len(eta))),
     "ranked": lambda rng, eta: ranks_of(eta + rng.gumbel(size=len(eta))),
     "ordered": lambda rng, eta: np.digitize(eta + rng.logistic(size=len(eta)), [-1, 0, 1]),
+    "multinomial": lambda rng, eta: np.argmax(np.outer(eta, [0, 1, -0.5]) + rng.gumbel(size=(len(eta), 3)), axis=1),
 }
 UNRANKED = 9999
 
@@ -59,6 +60,16 @@ def unclustered(fit, family):
     return partial(fit, cluster=False) if family_named(family).is_count else fit
 
 
+def has_outcomes(family):
+    """Such a family has coefficients for each outcome, and takes no offset."""
+    return family_named(family).has_outcomes
+
+
+def by_column(result, values):
+    """(columns, outcomes) from a value for each coefficient."""
+    return np.reshape(np.asarray(values), (-1, len(result.design.names))).T
+
+
 def numbers(result):
     return [*result.params, *result.bse, *result.pvalues, result.llf, result.llnull]
 
@@ -69,21 +80,24 @@ def test_row_order_and_labels_do_not_matter(fit, data):
 
 
 def test_threads_change_no_bit(fit, family, data):
-    copies = 10 if family == "ranked" else 200
+    copies = 10 if family in ("ranked", "multinomial") else 200
     large = pd.concat([data.assign(s=data.s + 100 * k) for k in range(copies)])
     assert_array_equal(numbers(fit(data=large, threads=1)), numbers(fit(data=large, threads=3)))
 
 
-def test_what_is_constant_in_a_stratum_cancels(fit, data):
-    shifted = fit(FORMULA + " + offset(o) + o", data.assign(a=data.a + 1000 * data.s, o=50.0 * data.s))
-    assert shifted.term_status["o"] == "aliased"
-    assert_allclose([*shifted.params[:2], *shifted.bse[:2], shifted.llf], [*fit().params, *fit().bse, fit().llf], 1e-8)
+def test_what_is_constant_in_a_stratum_cancels(fit, family, data):
+    formula = FORMULA + (" + o" if has_outcomes(family) else " + offset(o) + o")
+    plain, shifted = fit(), fit(formula, data.assign(a=data.a + 1000 * data.s, o=50.0 * data.s))
+    assert set(by_column(shifted, shifted.term_status)[2]) == {"aliased"}
+    got = [*shifted.params.dropna(), *shifted.bse.dropna(), shifted.llf]
+    assert_allclose(got, [*plain.params, *plain.bse, plain.llf], 1e-8)
 
 
-def test_units_and_offsets_move_the_coefficients(fit):
-    plain, moved = fit(), fit("y ~ I(a * 1e6) + b + offset(2 * b) + strata(s)")
-    assert_allclose(moved.params * [1e6, 1] + [0, 2], plain.params, rtol=1e-8)
-    assert_allclose([*moved.bse * [1e6, 1], moved.llf], [*plain.bse, plain.llf], rtol=1e-8)
+def test_units_and_offsets_move_the_coefficients(fit, family):
+    known = 0 if has_outcomes(family) else 2
+    plain, moved = fit(), fit("y ~ I(a * 1e6) + b + strata(s)" + (f" + offset({known} * b)" if known else ""))
+    assert_allclose(by_column(moved, moved.params).T * [1e6, 1] + [0, known], by_column(plain, plain.params).T, 1e-8)
+    assert_allclose([*moved.bse * np.resize([1e6, 1], moved.df_model), moved.llf], [*plain.bse, plain.llf], rtol=1e-8)
 
 
 def test_stratum_counts_are_strata_written_out(unclustered, family, data):
@@ -102,36 +116,44 @@ def test_a_missing_value_drops_its_row(fit, family, data):
 
 
 def test_residuals_solve_the_score(fit, data):
-    assert_allclose(fit().residuals() @ data[["a", "b"]], 0, atol=1e-6)
+    assert_allclose(fit().residuals().T @ data[["a", "b"]], 0, atol=1e-6)
 
 
 def test_predictions_keep_each_total(fit, family, data):
     if family_named(family).expands:
         pytest.skip("it has no total")
-    result = fit()
-    assert_allclose(result.predict().groupby(data.s).sum(), data.y.groupby(data.s).sum(), atol=1e-9)
+    result, y = fit(), pd.get_dummies(data.y.astype(str), dtype=float) if has_outcomes(family) else data.y
+    assert_allclose(result.predict().groupby(data.s).sum(), y.groupby(data.s).sum(), atol=1e-9)
     assert_allclose(result.predict(data), result.predict(), atol=1e-10)
-    assert_allclose(result.residuals(), data.y - result.predict(), atol=1e-10)
+    assert_allclose(result.residuals(), y - result.predict(), atol=1e-10)
 
 
 def test_the_information_is_the_curvature_of_the_likelihood(fit, unclustered, family):
     needs(family, "likelihood")
     result, step = unclustered(), 1e-3
+    if has_outcomes(family):  # with no offset to hold a coefficient, a constraint does
+        name, value = result.params.index[0], result.params.iloc[0]
+        deviances = [result.joint_test(f"{name} = {value + h}", method="lr").statistic for h in (-step, step)]
+        assert np.mean(deviances) / step**2 == pytest.approx(result.bse[name] ** -2, rel=1e-4)
+        return
     a, b = result.params
     sides = [fit(f"y ~ offset({a + h} * a + {b} * b) + strata(s)").llf for h in (-step, step)]
     information = np.linalg.inv(result.cov_params())[0, 0] * result.estimates.variance.scale
     assert (2 * result.llf - sum(sides)) / step**2 == pytest.approx(information, rel=1e-4)  # the difference's own error
 
 
-def test_leverages_add_up_to_the_coefficients(fit):
+def test_leverages_add_up_to_the_coefficients(fit, family):
+    needs(family, "influence")
     assert fit().influence().leverage.sum() == pytest.approx(2)
 
 
 def test_a_profile_limit_is_where_its_test_rejects(unclustered, family):
     needs(family, "likelihood")
     result = unclustered()
-    for limit in result.conf_int(method="profile").loc["a"]:
-        assert result.joint_test(f"a = {limit}", method="lr").p_value == pytest.approx(0.05, rel=1e-5)
+    for limit in result.conf_int(method="profile").iloc[0]:
+        assert result.joint_test(f"{result.params.index[0]} = {limit}", method="lr").p_value == pytest.approx(
+            0.05, rel=1e-5
+        )
 
 
 def test_a_column_that_marks_rows_without_an_outcome_is_separated(fit, family, data):
@@ -142,12 +164,15 @@ def test_a_column_that_marks_rows_without_an_outcome_is_separated(fit, family, d
     if family == "ordered":  # strata that only those rows made informative still count as clusters
         assert_allclose([*limit.params, limit.llf], [*rest.params, -np.inf, rest.llf], 1e-7)
         return
-    assert_allclose([*limit.params, *limit.bse[:2], limit.llf], [*rest.params, -np.inf, *rest.bse, rest.llf], 1e-7)
+    assert_array_equal(by_column(limit, limit.params)[2], -np.inf)
+    got = [*limit.params[np.isfinite(limit.params)], *limit.bse.dropna(), limit.llf]
+    assert_allclose(got, [*rest.params, *rest.bse, rest.llf], 1e-7)
 
 
 def test_arrays_and_a_scan_give_the_fit(fit, family, data):
     result = fit()
     assert_allclose(numbers(clogit.fit_arrays(data.y, data[["a", "b"]], data.s, family=family)), numbers(result))
+    needs(family, "scan")
     row = clogit.scan("y ~ a + strata(s)", data, ["b"], family=family).iloc[0]
     method = "wald" if result.estimates.variance.clusters else "lr"
     want = [result.params["b"], result.bse["b"], result.term_tests(method=method).p_value["b"]]

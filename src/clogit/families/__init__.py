@@ -10,8 +10,15 @@ from clogit.errors import DataError
 if TYPE_CHECKING:
     from clogit.sample.family import Family
 
-FamilyName: TypeAlias = Literal["logit", "poisson", "quasipoisson", "ranked", "ordered"]
-FOLDERS = {"logit": "logit", "poisson": "poisson", "quasipoisson": "poisson", "ranked": "ranked", "ordered": "ordered"}
+FamilyName: TypeAlias = Literal["logit", "poisson", "quasipoisson", "ranked", "ordered", "multinomial"]
+FOLDERS = {
+    "logit": "logit",
+    "poisson": "poisson",
+    "quasipoisson": "poisson",
+    "ranked": "ranked",
+    "ordered": "ordered",
+    "multinomial": "multinomial",
+}
 
 
 def family_named(name: str) -> Family:

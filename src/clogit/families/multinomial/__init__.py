@@ -1,0 +1,1 @@
+"""The multinomial conditional logit, for outcomes with several categories in no order."""
