@@ -138,7 +138,7 @@ def test_counts_get_the_local_default_clusters(series):
     assert_same_variance(formula, series.assign(date=series.date.mask(series.x > 2)), "strata")
     assert_same_variance("y ~ x + z + strata(site, weekday)", series, "strata")
     assert_same_variance(formula, series, None, cluster=False)
-    assert_same_variance(formula, undated, "dispersion", stratum_counts="twice")
+    assert_same_variance(formula, undated, "strata", stratum_counts="twice")
     first = 1 * ~series.duplicated(["site", "month", "weekday"])
     assert_same_variance(formula, series.assign(y=first), "model")
 
@@ -149,6 +149,24 @@ def test_clusters_that_cut_across_strata_are_gathered_or_refused(series, monkeyp
     monkeypatch.setattr(remote_fit, "_MOST_GATHERED", 1000)
     with pytest.raises(clogit.DataError, match=r"cut across strata.*compute\(\)"):
         clogit.fit("y ~ x + z + strata(site)", dd.from_pandas(series, 4), family="poisson", cluster="month")
+
+
+def test_an_offset_without_its_logarithm(series):
+    rng = np.random.default_rng(0)
+    series = series.assign(people=rng.uniform(1, 12, 720)).assign(y=lambda d: rng.poisson(5 * d.people))
+    data, formula = dd.from_pandas(series, 4), "y ~ x + offset({}) + strata(site, month)"
+    with pytest.warns(clogit.StudyWarning, match=r"offset\(log\(people\)\)"):
+        assert "offset(log(people))" in clogit.fit(formula.format("people"), data, family="poisson").notes[-1]
+    assert not clogit.fit(formula.format("logged"), data.assign(logged=np.log(data.people)), family="poisson").notes
+
+
+def test_an_opt_out_with_blank_attributes():
+    sets = clogit.simulate.matched_sets(200, cases=1, controls=3, seed=1).sample(frac=1, random_state=0)
+    blank = sets.assign(x1=sets.x1.mask(~sets.stratum.duplicated() & (sets.stratum >= 5)))
+    with pytest.raises(clogit.DataError, match="195 of 200 strata have a row that lacks x1"):
+        clogit.fit("y ~ x1 + strata(stratum)", dd.from_pandas(blank.sort_index(), 4))
+    few = blank.assign(x1=blank.x1.where(blank.stratum < 50, sets.x1)).sort_index()  # one partition's alone
+    assert clogit.fit("y ~ x1 + strata(stratum)", dd.from_pandas(few, 4)).sample.rows_missing == 45
 
 
 def test_workers_and_threads_agree_to_the_last_bit(cluster, study):

@@ -1,6 +1,7 @@
 """Counts whose clusters cut across strata, or whose columns are sparse, against the regression on dummies."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -109,7 +110,6 @@ def test_what_one_cluster_alone_informs_has_no_error(layout, either_way):
 
 def sparse_fit(monkeypatch, data, formula="y ~ a + C(f) + offset(o) + strata(s)"):
     monkeypatch.setattr("clogit.engine.columns._MANY_CELLS", 0)
-    monkeypatch.setattr("clogit.sample.options.Options.takes_sparse", True)
     fit = clogit.fit(formula, data, family="poisson", cluster="g")
     assert isinstance(fit.estimates.variance.sandwich, count_sandwich.CountSandwich)
     return fit, expected_of(fit, data, np.c_[data.a, pd.get_dummies(data.f, drop_first=True)])
@@ -141,6 +141,75 @@ def test_the_estimate_for_wide_tables_is_close(is_sparse, monkeypatch):
     assert 1e-6 < np.abs(fit.tidy().df / exact - 1).max() < 0.03
     joint = fit.joint_test(np.eye(30)[:8]).df_denominator + 7
     assert 0.95 < joint / expected.df(np.eye(30)[:8]) < 1  # it errs on the safe side
+
+
+def test_plenty_of_degrees_of_freedom_are_estimated_closely(monkeypatch):
+    data = counts(np.arange(90_000) // 3, 0).assign(o=0.0)
+    data["y"] = np.random.default_rng(0).poisson(2, len(data))
+    found = []
+    for plenty in freedom._PLENTY, np.inf:
+        monkeypatch.setattr(freedom, "_PLENTY", plenty)
+        fit = clogit.fit(FORMULA, data, family="poisson")
+        found.append(np.append(fit.tidy().df, fit.joint_test("a = b = c = 0").df_denominator))
+    assert (found[0] != found[1]).all()
+    assert_allclose(*found, rtol=1e-4)
+
+
+def assert_same(fit, other):
+    columns, names = ["estimate", "std_error", "df"], list(fit.params.index[:3])
+    assert fit.estimates.variance.clusters == other.estimates.variance.clusters
+    assert_allclose(fit.tidy()[columns], other.tidy()[columns], rtol=1e-6, atol=1e-9)
+    for each in fit, pickle.loads(pickle.dumps(fit)):
+        assert each.joint_test(names).df_denominator == pytest.approx(other.joint_test(names).df_denominator, 1e-6)
+
+
+@pytest.mark.parametrize("terms", ["b + c", "C(f)"])
+@pytest.mark.parametrize(("family", "strata"), [("poisson", 96), ("poisson", 4), ("ordered", 96)])
+def test_stratum_counts_under_default_clusters_equal_the_strata_written_out(
+    terms, family, strata, either_way, monkeypatch
+):
+    monkeypatch.setattr("clogit.engine.columns._MANY_CELLS", 0)
+    data = counts(ROW % strata, 0, level=1.5).assign(n=lambda d: 1 + d.s % 3, y=lambda d: d.y.clip(0, 6) * (d.s != 1))
+    copies = pd.concat([data[data.n > k].assign(s=lambda d, k=k: d.s + 1000 * k) for k in range(3)])
+    formula = f"y ~ a + {terms} + strata(s)"
+    fit = clogit.fit(formula, data, family=family, stratum_counts="n")
+    assert_same(fit, clogit.fit(formula, copies, family=family))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "size", "options"),
+    [
+        ("y > 4", 6, {}),
+        ("y > 4", 6, {"counts": "n", "stratum_counts": "times"}),
+        ("y > 4", 300, {}),
+        ("is_first", 5, {}),
+        ("is_first", 5, {"counts": "others"}),
+        ("!is_first", 5, {}),
+        ("is_first | (s > 3 & y > 9)", 300, {}),
+        ("pmin(y, 5)", 6, {"family": "ordered"}),
+    ],
+)
+def test_sparse_columns_of_a_logit_equal_the_columns_written_out(outcome, size, options, monkeypatch):
+    row = np.arange(2400)
+    data = counts(row // size, row // size % 50, level=1).assign(is_first=row % size == 0, n=1 + row % 3)
+    data = data.assign(times=1 + data.s % 2, others=np.where(data.is_first, 1, data.n))
+    formula, fits = f"I({outcome}) ~ a + b + C(f) + offset(o) + strata(s)", []
+    for cells in 0, np.inf:
+        monkeypatch.setattr("clogit.engine.columns._MANY_CELLS", cells)
+        with warnings.catch_warnings(action="ignore", category=clogit.SeparationWarning):
+            fits.append(clogit.fit(formula, data, cluster="g", **options))
+    assert [isinstance(fit.estimates.variance.sandwich, count_sandwich.CountSandwich) for fit in fits] == [True, False]
+    assert_same(*fits)
+
+
+@pytest.mark.parametrize("trend", ["as.numeric(date)", "ns(date, df=14)"])
+def test_a_daily_series_with_a_trend_is_clustered_by_month(trend):
+    data = counts(np.arange(730) % 7, 0, level=3).assign(date=pd.date_range("2019-01-01", periods=730))
+    formula = f"y ~ a + {trend} + offset(o) + strata(s)"
+    fit = clogit.fit(formula, data, family="quasipoisson")
+    months = clogit.fit(formula, data, family="poisson", cluster=data.date.dt.strftime("%Y%m"))
+    assert np.isfinite(fit.conf_int()).all(axis=None)
+    assert_allclose(fit.conf_int(), months.conf_int())
 
 
 def test_pairs_in_a_ring_of_clusters_by_hand():

@@ -47,7 +47,12 @@ from clogit.report.result import FitResult, fit_sample, result_of
 from clogit.sample.account import require_compared_reference, require_informative
 from clogit.sample.default_clusters import default_notes, default_variance
 from clogit.sample.options import Options
-from clogit.sample.pitfalls import refuse_rounded, warn_of_lagged_outcomes
+from clogit.sample.pitfalls import (
+    refuse_blank_alternative,
+    refuse_rounded,
+    warn_of_lagged_outcomes,
+    warn_of_unlogged_offset,
+)
 from clogit.sample.sample import prepare
 from clogit.sample.source import from_formula, open_model
 from clogit.solve.newton import FLAT, Optimum, maximise
@@ -114,11 +119,11 @@ def _adjusted_strata(
 ) -> tuple[int, Summed | None]:
     assert part.cluster_of_stratum is not None
     strata = int(part.cluster_of_stratum.max()) + 1
+    clusters = strata if part.copies is None else int(part.copies.sum())
     if not len(covariance):
-        return strata, None
-    return strata, Summed.of(
-        *scores_and_information(blocks, beta, columns, part.cluster_of_stratum, strata, 1), covariance
-    )
+        return clusters, None
+    scores, information = scores_and_information(blocks, beta, columns, part.cluster_of_stratum, strata, 1)
+    return clusters, Summed.of(scores, information, covariance, part.copies)
 
 
 def _scores_and_terms(beta: Floats, columns: Ints, part: Part, blocks: LocalBlocks) -> pd.DataFrame:
@@ -171,6 +176,9 @@ def fit_dask(formula: str, data: Any, options: Options) -> FitResult:
         notes = [*notes, *default_notes(options, outline)]
         if totals.lagged:
             notes = [*notes, warn_of_lagged_outcomes(sorted(totals.lagged))]
+        for offset, strata in totals.unlogged.items():
+            if 2 * strata > totals.account.informative_strata:  # a small part may misfit by chance
+                notes = [*notes, warn_of_unlogged_offset(offset)]
         options = replace(options, threads=given.threads)
         return result_of(_model(design, packed, totals, options, notes))
 
@@ -194,6 +202,7 @@ def _pack(runner: Runner, data: Any, roles: ColumnRoles) -> tuple[Design, Packed
     require_informative(totals.account, design, roles.options.family.words)
     if design.outcomes:
         require_compared_reference(design, totals.level_counts[design.outcome])
+    refuse_blank_alternative(totals.blanks)
     refuse_rounded(totals.roundings, design.variables)
     # A reference seldom moves, so packing again when it does costs less than an extra shuffle in every fit.
     if (informed := with_informed_references(design, totals.supports)) is not design:

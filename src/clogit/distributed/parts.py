@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import partial, reduce
@@ -24,7 +25,16 @@ from clogit.formula.references import LevelSupport, level_support
 from clogit.messages import rows_at
 from clogit.sample.account import Account, LevelCounts
 from clogit.sample.default_clusters import Outline, months_of, outline_of
-from clogit.sample.pitfalls import Rounding, joint_roundings, lagged_outcomes, roundings
+from clogit.sample.pitfalls import (
+    Blanks,
+    Rounding,
+    blanks_in,
+    joint_blanks,
+    joint_roundings,
+    lagged_outcomes,
+    roundings,
+    unlogged_offset,
+)
 from clogit.sample.sample import Sample, sample_under
 
 _NO_ROWS = np.empty((0, 0), np.int32)
@@ -45,6 +55,8 @@ class PartTotals(NamedTuple):
         lagged: The columns that are a lagged outcome in some part.
         outline: What the choice of default clusters needs, if there is one to make and any stratum informs.
         straddles: Whether the user's clusters cut across a stratum.
+        blanks: What missing covariates take from the strata.
+        unlogged: By offset, the informative strata of the parts in which it seems to lack its logarithm.
     """
 
     account: Account
@@ -58,6 +70,8 @@ class PartTotals(NamedTuple):
     lagged: frozenset[str] = frozenset()
     outline: Outline | None = None
     straddles: bool = False
+    blanks: Blanks | None = None
+    unlogged: Mapping[str, int] = {}
 
 
 def joint_totals(a: PartTotals, b: PartTotals) -> PartTotals:
@@ -79,6 +93,8 @@ def joint_totals(a: PartTotals, b: PartTotals) -> PartTotals:
         a.lagged | b.lagged,
         a.outline + b.outline if a.outline and b.outline else a.outline or b.outline,
         a.straddles or b.straddles,
+        joint_blanks(a.blanks, b.blanks),
+        Counter(a.unlogged) + Counter(b.unlogged),
     )
 
 
@@ -93,12 +109,14 @@ class Part:
         totals: What became of the rows.
         cluster_of_stratum: (strata,) codes from 0, under `cluster=`. For default clusters each stratum has its own.
         cluster_labels: The label of each code, which several may share. For default clusters, the month if any.
+        copies: For default clusters, the `stratum_counts` of each code, if any.
     """
 
     blocks: list[Block]
     totals: PartTotals
     cluster_of_stratum: Codes | None = None
     cluster_labels: pd.Series | None = None
+    copies: Floats | None = None
 
     def __sizeof__(self) -> int:
         """Dask decides by this when to spill."""
@@ -112,6 +130,7 @@ def make_part(roles: ColumnRoles, design: Design, objects: Collection[str], fram
         sample = sample_under(design, roles.source(frame))
     problem, nothing = sample.problem, np.zeros(len(design.coefficient_names))
     totals = PartTotals(sample.account, sample.level_counts(), _level_supports(sample), nothing, nothing)
+    totals = totals._replace(blanks=blanks_in(sample.screened))
     if not sample.account.informative_strata:
         return Part([], totals)
     packed = pack(problem, 1)
@@ -124,6 +143,8 @@ def make_part(roles: ColumnRoles, design: Design, objects: Collection[str], fram
         roundings=roundings(problem),
         lagged=frozenset(lagged_outcomes(problem, sample.screened)),
     )
+    if roles.options.family.is_count and (offset := unlogged_offset(problem, design, sample.screened)):
+        totals = totals._replace(unlogged={offset: sample.account.informative_strata})
     if roles.options.clusters_by_default:
         return _with_default_clusters(Part(blocks, totals), sample, frame)
     if sample.clusters is None:
@@ -140,10 +161,11 @@ def make_part(roles: ColumnRoles, design: Design, objects: Collection[str], fram
 def _with_default_clusters(part: Part, sample: Sample, frame: pd.DataFrame) -> Part:
     """The choice between strata and months needs all the parts, so each keeps its informative strata's months."""
     strata, days = sample.problem.strata, frame[DAY].to_numpy().astype("datetime64[D]") if DAY in frame else None
-    totals = part.totals._replace(outline=outline_of(strata, days, sample.screened.weights.copies))
+    copies = sample.screened.weights.copies
+    totals = part.totals._replace(outline=outline_of(strata, days, copies))
     of_stratum = (np.cumsum(strata.informative, dtype=np.int32) - 1).clip(0)
     months = None if days is None else pd.Series(months_of(days[_row_of_each(of_stratum, strata)]))
-    return Part(part.blocks, totals, of_stratum, months)
+    return Part(part.blocks, totals, of_stratum, months, None if copies is None else copies[strata.informative])
 
 
 def _level_supports(sample: Sample) -> dict[str, list[LevelSupport]]:

@@ -45,7 +45,7 @@ OFFSET = "offset="  # the variable that holds an offset which came as an array
 
 _MORE_IF_PLAIN = (
     f"Factors and sparse matrices may have {MAX_SPARSE_COLUMNS:,} columns only in a plain conditional fit, with no "
-    "clusters, survey, penalty or random terms."
+    "survey, penalty or random terms."
 )
 
 Item = TypeVar("Item")

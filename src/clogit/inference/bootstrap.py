@@ -110,7 +110,7 @@ class Bootstrap:
 def _resampler(sample: Sample) -> Callable[[np.random.Generator], Floats]:
     """A function that draws the multiplier of each stratum's weight."""
     informative, weights, clusters = sample.problem.strata.informative, sample.problem.stratum_weights, sample.clusters
-    if clusters is None:
+    if clusters is None or clusters.copies is not None:
         copies = informative * (1.0 if weights is None else weights)
         total = int(copies.sum())
         if total < 2:

@@ -13,7 +13,7 @@ import numpy as np
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine.blocks import Block
 from clogit.engine.by_cluster import scores_and_information
-from clogit.engine.count_rows import by_cell, holds_counts, rows_at
+from clogit.engine.count_rows import by_cell, rows_at
 from clogit.inference.freedom import chunks, df_in_planes
 from clogit.inference.sandwich import Sandwich, sandwich_of
 from clogit.inference.variance import Test, Variance, f_test, model_variance
@@ -150,22 +150,24 @@ def bread(solution: Solution) -> Floats:
 
 def cluster_variance(solution: Solution, clusters: Clusters, threads: int) -> Variance:
     """The sandwich."""
-    inverse, sizes = bread(solution), np.bincount(clusters.design_stratum)
+    inverse, sizes = bread(solution), clusters.sizes
     if solution.finite is None or (point := solution.at_optimum()) is None or not len(inverse):
         return with_sandwich(solution, None, sizes)
     (packed, beta), columns, count = point, solution.finite.likelihood.columns, len(clusters.design_stratum)
-    if clusters.of_row is not None or (packed.sparse is not None and holds_counts(packed.sparse.blocks[0].block)):
+    of_stratum = solution.packed.by_packed_stratum(clusters.of_stratum)
+    if clusters.of_row is not None or (packed.sparse is not None and not clusters.is_sampled):
         from clogit.inference.count_sandwich import CountSandwich  # most fits never need SciPy's sparse matrices
 
         rows = rows_at(packed, beta)
-        cluster = clusters.of_stratum[rows.stratum] if clusters.of_row is None else clusters.of_row[rows.row]
+        cluster = of_stratum[rows.stratum] if clusters.of_row is None else clusters.of_row[rows.row]
         cells = by_cell(rows, columns, cluster.astype(np.int32), count)
-        return with_sandwich(solution, CountSandwich(*cells, inverse, threads), sizes)
-    layout, working = (beta, columns, solution.packed.by_packed_stratum(clusters.of_stratum), count, threads), None
+        return with_sandwich(solution, CountSandwich(*cells, inverse, clusters.copies, threads), sizes)
+    layout, working = (beta, columns, of_stratum, count, threads), None
     if clusters.is_sampled:
         _, working = scores_and_information(packed.blocks.changed(Block.with_squared_weights), *layout)
     scores, information = scores_and_information(packed.blocks, *layout)
-    return with_sandwich(solution, sandwich_of(scores, information, working, sizes, inverse, threads), sizes)
+    sandwich = sandwich_of(scores, information, working, sizes, inverse, threads, clusters.copies)
+    return with_sandwich(solution, sandwich, sizes)
 
 
 def with_sandwich(solution: Solution, sandwich: Sandwich | None, sizes: Ints) -> Variance:

@@ -1,6 +1,7 @@
 """CR2 for counts, among the rows of the Poisson regression with an intercept for each stratum.
 
-It serves where clusters cut across strata, or columns are sparse. Each cluster's residuals are multiplied by
+It serves where clusters cut across strata, and for any family whose columns are sparse.
+ Each cluster's residuals are multiplied by
 A = (1 - hat)^(-1/2). U is as in `CountRows`, and C is the inverse of the information.
 """
 
@@ -16,13 +17,14 @@ import numpy as np
 from scipy import sparse, special
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.kernels.count_rows import CountRows, apply_fractions, project, sum_by_cluster
+from clogit.engine.kernels.count_rows import CountRows, apply_fractions, bound_leverages, project, sum_by_cluster
 from clogit.inference.freedom import ByCluster, Freedom, chunks, own_squares, square
 from clogit.inference.sandwich import ALONE
 from clogit.threads import map_in_order
 
 _POLES = 24  # give the inverse root to 1e-10
 _RESIDUAL = 1e-9
+_SURELY_NOT_ALONE = 0.99  # a leverage that is below `ALONE` by far more than rounding
 _RUN_ROWS = 20_000  # some milliseconds' work for a thread
 _FEW_CLUSTERS = 256  # up to here, taking them pair by pair costs no more than the alternative's overhead
 _LOSES_DIGITS = 100.0  # a square this many times the whole variance's is too large to add in and take out again
@@ -43,10 +45,11 @@ def _inverse_root() -> Floats:
 class CountClusters(ByCluster):
     """Between two clusters, P_cd is minus the product of their sums of A U C a: under C, and over the intercepts."""
 
-    def __init__(self, rows: CountRows, covariance: Floats, threads: int) -> None:
+    def __init__(self, rows: CountRows, covariance: Floats, copies: Floats | None, threads: int) -> None:
         self._rows, self._covariance, self._threads = rows, np.ascontiguousarray(covariance), threads
         self._start = rows.first_row[rows.first_cell]
         self._sizes, self.clusters, self.rows = np.diff(self._start), len(self._start) - 1, len(rows.root)
+        self.copies = np.ones(self.clusters) if copies is None else copies
         by_cell = np.diff(rows.means.start)[rows.stratum] + 1
         self._most_entries = np.diff(np.append(0, by_cell.cumsum())[rows.first_cell])
 
@@ -88,9 +91,16 @@ class CountClusters(ByCluster):
         self._multiply(chosen, _inverse_root(), _RESIDUAL, values)
         return self._sums(chosen, values)[0][:, : len(self._covariance)]
 
+    def _leverage_bounds(self) -> Floats:
+        """(clusters,) no less than the largest eigenvalue of each one's block of the hat matrix."""
+        bounds = np.empty(self.clusters)
+        bound_leverages(self._rows, np.sqrt(self._covariance.diagonal()), bounds)
+        return bounds
+
     def lone_directions(self) -> Floats:
         """One for each cluster that alone informs any: a random mixture, so that it shows a part along any of them."""
-        chosen, values = np.arange(self.clusters), np.random.default_rng(0).standard_normal((self.rows, 1))
+        chosen = np.flatnonzero(self._leverage_bounds() > _SURELY_NOT_ALONE)
+        values = np.random.default_rng(0).standard_normal((self._sizes[chosen].sum(), 1))
         for filtered in range(_FILTERS):
             self._multiply(chosen, _KEEP_LONE, _RESIDUAL if filtered else _SURVIVES / 10, values)
             survives = self._by_cluster(chosen, values[:, 0] ** 2) > _SURVIVES**2
@@ -110,7 +120,8 @@ class CountClusters(ByCluster):
 
     def own_squares(self, contrasts: Floats) -> float:
         vectors = self.solved(contrasts)
-        return own_squares(self._start, np.ones(self.rows), lambda some: self._projected(some, vectors), len(contrasts))
+        weight = np.sqrt(self.copies).repeat(self._sizes)
+        return own_squares(self._start, weight, lambda some: self._projected(some, vectors), len(contrasts))
 
     def effort(self, m: int) -> float:
         p, cells = len(self._covariance), np.bincount(self._rows.stratum).astype(np.float64)
@@ -122,7 +133,7 @@ class CountClusters(ByCluster):
             pairs = 10 * (products + entries + cells @ np.minimum(cells, math.sqrt(cells.sum()))) + p**3 / 15
         return float(m * (200 * self.rows + 10 * (products + len(self._rows.x.value))) + m * m * pairs)
 
-    def squares_between(self, hypotheses: Floats, chosen: Ints, scales: Floats) -> Floats:
+    def squares_between(self, hypotheses: Floats, chosen: Ints, scales: Floats, twins: Floats) -> Floats:
         (count, m, p), sizes, totals = hypotheses.shape, self._sizes[chosen], []
         for run in chunks(count, m * (sizes.sum() + self._most_entries[chosen].sum())):
             contrasts = hypotheses[run].reshape(-1, p)
@@ -133,14 +144,14 @@ class CountClusters(ByCluster):
             sums = self._sums(chosen, adjusted)
             for one in (slice(first, first + m) for first in range(0, len(sums), m)):
                 if len(chosen) <= _FEW_CLUSTERS:
-                    totals.append(self._pair_by_pair(sums[one], np.arange(len(chosen))))
+                    totals.append(self._pair_by_pair(sums[one], twins, np.arange(len(chosen))))
                 else:
                     totals.append(
-                        self._by_moments(chosen, sums[one], plain[:, one], adjusted[:, one], variances[one][0])
+                        self._by_moments(chosen, sums[one], twins, plain[:, one], adjusted[:, one], variances[one][0])
                     )
         return np.array(totals)
 
-    def _pair_by_pair(self, sums: Sequence[Any], some: Ints) -> float:
+    def _pair_by_pair(self, sums: Sequence[Any], twins: Floats, some: Ints) -> float:
         """The sum over the pairs that have one or both of their clusters among `some`."""
         p, m, count, total = len(self._covariance), len(sums), sums[0].shape[0], 0.0
         stacked = sums[0] if m == 1 else sparse.vstack(sums, format="csr")
@@ -156,11 +167,13 @@ class CountClusters(ByCluster):
             if not is_nested:
                 products += (stacked[:, p:] @ stacked[places][:, p:].T).toarray()
             squares = square(products.reshape(m, count, m, -1).transpose(1, 3, 0, 2))
-            squares[some[run], np.arange(squares.shape[1])] = 0.0
+            squares[some[run], np.arange(squares.shape[1])] *= twins[some[run]]
             total += 2 * squares.sum() - squares[some].sum()
         return total
 
-    def _by_moments(self, chosen: Ints, sums: Sequence[Any], plain: Floats, adjusted: Floats, variance: float) -> float:
+    def _by_moments(
+        self, chosen: Ints, sums: Sequence[Any], twins: Floats, plain: Floats, adjusted: Floats, variance: float
+    ) -> float:
         """The sum over all pairs, from the clusters' second moments, less each cluster's product with itself."""
         pairs, selves = (
             list(combinations_with_replacement(range(len(sums)), 2)),
@@ -172,7 +185,7 @@ class CountClusters(ByCluster):
         squares = square(selves)
         is_light, total = squares <= _LOSES_DIGITS * variance**2, 0.0
         if not is_light.all():
-            total, sums = self._pair_by_pair(sums, np.flatnonzero(~is_light)), [each[is_light] for each in sums]
+            total, sums = self._pair_by_pair(sums, twins, np.flatnonzero(~is_light)), [each[is_light] for each in sums]
         for s, t in pairs:
             left, right = (
                 [sums[s]] * 2
@@ -180,7 +193,7 @@ class CountClusters(ByCluster):
                 else (sparse.vstack([sums[a], sums[b]], format="csr") for a, b in ((s, t), (t, s)))
             )
             total += (2 if s == t else 1) * self._squared_norm(left, right)
-        return float(total - squares[is_light].sum())
+        return float(total - squares[is_light] @ (1 - twins[is_light]))
 
     def _squared_norm(self, left: Any, right: Any) -> float:
         """Frobenius's, of the symmetric left' right, under C.
@@ -205,8 +218,13 @@ class CountClusters(ByCluster):
 class CountSandwich:
     """A `Sandwich` that computes only what is asked of it."""
 
-    def __init__(self, rows: CountRows, residuals: Floats, model_covariance: Floats, threads: int) -> None:
-        self._clusters = CountClusters(rows, model_covariance, threads)
+    def __init__(
+        self, rows: CountRows, residuals: Floats, model_covariance: Floats, copies: Floats | None, threads: int
+    ) -> None:
+        """`rows` and their Pearson `residuals` are those of all a cluster's copies together."""
+        if copies is not None:
+            rows = rows._replace(root=rows.root / np.sqrt(copies).repeat(np.diff(rows.first_row[rows.first_cell])))
+        self._clusters = CountClusters(rows, model_covariance, copies, threads)
         self.freedom: Freedom = self._clusters
         self.model_covariance, self.lone = model_covariance, self._clusters.lone_directions()
         self._scores = self._clusters.adjusted_scores(residuals)

@@ -22,6 +22,9 @@ WORKING_VALUES = 2**22  # the size of a temporary array: 32 MB
 _PATIENCE, _PATIENCE_PER_ROW = 2e9, 4e3
 _SAMPLED_CLUSTERS = 64  # a cluster with over 1/64 of a contrast's variance is then always taken
 _RANDOM_CONTRASTS = 16
+# Past so many degrees of freedom, the whole sum over pairs moves a 95% limit by under 1/4000 of the margin, and usually
+# by a hundredth of that. Its estimate then serves as well.
+_PLENTY = 5_000
 
 
 class Freedom(Protocol):
@@ -67,16 +70,18 @@ def own_squares(start: Ints, weight: Floats, rows_of: Callable[[Ints], Floats], 
 class ByCluster(ABC):
     """The `Freedom` of clusters that are all at hand.
 
-    A cluster's own square is always exact. So are those between clusters, unless their sum would take too long. They
-    add about the clusters' leverage, as a share of the whole, so an estimate of them serves in a very wide table.
+    A cluster's own square is always exact. So are those between clusters, unless their sum would take too long or
+    cannot matter. They add about the clusters' leverage, as a share of the whole, so an estimate of them then serves.
 
     Attributes:
         clusters: Their number.
         rows: The rows, or the terms of the information, that they hold.
+        copies: (clusters,) the independent clusters that each stands for. P is that of one copy.
     """
 
     clusters: int
     rows: int
+    copies: Floats
 
     @abstractmethod
     def own_variances(self, contrasts: Floats) -> Floats:
@@ -84,17 +89,18 @@ class ByCluster(ABC):
 
     @abstractmethod
     def total(self, contrasts: Floats) -> Floats:
-        """(m, m) the sum of P_cc."""
+        """(m, m) the sum of P_cc, over all copies."""
 
     @abstractmethod
     def own_squares(self, contrasts: Floats) -> float:
-        """The sum of the squares of P_cc."""
+        """The sum of the squares of P_cc, over all copies."""
 
     @abstractmethod
-    def squares_between(self, hypotheses: Floats, chosen: Ints, scales: Floats) -> Floats:
+    def squares_between(self, hypotheses: Floats, chosen: Ints, scales: Floats, twins: Floats) -> Floats:
         """For each of (hypotheses, m, p), the sum of the squares of P_cd over two different `chosen` clusters.
 
-        Each P_cd is multiplied by both their `scales`.
+        Each P_cd is multiplied by both their `scales`. Two copies of one cluster are a pair too, whose square is then
+        multiplied by its entry of `twins`.
         """
 
     @abstractmethod
@@ -107,33 +113,39 @@ class ByCluster(ABC):
     def _can_afford(self, effort: float) -> bool:
         return effort <= max(_PATIENCE, _PATIENCE_PER_ROW * self.rows)
 
+    def _between_drawn(self, hypotheses: Floats, chosen: Ints, chances: Floats) -> Floats:
+        """Horvitz and Thompson's estimate of the sum over all pairs, from clusters drawn with these chances."""
+        copies = self.copies[chosen]
+        return self.squares_between(hypotheses, chosen, np.sqrt(copies / chances), chances * (1 - 1 / copies))
+
     def _between_all(self, hypotheses: Floats) -> Floats:
-        return self.squares_between(hypotheses, np.arange(self.clusters), np.ones(self.clusters))
+        return self._between_drawn(hypotheses, np.arange(self.clusters), np.ones(self.clusters))
 
     def _between_some(self, contrast: Floats, variances: Floats) -> float:
-        """Horvitz and Thompson's estimate, from a systematic sample of clusters in proportion to their variances."""
+        """From a systematic sample of clusters, in proportion to their variances."""
         if not (total := variances.sum()) > 0:
             return 0.0
         chances = np.clip(variances * (_SAMPLED_CLUSTERS / total), 0.0, 1.0)
         marks = np.cumsum(chances)
         chosen = np.unique(np.searchsorted(marks, np.arange(0.5, marks[-1])))
-        return self.squares_between(contrast[None, None], chosen, chances[chosen] ** -0.5).item()
+        return self._between_drawn(contrast[None, None], chosen, chances[chosen]).item()
 
-    def _own_and_between(self, contrasts: Floats, *, is_exact: bool) -> Floats:
+    def _own_and_between(self, contrasts: Floats, *, may_be_exact: bool) -> Floats:
         """(3, contrasts) the sums of P_cc, of P_cc^2 and of the other P_cd^2."""
         sums = np.empty((3, len(contrasts)))
         for run in chunks(len(contrasts), self.clusters):
-            variances = self.own_variances(contrasts[run])
-            sums[0, run], sums[1, run] = variances.sum(axis=1), np.einsum("bc,bc->b", variances, variances)
-            if is_exact or self.clusters <= _SAMPLED_CLUSTERS:
-                sums[2, run] = self._between_all(contrasts[run, None]) / 2
-            else:
-                sums[2, run] = np.array(list(map(self._between_some, contrasts[run], variances))) / 2
+            variances, (total, own, between) = self.own_variances(contrasts[run]), sums[:, run]
+            total[:], own[:] = variances @ self.copies, np.square(variances) @ self.copies
+            is_exact = (may_be_exact & (total**2 < _PLENTY * own)) | (self.clusters <= _SAMPLED_CLUSTERS)
+            if is_exact.any():
+                between[is_exact] = self._between_all(contrasts[run][is_exact, None]) / 2
+            for k in np.flatnonzero(~is_exact):
+                between[k] = self._between_some(contrasts[run][k], variances[k] * self.copies) / 2
         return sums
 
     def moments(self, contrasts: Floats) -> tuple[Floats, Floats]:
-        is_exact = self._can_afford(len(contrasts) * self.effort(1))
-        total, own, between = self._own_and_between(contrasts, is_exact=is_exact)
+        may_be_exact = self._can_afford(len(contrasts) * self.effort(1))
+        total, own, between = self._own_and_between(contrasts, may_be_exact=may_be_exact)
         return total, own + between
 
     def joint_df(self, contrasts: Floats) -> float:
@@ -142,15 +154,17 @@ class ByCluster(ABC):
             total, squares = self.moments(contrasts)
             return (total**2 / squares).item()
         contrasts = standardised(contrasts, self.total(contrasts))
-        if self._can_afford(self.effort(m)):
+        own = self.own_squares(contrasts)
+        is_needed = m * (m + 1) < _PLENTY * own
+        if (is_needed or self.clusters <= _SAMPLED_CLUSTERS) and self._can_afford(self.effort(m)):
             between = self._between_all(contrasts[None]).item()
         else:
             # For z on the unit sphere, m (m + 2) E (z'Pz)^2 is the square of P plus tr(P P'): a little too much.
             z = np.random.default_rng(0).standard_normal((_RANDOM_CONTRASTS, m))
             mixed = z / np.linalg.norm(z, axis=1, keepdims=True) @ contrasts
-            is_exact = self._can_afford(_RANDOM_CONTRASTS**2 * self.effort(1))
-            between = m * (m + 2) * self._own_and_between(mixed, is_exact=is_exact)[2].mean()
-        return m * (m + 1) / (self.own_squares(contrasts) + between)
+            may_be_exact = is_needed and self._can_afford(_RANDOM_CONTRASTS**2 * self.effort(1))
+            between = m * (m + 2) * self._own_and_between(mixed, may_be_exact=may_be_exact)[2].mean()
+        return m * (m + 1) / (own + between)
 
 
 class Quartic(NamedTuple):

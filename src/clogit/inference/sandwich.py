@@ -130,9 +130,16 @@ def _crossed(first: Floats, second: Floats, m: int, *, as_products: bool) -> Flo
 
 
 def sum_over_pairs(
-    factors: Factors, chosen: Ints, is_direct: Bools, shape: tuple[int, int, int], threads: int, *, as_products: bool
+    factors: Factors,
+    chosen: Ints,
+    twins: Floats,
+    is_direct: Bools,
+    shape: tuple[int, int, int],
+    threads: int,
+    *,
+    as_products: bool,
 ) -> Pairs:
-    """Over two different `chosen` clusters. `shape` is (hypotheses, m, r).
+    """Over two different `chosen` clusters. `shape` is (hypotheses, m, r). `twins` is by cluster.
 
     Those that are `is_direct` go pair by pair. The others go by their moments, less each one's product with itself.
     """
@@ -164,14 +171,14 @@ def sum_over_pairs(
                 selves = np.einsum("bsic,btic->bcst", x, y)
             else:
                 selves = np.ascontiguousarray(by_cluster(x)) @ np.ascontiguousarray(y.transpose(0, 3, 2, 1))
-            total -= squares(selves, np.ones(x.shape[3]))
+            total -= squares(selves, 1 - twins[rest[run]])
             if len(direct):
                 total += with_direct(x, np.full((x.shape[3], len(direct)), 2.0))
         return Pairs(total, moments)
 
     total, moments = nothing.copy(), np.zeros(1)
     for run in chunks(len(direct), count * m * m * len(direct)):
-        total += with_direct(of_direct[0][..., run], 1.0 * (direct[run, None] != direct))
+        total += with_direct(of_direct[0][..., run], np.where(direct[run, None] == direct, twins[direct], 1.0))
     if runs := list(
         chunks(len(rest), min(16 * count * m * r, max(count * m * r, 2**15)) + count * m * m * len(direct))
     ):
@@ -189,13 +196,14 @@ class Shares(ByCluster):
         terms: Those of a cluster of high leverage are its eigenvectors and eigenvalues.
         ratios: (clusters,) the leverage tr(H), or 0 for such a cluster.
         is_heavy: (clusters,) whether an eigenvalue is near 1.
-        chances: (clusters,) with which they were kept, which are 1 except in `KeptShares`.
     """
 
-    def __init__(self, root: Floats, terms: Terms, ratios: Floats, is_heavy: Bools, threads: int) -> None:
+    def __init__(
+        self, root: Floats, terms: Terms, ratios: Floats, is_heavy: Bools, copies: Floats, threads: int
+    ) -> None:
         self.root, self.terms, self.ratios, self.is_heavy, self.threads = root, terms, ratios, is_heavy, threads
         self.clusters, self.rows, self._width = len(ratios), len(terms.x), len(root)
-        self.chances = np.ones(self.clusters)
+        self.copies = copies
         # Where a series stops at its first term, the weights make that term the whole function.
         exact = np.flatnonzero((ratios == 0).repeat(np.diff(terms.start)))
         values, is_lone = terms.weight[exact], terms.weight[exact] > ALONE
@@ -205,10 +213,12 @@ class Shares(ByCluster):
         self.lone: Floats = terms.x[exact[is_lone]] @ root.T
 
     @classmethod
-    def of(cls, information: Terms, covariance: Floats, threads: int) -> Shares:
-        """Overwrites `information`."""
+    def of(cls, information: Terms, covariance: Floats, copies: Floats | None, threads: int) -> Shares:
+        """Overwrites `information`, which is that of all a cluster's copies."""
         root, clusters = cholesky(covariance, lower=True), len(information.start) - 1
         ratios, is_heavy = np.empty(clusters), np.zeros(clusters, np.bool_)
+        if copies is not None:
+            information.weight[:] /= copies.repeat(np.diff(information.start))
 
         def whiten(run: slice) -> None:
             part = run_of(information, run)
@@ -219,10 +229,10 @@ class Shares(ByCluster):
 
         with SERIAL_BLAS:
             each_run(information, whiten, threads)
-        return cls(root, information, ratios, is_heavy, threads)
+        return cls(root, information, ratios, is_heavy, np.ones(clusters) if copies is None else copies, threads)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Shares, (self.root, self.terms, self.ratios, self.is_heavy, self.threads)
+        return Shares, (self.root, self.terms, self.ratios, self.is_heavy, self.copies, self.threads)
 
     def adjusted(self, chosen: Ints, vectors: Floats) -> Floats:
         """(1 - H)^(-1/2) times white vectors, which are as for `_times`."""
@@ -230,7 +240,11 @@ class Shares(ByCluster):
         return excess + vectors.reshape(*excess.shape[:2], -1)
 
     def meat(self, scores: Floats, scales: Floats) -> Floats:
-        """(p, p) the sum of t t' of equation (20), with each t multiplied by its entry of `scales`."""
+        """(p, p) the sum of t t' of equation (20), with each t multiplied by its entry of `scales`.
+
+        `scores` are the totals of each cluster's copies.
+        """
+        scales = scales / np.sqrt(self.copies)
 
         def add_run(run: slice) -> Floats:
             white = (scores[run] @ self.root * scales[run, None]).T
@@ -257,7 +271,8 @@ class Shares(ByCluster):
         return white @ white.T
 
     def own_squares(self, contrasts: Floats) -> float:
-        return _own_squares(self.terms, contrasts @ self.root)
+        weight = self.terms.weight * np.sqrt(self.copies).repeat(np.diff(self.terms.start))
+        return _own_squares(self.terms._replace(weight=weight), contrasts @ self.root)
 
     def _by_pairs(self, clusters: int, m: int) -> bool:
         """Whether taking all clusters pair by pair is the better way."""
@@ -276,21 +291,23 @@ class Shares(ByCluster):
         x = x.reshape(*white.shape, len(chosen))
         return x, x
 
-    def _pairs(self, factors: Factors, chosen: Ints, shape: tuple[int, int, int], *, as_products: bool) -> Pairs:
+    def _pairs(
+        self, factors: Factors, chosen: Ints, twins: Floats, shape: tuple[int, int, int], *, as_products: bool
+    ) -> Pairs:
         is_direct = self.is_heavy[chosen] | self._by_pairs(len(chosen), shape[1])
-        return sum_over_pairs(factors, chosen, is_direct, shape, self.threads, as_products=as_products)
+        return sum_over_pairs(factors, chosen, twins, is_direct, shape, self.threads, as_products=as_products)
 
-    def _between(self, white: Floats, chosen: Ints, scales: Floats, *, as_products: bool) -> Pairs:
-        """`scales` has an entry for every cluster."""
-        return self._pairs(partial(self._factors, white, scales), chosen, white.shape, as_products=as_products)
+    def _between(self, white: Floats, chosen: Ints, scales: Floats, twins: Floats, *, as_products: bool) -> Pairs:
+        """`scales` and `twins` have an entry for every cluster."""
+        return self._pairs(partial(self._factors, white, scales), chosen, twins, white.shape, as_products=as_products)
 
-    def squares_between(self, hypotheses: Floats, chosen: Ints, scales: Floats) -> Floats:
-        white, of_all, m, r = hypotheses @ self.root, np.zeros(self.clusters), hypotheses.shape[1], self._width
-        of_all[chosen] = scales
+    def squares_between(self, hypotheses: Floats, chosen: Ints, scales: Floats, twins: Floats) -> Floats:
+        white, of_all, m, r = hypotheses @ self.root, np.zeros((2, self.clusters)), hypotheses.shape[1], self._width
+        of_all[:, chosen] = scales, twins
         with SERIAL_BLAS:
             runs = chunks(len(white), max(16 * m * m * r * min(r, len(chosen)), 2**11 * m * r))
             return np.concatenate(
-                [self._between(white[run], chosen, of_all, as_products=False).squares for run in runs]
+                [self._between(white[run], chosen, of_all[0], of_all[1], as_products=False).squares for run in runs]
             )
 
     def _own_matrices(self, white: Floats, run: slice) -> Floats:
@@ -308,16 +325,16 @@ class Shares(ByCluster):
         axes = np.eye(len(self.root))
         with SERIAL_BLAS:
             total, moments = self._between(
-                axes[None], np.arange(self.clusters), np.ones(self.clusters), as_products=True
+                axes[None], np.arange(self.clusters), np.sqrt(self.copies), 1 - 1 / self.copies, as_products=True
             )
             for run in chunks(self.clusters, 4 * self._width**2):
-                total += _squares(self._own_matrices(axes, run)[None], np.ones(run.stop - run.start), as_products=True)
+                total += _squares(self._own_matrices(axes, run)[None], self.copies[run], as_products=True)
         return Pairs(total, moments)
 
     def condensed(self) -> Freedom:
         if self.is_worth_a_quartic:
             return Quartic(self.root, np.eye(len(self.root)), self.products().squares[0])
-        return KeptShares.joined([self])
+        return kept([self])
 
 
 class SampledShares(Shares):
@@ -325,7 +342,7 @@ class SampledShares(Shares):
 
     def __init__(self, shares: Shares, working: Terms, sizes: Ints) -> None:
         """`working` is white. `sizes` are the design strata's numbers of clusters, which are in their order."""
-        super().__init__(shares.root, shares.terms, shares.ratios, shares.is_heavy, shares.threads)
+        super().__init__(shares.root, shares.terms, shares.ratios, shares.is_heavy, shares.copies, shares.threads)
         self._working, self._sizes, self._width = working, sizes, 4 * len(self.root)
         self._design_stratum, self._no_series = np.arange(len(sizes)).repeat(sizes), np.zeros(self.clusters)
         self.scales = np.sqrt((1 - 1 / self.clusters) * sizes / (sizes - 1)).repeat(sizes)
@@ -333,7 +350,7 @@ class SampledShares(Shares):
         self._whole_working = np.tensordot(sizes, self._mean_working, 1)
 
     def __reduce__(self) -> tuple[object, ...]:
-        shares = Shares(self.root, self.terms, self.ratios, self.is_heavy, self.threads)
+        shares = Shares(self.root, self.terms, self.ratios, self.is_heavy, self.copies, self.threads)
         return SampledShares, (shares, self._working, self._sizes)
 
     def _means(self, terms: Terms) -> Floats:
@@ -357,7 +374,7 @@ class SampledShares(Shares):
         y = np.concatenate([self._whole_working @ du - eu, -du, -eu / k, -u / k], axis=1)
         return x.reshape(*white.shape[:2], -1, len(h)), y.reshape(*white.shape[:2], -1, len(h))
 
-    def _between(self, white: Floats, chosen: Ints, scales: Floats, *, as_products: bool) -> Pairs:
+    def _between(self, white: Floats, chosen: Ints, scales: Floats, twins: Floats, *, as_products: bool) -> Pairs:
         (count, m, p), within = white.shape, partial(self._parts, white, scales)
 
         def across(some: Ints) -> tuple[Floats, Floats]:
@@ -365,7 +382,7 @@ class SampledShares(Shares):
             return x[:, :, : 2 * p], y[:, :, : 2 * p]
 
         def summed(factors: Factors, r: int, some: Ints) -> Floats:
-            return self._pairs(factors, some, (count, m, r), as_products=as_products).squares
+            return self._pairs(factors, some, twins, (count, m, r), as_products=as_products).squares
 
         groups = np.split(chosen, np.flatnonzero(np.diff(self._design_stratum[chosen])) + 1)
         if len(groups) == 1:
@@ -405,45 +422,22 @@ class SampledShares(Shares):
         return float(np.sum(self._over_runs((contrasts @ self.root)[None], lambda own: square(own).sum())))
 
 
-class KeptShares(Shares):
+def kept(parts: Sequence[Shares]) -> Shares:
     """The clusters that a fit without rows keeps. Too many for a `Quartic` or for memory are sampled by leverage.
 
-    The sums of squares are then Horvitz and Thompson's estimates. A cluster with 1/32 of any contrast's variance is
-    always kept, so few degrees of freedom stay nearly exact, and many need not be.
+    Each that is drawn gains copies, to stand for the others. A cluster with 1/32 of any contrast's variance is always
+    kept, so few degrees of freedom stay nearly exact, and many need not be.
     """
-
-    def __init__(self, root: Floats, terms: Terms, ratios: Floats, is_heavy: Bools, chances: Floats) -> None:
-        super().__init__(root, terms, ratios, is_heavy, 1)
-        self.chances = chances
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return KeptShares, (self.root, self.terms, self.ratios, self.is_heavy, self.chances)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Shares]) -> KeptShares:
-        sizes = np.concatenate([np.diff(part.terms.start) for part in parts])
-        fields = ((*part.terms[1:], part.ratios, part.is_heavy, part.chances) for part in parts)
-        x, weight, ratios, is_heavy, chances = map(np.concatenate, zip(*fields, strict=True))
-        if x.shape[1] > _QUARTIC_COLUMNS and x.size > _MOST_KEPT:
-            rate = max(_LEAST_RATE, _MOST_KEPT / (x.shape[1] ** 2 * sizes.mean()))  # all leverages add up to p
-            lower = np.where(ratios > 0, np.minimum(chances, rate * ratios), 1.0)
-            is_kept = np.diff(np.floor(np.append(0.5, 0.5 + np.cumsum(lower / chances)))) > 0
-            x, weight = x[is_kept.repeat(sizes)], weight[is_kept.repeat(sizes)]
-            sizes, ratios, is_heavy, chances = sizes[is_kept], ratios[is_kept], is_heavy[is_kept], lower[is_kept]
-        return cls(parts[0].root, Terms(np.append(0, sizes.cumsum()), x, weight), ratios, is_heavy, chances)
-
-    def own_variances(self, contrasts: Floats) -> Floats:
-        return super().own_variances(contrasts) * self.chances**-0.5
-
-    def own_squares(self, contrasts: Floats) -> float:
-        terms = self.terms._replace(weight=self.terms.weight * (self.chances**-0.5).repeat(np.diff(self.terms.start)))
-        return _own_squares(terms, contrasts @ self.root)
-
-    def squares_between(self, hypotheses: Floats, chosen: Ints, scales: Floats) -> Floats:
-        return super().squares_between(hypotheses, chosen, scales * self.chances[chosen] ** -0.5)
-
-    def moments(self, contrasts: Floats) -> tuple[Floats, Floats]:
-        return np.square(contrasts @ self.root).sum(axis=1), super().moments(contrasts)[1]
+    sizes = np.concatenate([np.diff(part.terms.start) for part in parts])
+    fields = ((*part.terms[1:], part.ratios, part.is_heavy, part.copies) for part in parts)
+    x, weight, ratios, is_heavy, copies = map(np.concatenate, zip(*fields, strict=True))
+    if x.shape[1] > _QUARTIC_COLUMNS and x.size > _MOST_KEPT:
+        rate = max(_LEAST_RATE, _MOST_KEPT / (x.shape[1] ** 2 * sizes.mean()))  # all leverages add up to p
+        chances = np.where(ratios > 0, np.minimum(1.0, rate * ratios * copies), 1.0)
+        is_kept = np.diff(np.floor(np.append(0.5, 0.5 + np.cumsum(chances)))) > 0
+        x, weight = x[is_kept.repeat(sizes)], weight[is_kept.repeat(sizes)]
+        sizes, ratios, is_heavy, copies = (each[is_kept] for each in (sizes, ratios, is_heavy, copies / chances))
+    return Shares(parts[0].root, Terms(np.append(0, sizes.cumsum()), x, weight), ratios, is_heavy, copies, 1)
 
 
 class Summed(NamedTuple):
@@ -462,9 +456,9 @@ class Summed(NamedTuple):
     clusters: Shares | Pairs
 
     @classmethod
-    def of(cls, scores: Floats, information: Terms, covariance: Floats) -> Summed:
+    def of(cls, scores: Floats, information: Terms, covariance: Floats, copies: Floats | None = None) -> Summed:
         """Overwrites `information`."""
-        shares = Shares.of(information, covariance, 1)
+        shares = Shares.of(information, covariance, copies, 1)
         return cls.joined([cls(shares.meat(scores, np.ones(len(scores))), shares.lone, shares.root, shares)])
 
     @classmethod
@@ -472,7 +466,7 @@ class Summed(NamedTuple):
         root, sums = parts[0].root, [part.clusters for part in parts if isinstance(part.clusters, Pairs)]
         meat, lone = reduce(np.add, (part.meat for part in parts)), np.concatenate([part.lone for part in parts])
         if few := [part.clusters for part in parts if isinstance(part.clusters, Shares)]:
-            shares = KeptShares.joined(few)
+            shares = kept(few)
             if not (sums or shares.is_worth_a_quartic):
                 return cls(meat, lone, root, shares)
             sums.append(shares.products())
@@ -490,10 +484,16 @@ class Summed(NamedTuple):
 
 
 def sandwich_of(
-    scores: Floats, information: Terms, working: Terms | None, sizes: Ints, covariance: Floats, threads: int
+    scores: Floats,
+    information: Terms,
+    working: Terms | None,
+    sizes: Ints,
+    covariance: Floats,
+    threads: int,
+    copies: Floats | None = None,
 ) -> Sandwich:
     """Overwrites the clusters' sums. A survey has `working` variances, and design strata of these `sizes`."""
-    shares, scales = Shares.of(information, covariance, threads), np.ones(len(scores))
+    shares, scales = Shares.of(information, covariance, copies, threads), np.ones(len(scores))
     if working is not None:
         shares = SampledShares(shares, working._replace(x=working.x @ shares.root), sizes)
         scores -= (np.add.reduceat(scores, sizes.cumsum() - sizes) / sizes[:, None]).repeat(sizes, axis=0)

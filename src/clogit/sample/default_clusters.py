@@ -41,10 +41,9 @@ class Outline:
     """What the choice of clusters needs to know of the informative strata, of a study or of a part.
 
     Attributes:
-        strata: Their number.
-        rows: Their rows.
+        strata: Their number, with the copies that `stratum_counts` makes.
+        rows: Their rows, likewise.
         most_events: The largest total of a stratum.
-        has_copies: Whether `stratum_counts` repeats any of them.
         days: Their distinct days, with NaT if a row has none. None if the table has no dates.
         within_months: Whether each lies within one calendar month.
     """
@@ -52,7 +51,6 @@ class Outline:
     strata: int
     rows: int
     most_events: float
-    has_copies: bool
     days: Days | None = None
     within_months: bool = False
 
@@ -62,7 +60,6 @@ class Outline:
             self.strata + other.strata,
             self.rows + other.rows,
             max(self.most_events, other.most_events),
-            self.has_copies or other.has_copies,
             None if self.days is None or other.days is None else np.union1d(self.days, other.days),
             self.within_months and other.within_months,
         )
@@ -82,11 +79,11 @@ class Outline:
 def outline_of(strata: Strata, days: Days | None, copies: Floats | None) -> Outline:
     """`days` (rows,) is what `read_days` gives, and `copies` (strata,) is `stratum_counts`."""
     informative = strata.informative
+    times = informative if copies is None else informative * copies
     outline = Outline(
-        strata=int(np.count_nonzero(informative)),
-        rows=int(strata.sizes.sum(where=informative)),
+        strata=int(times.sum()),
+        rows=int((strata.sizes * times).sum()),
         most_events=float(strata.cases.max(initial=0, where=informative)),
-        has_copies=copies is not None and bool((copies[informative] > 1).any()),
     )
     if days is None:
         return outline
@@ -101,8 +98,7 @@ def default_variance(options: Options, outline: Outline) -> DefaultVariance:
         return "model"
     if outline.is_daily_series:
         return "months"
-    # The copies of a stratum would be independent clusters, but a sandwich can only take them as one.
-    return "strata" if outline.strata > 1 and not outline.has_copies else "dispersion"
+    return "strata" if outline.strata > 1 else "dispersion"
 
 
 def default_notes(options: Options, outline: Outline | None) -> list[str]:
@@ -115,10 +111,9 @@ def default_notes(options: Options, outline: Outline | None) -> list[str]:
     if outline.lacks_dates:
         notes.append(unread_dates("Some of its values are missing, ambiguous or not dates. Write 2020-01-31."))
     if options.default_variance == "dispersion":
-        cause = "Strata that stratum_counts= repeats cannot" if outline.has_copies else "A single stratum cannot"
         notes.append(
-            f"{cause} be clustered, so the variance uses Pearson's dispersion and {ASSUMES_INDEPENDENCE}. For a time "
-            f"series, add a column {DATE}, or pass blocks of time as cluster=."
+            f"A single stratum cannot be clustered, so the variance uses Pearson's dispersion and "
+            f"{ASSUMES_INDEPENDENCE}. For a time series, add a column {DATE}, or pass blocks of time as cluster=."
         )
     return notes
 

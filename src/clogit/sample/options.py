@@ -169,7 +169,7 @@ class Options:
     @property
     def takes_sparse(self) -> bool:
         """Whether the fit can do without a large factor's zeros, and so is not held to the limits on whole columns."""
-        return self.features <= {"conditional", "counts", "stratum_counts"}
+        return self.features <= {"conditional", "counts", "stratum_counts", "cluster"}
 
     def scaling(self, dispersion: Dispersion | None) -> Dispersion | None:
         """The family's `dispersion`, if the model's own variance is to be multiplied by it."""

@@ -5,7 +5,9 @@ offset without its logarithm.
 """
 
 import math
+import operator
 import warnings
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -191,31 +193,72 @@ _NEARLY_ALL = 0.9
 _BY_CHANCE = 1e-3
 
 
-def refuse_blank_alternative(screened: Screened) -> None:
-    """Refuse choice sets that each lose a row to missing covariates, if that row was ever chosen, as an opt-out is."""
-    if screened.missing is None or screened.y.dtype.kind != "b":
-        return
+class Blanks(NamedTuple):
+    """The rows that missing covariates take from some strata, whose outcomes are all known.
+
+    Attributes:
+        sizes: The number of those strata, by their number of rows.
+        intact: The strata that lose no row.
+        rows: The rows that are lost.
+        cases: The cases among them.
+        gaps: How many of them lack each variable.
+        are_choices: Whether each stratum has one case.
+    """
+
+    sizes: Counter[int]
+    intact: int
+    rows: int
+    cases: int
+    gaps: Counter[str]
+    are_choices: bool
+
+
+def blanks_in(screened: Screened) -> Blanks | None:
+    """None unless the outcome is binary."""
+    if screened.y.dtype.kind != "b":
+        return None
     codes, y, count = screened.labels.codes, screened.y, screened.labels.count
     given = (codes >= 0) if screened.weights.zero is None else (codes >= 0) & ~screened.weights.zero
     if screened.unknown_outcome is not None:
         given &= ~np.isin(codes, codes[screened.unknown_outcome & given])
-    blank = given & screened.missing
-    if not (blank & y).any():
-        return
+    blank = given & (False if screened.missing is None else screened.missing)
     sizes, cases, losses = (np.bincount(codes[rows], minlength=count) for rows in (given, given & y, blank))
     sizes, cases, losses = sizes[sizes > 0], cases[sizes > 0], losses[sizes > 0]
-    intact = np.count_nonzero(losses == 0)
-    if (cases != 1).any() or intact > (1 - _NEARLY_ALL) * len(sizes):
+    gaps = {name: column.missing() for name, column in screened.source.variables.items() if losses.any()}
+    return Blanks(
+        Counter(dict(zip(*(each.tolist() for each in np.unique(sizes, return_counts=True)), strict=True))),
+        int(np.count_nonzero(losses == 0)),
+        int(losses.sum()),
+        int((blank & y).sum()),
+        Counter({name: int(rows[blank].sum()) for name, rows in gaps.items() if rows is not None}),
+        bool((cases == 1).all()),
+    )
+
+
+def joint_blanks(a: Blanks | None, b: Blanks | None) -> Blanks | None:
+    """Those of two parts of a study, taken together."""
+    if a is None or b is None:
+        return a or b
+    return Blanks._make([*map(operator.add, a[:-1], b[:-1]), a.are_choices and b.are_choices])
+
+
+def refuse_blank_alternative(blanks: Blanks | None) -> None:
+    """Refuse choice sets that each lose a row to missing covariates, if that row was ever chosen, as an opt-out is."""
+    if blanks is None or not blanks.cases or not blanks.are_choices:
+        return
+    (sizes, times), strata = np.array(list(blanks.sizes.items())).T, blanks.sizes.total()
+    if blanks.intact > (1 - _NEARLY_ALL) * strata:
         return
     # Large sets nearly all lose a row to values that are missing at random, too.
-    if bdtr(intact, len(sizes), np.mean((1 - losses.sum() / sizes.sum()) ** sizes)) > _BY_CHANCE:
+    if (
+        bdtr(blanks.intact, strata, np.average((1 - blanks.rows / (sizes @ times)) ** sizes, weights=times))
+        > _BY_CHANCE
+    ):
         return
-    gaps = {name: column.missing() for name, column in screened.source.variables.items()}
-    names = [name for name, rows in gaps.items() if rows is not None and 2 * rows[blank].sum() > blank.sum()]
-    if names:
+    if names := [name for name, rows in blanks.gaps.items() if 2 * rows > blanks.rows]:
         raise DataError(
-            f"{len(sizes) - intact:,} of {len(sizes):,} strata have a row that lacks {some(names)}, and that row is "
-            f"the case in {counted(int((blank & y).sum()), 'stratum', 'strata')}. Leaving it out would lose those "
+            f"{strata - blanks.intact:,} of {strata:,} strata have a row that lacks {some(names)}, and that row is "
+            f"the case in {counted(blanks.cases, 'stratum', 'strata')}. Leaving it out would lose those "
             "choices. If it is an opt-out, fill in its attributes: 0 for a number, and a level such as 'none' for "
             "text. Give it a constant too, unless such a level does that. To model only the choices among the others, "
             f'pass subset="!is.na({in_formula(names[0])})".'

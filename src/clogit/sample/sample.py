@@ -32,6 +32,7 @@ from clogit.sample.default_clusters import Outline, default_notes, default_varia
 from clogit.sample.family import Method
 from clogit.sample.options import Options
 from clogit.sample.pitfalls import (
+    blanks_in,
     lagged_outcomes,
     refuse_blank_alternative,
     refuse_rounded,
@@ -183,7 +184,7 @@ def prepare(
     require_informative(sample.account, sample.design, options.family.words)
     if sample.design.outcomes:
         require_compared_reference(sample.design, sample.outcome_counts())
-    refuse_blank_alternative(screened)
+    refuse_blank_alternative(None if screened.missing is None else blanks_in(screened))
     if not keeps_integers:
         refuse_rounded(roundings(sample.problem), source.variables)
     screened.weights.require_two_units(sample.clusters)

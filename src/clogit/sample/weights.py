@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clogit.arrays import Bools, Codes, Floats
+from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.problem import Strata
 from clogit.errors import DataError
 from clogit.io.columns import Column, as_column, either, if_any, require_numbers
@@ -40,12 +40,20 @@ class Clusters:
         is_sampled: Whether the weights are sampling weights, whose squares enter the variance of a score.
         of_row: (rows,) each input row's cluster, set only if an informative stratum straddles clusters. Only the
             entries of informative rows have meaning, and `of_stratum` then has none.
+        copies: (clusters,) how many independent clusters each stands for, if they are strata that `stratum_counts`
+            repeats. A cluster that the user names holds all the copies of its strata.
     """
 
     of_stratum: Codes
     design_stratum: Codes
     is_sampled: bool = False
     of_row: Codes | None = None
+    copies: Floats | None = None
+
+    @property
+    def sizes(self) -> Ints:
+        """The number of clusters in each design stratum."""
+        return np.bincount(self.design_stratum, self.copies).astype(np.int64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +115,9 @@ class Weights:
         """The independent units, if the variance is a sandwich."""
         if self.units is None:
             return None
+        if self.units is labels and self.copies is not None and self.options.cluster is None:
+            copies, of_stratum = self.copies[strata.informative], np.cumsum(strata.informative, dtype=np.int32) - 1
+            return Clusters(of_stratum.clip(0), np.zeros(len(copies), dtype=np.int32), copies=copies)
         if self.units is labels:
             of_stratum, straddles = np.arange(labels.count, dtype=np.int32), None
         else:
@@ -147,7 +158,7 @@ class Weights:
         """Refuse a design from which no variance can be estimated."""
         if clusters is None or self.units is None:
             return
-        if self.sampling is None and len(clusters.design_stratum) < 2:
+        if self.sampling is None and clusters.sizes.sum() < 2:
             raise DataError(
                 f"{self.options.title('cluster')} has only one cluster that holds an informative stratum. "
                 "A cluster-robust variance needs at least 2, and many to be reliable."

@@ -13,6 +13,8 @@ import numpy as np
 
 from clogit.arrays import Codes, Floats, Ints
 from clogit.engine.jit import kernel, step, subroutine
+from clogit.engine.kernels.lanes import LANES
+from clogit.engine.kernels.tiles import Tiles
 
 _USUAL_STEPS = 8  # of Lanczos's method
 
@@ -45,6 +47,22 @@ class CountRows(NamedTuple):
     root: Floats
     x: Compressed
     means: Compressed
+
+
+@kernel
+def list_places(tiles: Tiles, omits_anchor: bool) -> tuple[Ints, Ints]:
+    """Each row's tile, and its place as in `Entries`, stratum by stratum. An anchor that has no slab comes last."""
+    found, count = np.empty((2, LANES * (len(tiles.sign) + len(tiles.weight))), np.int64), 0
+    lanes_in_stratum = LANES if tiles.spread else 1
+    for tile in range(len(tiles.weight)):
+        last = tiles.start[tile + 1]
+        for lane in range(0, LANES, lanes_in_stratum):
+            for slab in range(tiles.start[tile], last + omits_anchor if tiles.weight[tile, lane] > 0 else 0):
+                for k in range(lane, lane + (lanes_in_stratum if slab < last else 1)):
+                    if slab == last or tiles.sign[slab, k]:
+                        found[0, count], found[1, count] = tile, LANES * (slab + tile) + k
+                        count += 1
+    return found[0, :count], found[1, :count]
 
 
 @step
@@ -205,6 +223,28 @@ def apply_fractions(
             for i in range(n):
                 values[first + i, b] = size * product[i]
         first += n
+
+
+@step
+def _row_size(matrix: Compressed, row: int, scales: Floats) -> float:
+    total = 0.0
+    for e in range(matrix.start[row], matrix.start[row + 1]):
+        total += abs(matrix.value[e]) * scales[np.uint32(matrix.column[e])]
+    return total
+
+
+@kernel
+def bound_leverages(rows: CountRows, scales: Floats, bounds: Floats) -> None:
+    """The largest leverage of an intercept, plus a bound on the trace of U C U'. `scales` are the roots of diag(C)."""
+    for c in range(len(bounds)):
+        trace = largest = 0.0
+        for cell in range(rows.first_cell[c], rows.first_cell[c + 1]):
+            of_mean, total = _row_size(rows.means, rows.stratum[cell], scales), 0.0
+            for row in range(rows.first_row[cell], rows.first_row[cell + 1]):
+                expected, length = rows.root[row] * rows.root[row], _row_size(rows.x, row, scales) + of_mean
+                trace, total = trace + expected * length * length, total + expected
+            largest = max(largest, total * rows.intercept[cell] * rows.intercept[cell])
+        bounds[c] = largest + trace
 
 
 @kernel

@@ -45,7 +45,6 @@ class Ordered(Family):
             "lr": f"{_NO_LIKELIHOOD} Leave out test=.",
             "firth": f"{_NO_LIKELIHOOD} Leave out method=, or merge rare categories.",
             "random": f"{_NO_LIKELIHOOD} Leave them out, and pass their groups as cluster=.",
-            "stratum_counts": "Each stratum is a cluster of its own, so write the strata out.",
             "semi_elasticities": "They differ by threshold. Fit one, as in I(grade >= 2) ~ ..., with the logit.",
             "choices": "Its rows are occasions, not alternatives.",
             "dask": "The thresholds come from the levels of all rows at once. Call .compute() on the frame.",
