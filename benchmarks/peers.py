@@ -67,8 +67,8 @@ def _serve(package, call, warm_up, connection):
 class Peers:
     """A peer is stopped `limit` seconds after it has loaded its data. `versions` names those that have run."""
 
-    def __init__(self, rscript, limit):
-        self.rscript, self.limit, self.versions = rscript, limit, {}
+    def __init__(self, rscripts, limit):
+        self.rscripts, self.limit, self.versions = rscripts, limit, {}
 
     def python(self, package, call, warm_up=None, limit=None):
         """`call` returns the numbers to compare. It and `warm_up`, which is not timed, must be able to be pickled."""
@@ -92,8 +92,11 @@ class Peers:
     def r(self, package, call, data, setup="", limit=None):
         """`call` is R code whose value is the numbers to compare. It and `setup`, which is not timed, read `data`."""
         name, limit = f"R's {package}", limit or self.limit
-        ask = [self.rscript, "-e", f"cat(format(packageVersion('{package}')))"]
-        if not shutil.which(self.rscript) or (found := subprocess.run(ask, capture_output=True, text=True)).returncode:
+        ask = f"cat(format(packageVersion('{package}')))"
+        for rscript in filter(shutil.which, self.rscripts):
+            if not (found := subprocess.run([rscript, "-e", ask], capture_output=True, text=True)).returncode:
+                break
+        else:
             return Timing(name, "not installed")
         self.versions[name] = found.stdout
         with TemporaryDirectory() as folder:
@@ -101,7 +104,7 @@ class Peers:
             write_csv(pa.Table.from_pandas(data, preserve_index=False), files[0])
             files[1].write_text(setup)
             files[2].write_text(call)
-            command = [self.rscript, Path(__file__).with_name("timing.R"), package, *files, str(BUDGET)]
+            command = [rscript, Path(__file__).with_name("timing.R"), package, *files, str(BUDGET)]
             with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
                 try:
                     process.stdout.readline()

@@ -42,7 +42,9 @@ def with_section(page, name, text):
 @click.command(help=__doc__)
 @click.argument("sections", nargs=-1, type=click.Choice(SECTIONS))
 @click.option("--write", is_flag=True, help="Put each section's tables in docs/benchmarks.md.")
-@click.option("--rscript", default="Rscript", show_default=True, help="The Rscript that has the peers' packages.")
+@click.option(
+    "--rscript", multiple=True, default=["Rscript"], help="Each R peer runs in the first of these that has it."
+)
 @click.option("--limit", default=40.0, show_default=True, help="Seconds after which a peer is stopped.")
 def main(sections, write, rscript, limit):
     for name in sections or SECTIONS:

@@ -28,8 +28,13 @@ def summarised(workload, **options):
     return fit.contrast(numbers)[["estimate", "std_error"]].to_numpy().T
 
 
-def beside_fixest(peers, what, workload, target):
-    ours, found = timed(lambda: summarised(workload, family="poisson"))
+def to_errors(workload, **options):
+    fit = clogit.fit(workload.formula, workload.data, **options)
+    return np.array([fit.params, fit.bse])
+
+
+def beside_fixest(peers, what, workload, work, target):
+    ours, found = timed(lambda: work(workload, family="poisson"))
     model = f"y ~ {workload.terms} | s".replace(" + C(f) |", " | f +")
     call = f"fit <- fepois({model}, data, cluster = ~s, ssc = ssc(K.adj = FALSE)); c(coef(fit), se(fit))"
     tolerances = [1e-3 * found[1], SIMILAR_ERRORS * found[1]]
@@ -63,7 +68,9 @@ def wide_models():
 
 def measure(peers):
     races = [
-        beside_fixest(peers, "`counts`, by stratum", WORKLOADS["counts"](), 40),
-        beside_fixest(peers, "200,000 counts with 300 levels, by stratum", with_factor(200_000, 300, "poisson"), 3),
+        beside_fixest(peers, "`counts`, to standard errors", WORKLOADS["counts"](), to_errors, 40),
+        beside_fixest(
+            peers, "200,000 counts with 300 levels, to the summary", with_factor(200_000, 300, "poisson"), summarised, 3
+        ),
     ]
     return f"{race_table(races)}\n\n{figure_table([*in_plain_fits(), *wide_models()])}"

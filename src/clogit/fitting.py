@@ -205,7 +205,7 @@ def _warned(result: FitResult) -> FitResult:
     if result.estimates.coefficients.limits is not None:
         warnings.warn(result.notes[0], SeparationWarning, stacklevel=3)
     if (estimates := result.estimates).options.has_default_clusters:
-        is_lost = np.isfinite(estimates.coefficients.params) & np.isnan(estimates.errors())
+        is_lost = np.isfinite(estimates.coefficients.params) & estimates.variance.lone_coefficients()
         warn_of_lone_clusters(list(compress(estimates.names, is_lost)), estimates.options, stacklevel=4)
     return result
 

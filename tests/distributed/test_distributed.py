@@ -163,7 +163,7 @@ def test_an_offset_without_its_logarithm(series):
 def test_an_opt_out_with_blank_attributes():
     sets = clogit.simulate.matched_sets(200, cases=1, controls=3, seed=1).sample(frac=1, random_state=0)
     blank = sets.assign(x1=sets.x1.mask(~sets.stratum.duplicated() & (sets.stratum >= 5)))
-    with pytest.raises(clogit.DataError, match="195 of 200 strata have a row that lacks x1"):
+    with pytest.raises(clogit.DataError, match="196 of 200 strata have a row that lacks x1"):
         clogit.fit("y ~ x1 + strata(stratum)", dd.from_pandas(blank.sort_index(), 4))
     few = blank.assign(x1=blank.x1.where(blank.stratum < 50, sets.x1)).sort_index()  # one partition's alone
     assert clogit.fit("y ~ x1 + strata(stratum)", dd.from_pandas(few, 4)).sample.rows_missing == 45

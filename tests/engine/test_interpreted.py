@@ -136,6 +136,7 @@ def uses(patch):
     patch(packing, "_SLABS_IN_PIECE", 4096)
     patch(columns, "_MANY_CELLS", 0)
     yield fit("x + f").tidy()  # the limits allow for bias
+    yield fit("x + f", cluster="site")
     yield fit("x + f", outcome="events", family="poisson")
 
 

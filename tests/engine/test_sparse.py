@@ -194,7 +194,7 @@ def test_a_sparse_vector_is_one_column():
         ("row", {}, "10,000 levels, but the informative strata allow only 7,500 comparisons"),
         ("s", {}, "2,500 levels, and never varies"),
         ("row, Sum", {}, "limit is 2,000. C.row, Sum. has 10,000 levels"),
-        ("place", {"cluster": "s"}, "limit is 2,000.*12,000 columns only in a plain conditional fit"),
+        ("place", {"method": "firth"}, "limit is 2,000.*12,000 columns only in a plain conditional fit"),
     ],
 )
 def test_a_large_factor_that_cannot_be_fitted_is_refused(factor, options, message):

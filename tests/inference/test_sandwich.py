@@ -154,7 +154,8 @@ def test_the_unconditional_fit():
     assert_is(fit, Sandwich(scores, informations))
 
 
-def test_many_clusters_over_several_threads_agree_to_the_last_bit():
+def test_many_clusters_over_several_threads_agree_to_the_last_bit(monkeypatch):
+    monkeypatch.setattr("clogit.inference.freedom._PLENTY", np.inf)  # so that the threads sum over all pairs
     study = clogit.simulate.matched_sets(60_000, 1, 3, beta=[0.2] * 6)
     formula, cluster = "y ~ . + strata(stratum)", study.stratum % 25_000
     one, three = (clogit.fit(formula, study, cluster=cluster, threads=threads) for threads in (1, 3))

@@ -95,6 +95,14 @@ class ClusterVariance(Variance):
     def rests_on_one_cluster(self, weights: Floats) -> Bools:
         return self.lone.is_part_of(self._on_theta(weights))
 
+    def lone_coefficients(self) -> Bools:
+        rank = len(self.lone.scales)
+        columns = np.arange(rank if self.basis is None else len(self.basis))
+        if not len(self.lone.directions):
+            return np.zeros(len(columns), np.bool_)
+        runs = chunks(len(columns), rank)
+        return np.concatenate([self.lone.is_part_of(self._coefficient_rows(columns[run])) for run in runs])
+
     def degrees_of_freedom(self, weights: Floats) -> Floats:
         """Those of single coefficients are remembered, as every table asks for them."""
         known, df = self._df_of_coefficients, np.full(len(weights), np.nan)

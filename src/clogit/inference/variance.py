@@ -148,6 +148,10 @@ class Variance:
         """For each row, whether one cluster alone informs a part of it, so that it has no standard error."""
         return np.zeros(len(weights), np.bool_)
 
+    def lone_coefficients(self) -> Bools:
+        """(p,) `rests_on_one_cluster` for each coefficient, without a matrix of their weights."""
+        return np.zeros(len(self.covariance), np.bool_)
+
     def is_lognormal(self, weights: Floats) -> Bools:
         """For each row, whether it is the mean of a coefficient with one sign, whose limits are on the log scale."""
         is_used = weights[:, list(self.lognormal)].any(axis=1)
