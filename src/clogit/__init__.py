@@ -21,6 +21,9 @@ _HOMES = {
     "FitPlots": "clogit.report.plots.methods",
     "FitResult": "clogit.report.result",
     "Influence": "clogit.inference.diagnostics",
+    "LatentClassPlots": "clogit.latent.plots",
+    "LatentClassResult": "clogit.latent.result",
+    "LatentClasses": "clogit.latent.classes",
     "Likelihood": "clogit.fitting",
     "MetaPlots": "clogit.sites.plots",
     "MetaResult": "clogit.sites.result",
@@ -77,6 +80,9 @@ if TYPE_CHECKING:
     from clogit.inference.variance import FTest as FTest
     from clogit.inference.variance import Test as Test
     from clogit.io.file_options import FileOptions as FileOptions
+    from clogit.latent.classes import LatentClasses as LatentClasses
+    from clogit.latent.plots import LatentClassPlots as LatentClassPlots
+    from clogit.latent.result import LatentClassResult as LatentClassResult
     from clogit.loading import load as load
     from clogit.mixed.plots import MixedPlots as MixedPlots
     from clogit.mixed.random import RandomCoefficients as RandomCoefficients

@@ -40,6 +40,8 @@ def fit(
     study: StudyKind | None = None,
     lognormal: Mapping[str, Literal["positive", "negative"]] | None = None,
     reml: bool | None = None,
+    classes: int | None = None,
+    membership: str | None = None,
     threads: int | None = None,
     file_options: FileOptions | None = None,
     weights: None = None,
@@ -70,13 +72,17 @@ def fit(
         lognormal: The random coefficients that have one sign in every group, such as {"price": "negative"}.
         reml: Estimate the variances of random coefficients by restricted likelihood. By default that is done with
             fewer than 50 groups, where maximum likelihood underestimates them.
+        classes: The number of latent classes. The coefficients in the bracket then take one of that many sets of
+            values, and are not normal.
+        membership: The traits of the groups on which the chances of those classes depend, such as "age + sex".
         threads: Threads to use. The default is all cores; the results are the same for any number.
         file_options: What settles an ambiguous file.
         weights: Always refused, with a message that explains the three kinds of weight.
 
     Returns:
         The estimates, with their tests, intervals, predictions, tables and plots. For counts, a `PoissonResult`.
-        For several categories, a `MultinomialResult`. With random terms, a `MixedResult`.
+        For several categories, a `MultinomialResult`. With random terms, a `MixedResult`, and with `classes` a
+        `LatentClassResult`.
 
     Raises:
         DataError: The data, formula or options cannot be used.
@@ -85,7 +91,8 @@ def fit(
     Warns:
         SeparationWarning: Some coefficients have no finite estimate.
         StudyWarning: A covariate is a lagged outcome, which biases the estimates. Or one of the default clusters of
-            counts alone informs a term, which then has no interval. Or an offset of counts seems to lack its log.
+            counts alone informs a term, which then has no interval. Or an offset of counts seems to lack its log. Or
+            a latent class is empty or equal to another, or few starts reached the highest maximum.
 
     Examples:
         >>> fit = clogit.fit("case ~ spontaneous + induced + strata(stratum)", "examples/data/infert.csv")
@@ -114,13 +121,7 @@ def fit(
         subset=subset,
         study=study,
     )
-    if not isinstance(reml, bool | np.bool_ | None):
-        raise DataError(f"reml= is True, False or None, not {reml!r}.")
-    if (reml or lognormal is not None) and parse_formula(formula).group is None:
-        raise DataError(
-            f"{'reml=True' if reml else 'lognormal='} is for random terms, and the formula has none. Add some, as in "
-            "(dose | centre), or leave it out."
-        )
+    _check_random_options(formula, lognormal, reml, classes, membership)
     if library_of(data) == "dask":
         import_extra("distributed", "dask", "Fitting a Dask frame")
         if not isinstance(subset, str | None):
@@ -128,12 +129,30 @@ def fit(
         from clogit.distributed.fit import fit_dask
 
         return _warned(fit_dask(formula, data, options))
+    if classes is not None:
+        from clogit.latent.fit import fit_classes
+
+        return _warned(result_of(fit_classes(formula, data, options, classes, membership)))
     sample = prepare(from_formula(formula, data, options, takes_random=True), takes_sparse=True)
     if sample.options.group is None:
         return _warned(fit_sample(sample))
     from clogit.mixed.fit import fit_mixed
 
     return _warned(result_of(fit_mixed(sample, lognormal, reml)))
+
+
+def _check_random_options(formula: str, lognormal: object, reml: object, classes: object, membership: object) -> None:
+    if not isinstance(reml, bool | np.bool_ | None):
+        raise DataError(f"reml= is True, False or None, not {reml!r}.")
+    of_normal = "reml=True" if reml else "lognormal=" if lognormal is not None else ""
+    if of_normal and classes is not None:
+        raise DataError(f"{of_normal} is for normal random terms, which classes= replaces. Leave out one of the two.")
+    if membership is not None and classes in (None, 1):
+        raise DataError("membership= gives the chances of latent classes, so it needs classes= of 2 or more.")
+    if (given := of_normal if classes is None else "classes=") and parse_formula(formula).group is None:
+        raise DataError(
+            f"{given} is for random terms, and the formula has none. Add some, as in (dose | centre), or leave it out."
+        )
 
 
 def fit_arrays(

@@ -20,6 +20,7 @@ _MODELS = {
     "unconditional": ("clogit.families.logit.unconditional", "Unconditional"),
     "multinomial": ("clogit.families.multinomial.model", "MultinomialModel"),
     "mixed": ("clogit.mixed.model", "Mixed"),
+    "latent_classes": ("clogit.latent.model", "Latent"),
     "pooled": ("clogit.paper.pooling", "Pooled"),
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -190,6 +191,7 @@ def surplus(
     with _naming("scenario"):
         after = read_sets(model, scenario, None, ..., counts, file_options if is_file_source(scenario) else None)
     assert before.weights is not None
+    after = replace(after, draws=before.draws)  # the same choosers
     sets, places = _paired(before, after)
     old, new = (_slopes_of_sets(attribute, each) for each in (before, after))
     if (differs := _rows_differ(old[sets], new[places])).any():
@@ -319,7 +321,9 @@ def _require_same_zero(before: ChoiceSets, after: ChoiceSets, sets: Ints, places
     """Choices tell only differences within a set, so the scenario may not move what the strata absorb."""
     model, pairs = before.model, ((before, sets), (after, places))
     rows = [each.first_rows[codes] for each, codes in pairs]
-    for name in dict.fromkeys([*chooser_variables(model.design), *_shared_within_sets(before, after, price)]):
+    traits = () if model.design.membership is None else model.design.membership.variables
+    traits = tuple(name for name in traits if name in before.table.columns and name in after.table.columns)
+    for name in dict.fromkeys([*chooser_variables(model.design), *traits, *_shared_within_sets(before, after, price)]):
         old, new = (each.table.columns[name].take(first) for (each, _), first in zip(pairs, rows, strict=True))
         if old.is_numeric and new.is_numeric:
             is_changed = _differ(old.values.astype(np.float64), new.values.astype(np.float64)).any()

@@ -121,6 +121,8 @@ _WEIGHTS_ARE_AMBIGUOUS = (
     default=None,
     help="Restricted likelihood for the variances of random terms. It is the default below 50 groups.",
 )
+@click.option("--classes", type=int, metavar="N", help="Fit this many latent classes of the terms in the bracket.")
+@click.option("--membership", metavar="TERMS", help='The traits that predict the classes, such as "age + sex".')
 @alpha_option
 @click.option(
     "--intervals",
@@ -168,6 +170,7 @@ def command(
       clogit fit days.csv "deaths ~ ns(temp, df=4) + o3 + strata(month)" --family poisson --at temp=p99 --per o3=10
       clogit fit register/ "case ~ pm25 + strata(id)" --workers 4 --memory-limit 8GB
       clogit fit steps.csv "case ~ forest + (forest | animal) + strata(animal, step)"
+      clogit fit tasks.csv "chosen ~ (price + size | person) + strata(person, task)" --classes 3 --membership age
     """
     import clogit
     from clogit.io.export import strict_json

@@ -92,6 +92,7 @@ class Design:
         products: The blocks of columns, in order.
         constant: The covariates whose own effect is not in the model because the strata absorb it.
         outcome_coding: The levels of an outcome that has several in no order, with the reference first.
+        membership: With latent classes, the design of the groups' traits, if they have any.
     """
 
     formula: str | None
@@ -107,6 +108,7 @@ class Design:
     products: tuple[Product, ...] = field(repr=False)
     constant: frozenset[str] = field(repr=False)
     outcome_coding: Coding | None = field(default=None, repr=False)
+    membership: Design | None = field(default=None, repr=False)
 
     @cached_property
     def outcomes(self) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ but evaluates nothing and expands no terms, so a saved design keeps its columns 
         calculation  `transforms` and `summaries`, by the text of each call; `lag_knots`, and any `lag_breaks` or
                      `lag_degree`; the `spread` of a curve's variable; whether each row's value is `row_wise`; and
                      whether it `calls_unlisted_functions`.
+    membership   Only where latent classes have traits: the design of those, in this same format.
     sha256       A digest of all the rest. It reveals damage, and is no defence against forgery: `safety` is that.
 """
 
@@ -74,6 +75,7 @@ def design_to_state(design: Design) -> dict[str, Any]:
         "constant_within_strata": sorted(design.constant),
         "covariates": list(map(_stored_covariate, design.covariates.values())),
         "offsets": list(map(_stored_covariate, design.offsets)),
+        **({"membership": design_to_state(design.membership)} if design.membership else {}),
     }
     if design.outcome_coding is not None:
         state["outcome_levels"] = _stored_factor(design.outcome_coding)
@@ -87,7 +89,8 @@ def design_from_state(state: Mapping[str, Any], *, trusted: bool) -> Design:
             require_safe(None if state["formula"] is None else _checked(state["formula"], str))
         if state["sha256"] != _digest(state):
             raise ValueError("it was changed after it was saved")
-        return _design(state)
+        traits = design_from_state(state["membership"], trusted=trusted) if "membership" in state else None
+        return replace(_design(state), membership=traits)
     except DataError:
         raise
     except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:

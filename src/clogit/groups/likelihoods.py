@@ -78,6 +78,12 @@ class GroupLikelihoods:
         return totals
 
 
+def group_information(likelihoods: GroupLikelihoods, beta: Floats) -> Floats:
+    """(groups, p, p) at the pooled fit, where an outlying row has no weight."""
+    totals = likelihoods(0, np.tile(beta[:, None], (len(likelihoods.rows), 1, 1)), INFORMATION)
+    return totals[:, 1 + len(beta) + triangle(len(beta))[2], 0]
+
+
 @cache
 def _wanted(p: int, packed: int, order: int) -> Ints:
     """Where our totals lie among the engine's."""

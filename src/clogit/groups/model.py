@@ -31,6 +31,7 @@ from clogit.sample.new_data import NewRows, with_totals
 from clogit.sample.options import Options
 from clogit.sample.sample import Sample
 from clogit.solve.separation import Recession
+from clogit.solve.solution import Coefficients
 
 
 class GroupRows(NamedTuple):
@@ -50,7 +51,8 @@ class GroupRows(NamedTuple):
 class GroupedModel(Model, ABC):
     """Its `estimates` are the population's means. A fitted group is predicted from its posterior.
 
-    Below, `group` is each row's place among the fitted groups, or -1 for a new group.
+    Below, `group` is each row's place among the fitted groups, or -1 for a new group. `table` has new rows,
+    and may say more of their groups.
 
     Attributes:
         groups: The labels of the fitted groups.
@@ -70,16 +72,21 @@ class GroupedModel(Model, ABC):
         self.groups, self.at_zero, self._own_rows = groups, at_zero, own_rows
 
     @abstractmethod
-    def group_shift(self, columns: Columns, group: Codes) -> Floats:
+    def group_shift(self, columns: Columns, group: Codes, table: Table | None = None) -> Floats:
         """(rows,) the posterior mean of the predictor, less the population's mean."""
 
     @abstractmethod
-    def average_outcomes(self, problem: Problem, options: Options, group: Codes) -> Floats:
+    def average_outcomes(self, problem: Problem, options: Options, group: Codes, table: Table | None = None) -> Floats:
         """(rows,) the expected outcomes, averaged over the group's posterior or over the population."""
 
     @abstractmethod
     def new_groups_loglik(self, problem: Problem, groups: Codes) -> float:
         """Of informative strata in `groups` (strata,) that were not fitted."""
+
+    @property
+    def shared(self) -> Coefficients:
+        """The population's means, with only the aliases and infinite limits that hold for every group."""
+        return self.estimates.coefficients
 
     @property
     def inference(self) -> Inference:
@@ -124,16 +131,17 @@ class GroupedModel(Model, ABC):
 
     def linear(self, rows: NewRows) -> Floats:
         group = self._places(self._labels(rows.table), len(rows.missing))
-        return super().linear(rows) + self.group_shift(rows.columns, group)
+        return super().linear(rows) + self.group_shift(rows.columns, group, rows.table)
 
     def expected(self, sample: Sample, cases: Any) -> Floats:
-        if (labels := self._labels(sample.screened.source.table)) is not None:
+        table = sample.screened.source.table
+        if (labels := self._labels(table)) is not None:
             # As in the fit, a row that lacks its stratum's group is left out.
             stratum, is_unlabelled = sample.problem.strata.of_row, labels.codes < 0
             sample = sample.without(is_unlabelled & np.isin(stratum, stratum[~is_unlabelled]))
             groups_of_strata(sample, labels)
         problem = with_totals(sample, cases, self.estimates.facts.account)
-        return self.average_outcomes(problem, sample.options, self._places(labels, problem.rows))
+        return self.average_outcomes(problem, sample.options, self._places(labels, problem.rows), table)
 
     def _labels(self, table: Table | None) -> Labels | None:
         """The groups of new rows, if their table has them."""
@@ -163,7 +171,7 @@ class GroupedModel(Model, ABC):
         def refit(training: Problem) -> HeldOut:
             part = own.refit(replace(sample.without(~training.strata.informative_rows()), notes=()))
             return HeldOut(
-                part.estimates.coefficients,
+                part.shared,
                 lambda rest, places: part.new_groups_loglik(rest, own.group[places]),
             )
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from clogit.arrays import Bools, Codes, Ints
+from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.problem import Problem
 from clogit.errors import ConvergenceError, DataError
 from clogit.formula.design import Design
@@ -17,6 +17,7 @@ from clogit.groups.likelihoods import GroupLikelihoods
 from clogit.inference.estimates import Estimates, estimate_sample
 from clogit.inference.group_sandwich import GroupSampling, group_sampling
 from clogit.messages import counted, listed
+from clogit.sample.options import Options
 from clogit.sample.sample import Sample
 from clogit.solve.solution import Solution
 
@@ -73,6 +74,33 @@ def group_study(sample: Sample, random: list[int], has_sign: Bools) -> GroupStud
         problem = replace(problem, stratum_weights=None)
     likelihoods = GroupLikelihoods(problem.only(columns), by_copy(of_stratum), len(groups), sample.options.thread_count)
     return GroupStudy(plain, solution, problem, columns, groups, of_stratum, likelihoods, notes, sampling)
+
+
+class NewGroups(NamedTuple):
+    """Groups that a fit has not seen.
+
+    Attributes:
+        groups: (groups,) their codes, as they were given.
+        likelihoods: Theirs, without the sampling weights.
+        weights: (groups,) the multipliers of their log-likelihoods.
+    """
+
+    groups: Codes
+    likelihoods: GroupLikelihoods
+    weights: Floats
+
+
+def new_groups(problem: Problem, groups: Codes, options: Options) -> NewGroups | None:
+    """Those with an informative stratum, if any has one. `groups` has each stratum's."""
+    if not (informative := problem.strata.informative).any():
+        return None
+    place = np.full(len(groups), -1, np.int32)
+    codes, place[informative] = np.unique(groups[informative], return_inverse=True)
+    weights = np.ones(len(codes))
+    if options.survey is not None and problem.stratum_weights is not None:
+        weights[place[informative]] = problem.stratum_weights[informative]
+        problem = replace(problem, stratum_weights=None)
+    return NewGroups(codes, GroupLikelihoods(problem, place, len(codes), options.thread_count), weights)
 
 
 def _estimable_columns(plain: Solution, design: Design, random: list[int], has_sign: Bools) -> Ints:

@@ -145,8 +145,8 @@ class FittedModel:
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion, with log(`nobs`) for each parameter."""
-        return self._criterion(math.log(self.nobs))
+        """Schwarz's criterion, with log(`nobs`) for each parameter, or with latent classes log(groups)."""
+        return self._criterion(math.log(self.model.height.units or self.nobs))
 
     @property
     def prsquared(self) -> float:

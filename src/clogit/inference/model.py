@@ -53,6 +53,7 @@ class Description(NamedTuple):
         methods: The report's sentences on estimation.
         counts: More rows for a table of fits, by name.
         averaged_over: What the counts of cases are means over.
+        measures: More measures of fit, for the summary and a table of fits, by name.
     """
 
     title: str
@@ -65,6 +66,7 @@ class Description(NamedTuple):
     methods: Sequence[str] = ()
     counts: Mapping[str, int] = MappingProxyType({})
     averaged_over: str = ""
+    measures: Mapping[str, str] = MappingProxyType({})
 
 
 class Variation(NamedTuple):
@@ -74,11 +76,15 @@ class Variation(NamedTuple):
         covariances: The pairs of names whose covariance is estimated. One name alone stands for its variance.
         lognormal: The names of the coefficients that have one sign, each with that sign.
         grouping: Equal for two fits whose groups hold the same strata.
+        classes: The number of latent classes.
+        by_class: What each class after the first has a parameter for, by kind and name.
     """
 
     covariances: frozenset[frozenset[str]] = frozenset()
     lognormal: frozenset[tuple[str, float]] = frozenset()
     grouping: str = ""
+    classes: int = 1
+    by_class: frozenset[tuple[str, str]] = frozenset()
 
 
 class Height(NamedTuple):
@@ -89,12 +95,14 @@ class Height(NamedTuple):
         null_loglik: The same with every coefficient 0.
         parameters: How many were estimated.
         fingerprint: The likelihood, score and information at zero, which fits to the same rows share.
+        units: The sample size for BIC, if that is not the number of individuals.
     """
 
     loglik: float
     null_loglik: float
     parameters: int
     fingerprint: Evaluation | None
+    units: int = 0
 
 
 class HeldOut(NamedTuple):
@@ -261,6 +269,10 @@ class Model:
     def draws(self) -> Draws:
         """The coefficients of the population's members."""
         return Draws(self.estimates)
+
+    def by_class(self) -> Sequence[Model]:
+        """A model of the members of each latent class."""
+        raise DataError("by_class=True is for a fit with latent classes. Leave it out, or fit with classes=.")
 
     def fitted(self, *, is_linear: bool) -> Floats:
         """(rows,) the predictions for the rows that were fitted."""

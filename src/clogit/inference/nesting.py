@@ -68,8 +68,8 @@ def lr_test(smaller: FittedModel, larger: FittedModel) -> Test:
             f"{larger.sample.rows_missing:,} rows with missing values. Drop the rows that either model lacks and fit "
             "both again, or use term_tests() of the larger fit."
         )
-    added = _added_covariances(smaller, larger)
-    if larger.df_model < smaller.df_model + (not added):
+    of_classes, added = _added_by_class(smaller, larger), _added_covariances(smaller, larger)
+    if larger.df_model < smaller.df_model + (not added and not of_classes):
         raise DataError(
             f"The second fit has {larger.df_model} identified coefficients and the first {smaller.df_model}. "
             "Give the smaller model first, and then one that adds to it."
@@ -77,7 +77,7 @@ def lr_test(smaller: FittedModel, larger: FittedModel) -> Test:
     same_offset = math.isclose(smaller.llnull, larger.llnull, rel_tol=_SAME_LOGLIK)
     if len(shared) < len(smaller.design.coefficient_names) or not same_offset:
         _require_nested(smaller, larger)
-    test = chi_square_test(2 * (larger.llf - smaller.llf), larger.df_model - smaller.df_model + len(added))
+    test = chi_square_test(2 * (larger.llf - smaller.llf), larger.df_model - smaller.df_model + len(added) + of_classes)
     test = _on_boundary(test) if any(len(pair) == 1 for pair in added) else test
     return replace(test, note=INDEPENDENT_COUNTS) if larger.estimates.variance.clusters else test
 
@@ -88,6 +88,23 @@ def _on_boundary(test: Test) -> Test:
         return Test(0.0, test.df, 1.0)
     fewer = chi_square_test(test.statistic, test.df - 1).p_value if test.df > 1 else 0.0
     return Test(test.statistic, test.df, (test.p_value + fewer) / 2)
+
+
+def _added_by_class(smaller: FittedModel, larger: FittedModel) -> int:
+    """The parameters that the larger fit adds to its latent classes."""
+    small, large = smaller.model.variation, larger.model.variation
+    if small.classes != large.classes:
+        raise DataError(
+            f"The fits have {small.classes} and {large.classes} latent classes. The likelihood ratio between numbers "
+            "of classes is not chi-square, so compare the fits by bic or caic, as in clogit.table, or by "
+            "cross_validate."
+        )
+    if small.classes > 1 and not (small.grouping == large.grouping and small.by_class <= large.by_class):
+        raise DataError(
+            "The second fit must have the first's groups, the terms in its bracket and its membership terms. Give the "
+            "smaller model first, or compare the fits by bic."
+        )
+    return (large.classes - 1) * len(large.by_class - small.by_class)
 
 
 def _added_covariances(smaller: FittedModel, larger: FittedModel) -> frozenset[frozenset[str]]:

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from clogit.arrays import Bools, Floats
+from clogit.arrays import Bools, Floats, Ints
 from clogit.engine.objective import Evaluation
 from clogit.formula.stored_values import from_stored, to_stored
 from clogit.inference.combinations import Inference, df_name
@@ -41,6 +41,14 @@ def numbers(stored: Any, *shape: int) -> Floats:
     ):
         raise ValueError(f"an array has the shape {values.shape}, where the model needs {shape}")
     return values
+
+
+def places(stored: Any, count: int, *shape: int) -> Ints:
+    """Positions among `count` things."""
+    found = numbers(stored, *shape)
+    if ((found < 0) | (found >= count)).any():
+        raise ValueError(f"a position is not among the {count} that the model has")
+    return found.astype(np.int64)
 
 
 def triangle(matrix: Floats) -> Floats:
@@ -117,10 +125,13 @@ def _variance_state(inference: Inference) -> dict[str, Any]:
     return _whole_state(variance) | {"clusters": {"count": variance.clusters, "df": df, "rests_on_one": is_lone}}
 
 
-def sandwich_state(variance: Variance) -> dict[str, Any]:
-    """For the `group_sandwich` of all of a model's parameters. `variance_from` reads it."""
-    each = np.eye(len(variance.identified))
-    df, is_lone = variance.degrees_of_freedom(each), variance.rests_on_one_cluster(each)
+def parameters_state(variance: Variance) -> dict[str, Any]:
+    """For the variance of all of a model's parameters, which may be a `group_sandwich`. `variance_from` reads it."""
+    if not variance.clusters:
+        return _whole_state(variance)
+    each = np.eye(len(variance.covariance))
+    is_fixed = False if variance.basis is None else ~variance.basis.any(axis=1)
+    df, is_lone = np.where(is_fixed, np.inf, variance.degrees_of_freedom(each)), variance.rests_on_one_cluster(each)
     return _whole_state(variance) | {"clusters": {"count": variance.clusters, "df": df, "rests_on_one": is_lone}}
 
 
@@ -210,13 +221,16 @@ def labels_from(state: State) -> pd.Index[Any]:
     )
 
 
+def coefficients_from(state: State, p: int) -> Coefficients:
+    coefficients = Coefficients(numbers(state["beta"], p), numbers(state["aliases"], p, -1))
+    if state["limits"] is None:
+        return coefficients
+    return coefficients._replace(divergent=numbers(state["divergent"], p, -1), limits=numbers(state["limits"], p))
+
+
 def estimates_from(state: State, names: tuple[str, ...], families: Families) -> Estimates:
-    p, own = len(names), state["coefficients"]
-    coefficients = Coefficients(numbers(own["beta"], p), numbers(own["aliases"], p, -1))
-    if own["limits"] is not None:
-        coefficients = coefficients._replace(
-            divergent=numbers(own["divergent"], p, -1), limits=numbers(own["limits"], p)
-        )
+    p = len(names)
+    coefficients = coefficients_from(state["coefficients"], p)
     counts: dict[str, Any] = {name: tuple(x) if isinstance(x, list) else x for name, x in state["account"].items()}
     rows, strata = state["predicted_perfectly"]
     facts = StudyFacts(

@@ -12,6 +12,7 @@ import numpy as np
 from clogit.arrays import Floats
 from clogit.errors import ConvergenceError, DataError
 from clogit.formula.design import Design
+from clogit.groups.likelihoods import group_information
 from clogit.groups.model import GroupRows
 from clogit.groups.study import GroupStudy, bracket_columns, group_study
 from clogit.inference.combinations import BIAS
@@ -19,7 +20,7 @@ from clogit.inference.estimates import Estimates, StudyFacts
 from clogit.messages import listed, shown
 from clogit.mixed.deferred import Deferred, DeferredLimits
 from clogit.mixed.dispersion import SAME_DISPERSION, pearson_dispersion, quasi_maximum
-from clogit.mixed.identification import group_information, require_groups_to_compare, require_identified
+from clogit.mixed.identification import require_groups_to_compare, require_identified
 from clogit.mixed.maximum import Maximum, Structure, accurate_loglik, maximise
 from clogit.mixed.model import Mixed
 from clogit.mixed.population import Population, posteriors_at

@@ -20,12 +20,6 @@ _ROUNDING = 1e-11  # of a moment of size 1, with room for the contour kernel's e
 _NUMBERS_AT_ONCE = 200_000
 
 
-def group_information(likelihoods: GroupLikelihoods, beta: Floats) -> Floats:
-    """(groups, p, p) at the pooled fit, where an outlying row has no weight."""
-    totals = likelihoods(0, np.tile(beta[:, None], (len(likelihoods.rows), 1, 1)), INFORMATION)
-    return totals[:, 1 + len(beta) + triangle(len(beta))[2], 0]
-
-
 def require_groups_to_compare(information: Floats, names: tuple[str, ...]) -> None:
     """Each random column must vary in enough groups, and the fixed terms must leave differences between them."""
     q, total = len(names), information.sum(axis=0)

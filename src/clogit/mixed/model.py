@@ -19,6 +19,7 @@ from clogit.inference.draws import Draws
 from clogit.inference.estimates import Estimates
 from clogit.inference.model import Description, Height, Model, Variation
 from clogit.inference.storage import Families, State, estimates_from, evaluation_from, evaluation_state
+from clogit.io.frames import Table
 from clogit.mixed import wording
 from clogit.mixed.draws import PopulationDraws
 from clogit.mixed.held_out import new_groups_loglik
@@ -97,10 +98,10 @@ class Mixed(GroupedModel):
     def draws(self) -> Draws:
         return PopulationDraws(self.estimates, self.random.population)
 
-    def group_shift(self, columns: Columns, group: Codes) -> Floats:
+    def group_shift(self, columns: Columns, group: Codes, table: Table | None = None) -> Floats:
         return group_shift(self.random, columns, group)
 
-    def average_outcomes(self, problem: Problem, options: Options, group: Codes) -> Floats:
+    def average_outcomes(self, problem: Problem, options: Options, group: Codes, table: Table | None = None) -> Floats:
         return average_outcomes(self.random, self.estimates.coefficients, problem, options, group)
 
     def new_groups_loglik(self, problem: Problem, groups: Codes) -> float:

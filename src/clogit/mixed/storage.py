@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from clogit.arrays import Ints
 from clogit.engine.kernels.lanes import LANES
-from clogit.inference.storage import State, labels_from, labels_state, numbers, sandwich_state, variance_from
+from clogit.inference.storage import State, labels_from, labels_state, numbers, parameters_state, places, variance_from
 from clogit.inference.variance import Variance
 from clogit.mixed.deferred import Deferred, DeferredLimits
 from clogit.mixed.population import Population, Posteriors
@@ -41,7 +38,7 @@ def _population_state(population: Population) -> dict[str, Any]:
     state = population._asdict()
     if isinstance(variance := state.pop("variance"), MixedVariance):
         return state | {"covariance": variance.identified, "is_between_groups": variance.is_between}
-    return state | {"sandwich": sandwich_state(variance)}
+    return state | {"sandwich": parameters_state(variance)}
 
 
 def _variance_from(state: State, count: int, groups: int, is_correlated: bool) -> Variance:
@@ -51,25 +48,18 @@ def _variance_from(state: State, count: int, groups: int, is_correlated: bool) -
     return MixedVariance(numbers(state["covariance"], count, count), None, groups, is_between, is_correlated)
 
 
-def _places(stored: Any, count: int, *shape: int) -> Ints:
-    places = numbers(stored, *shape)
-    if ((places < 0) | (places >= count)).any():
-        raise ValueError(f"a position is not among the {count} that the model has")
-    return places.astype(np.int64)
-
-
 def _points(stored: Any) -> int:
     """A number of points, which a kernel takes eight at a time."""
-    if (count := int(_places(stored, MOST_NODES))) < LANES or count & (count - 1):
+    if (count := int(places(stored, MOST_NODES))) < LANES or count & (count - 1):
         raise ValueError(f"{count} points are no power of 2 from {LANES} on")
     return count
 
 
 def random_from(state: State, names: Sequence[str]) -> RandomCoefficients:
     groups, own = labels_from(state["groups"]), state["population"]
-    columns, signs = _places(own["columns"], len(names), -1), numbers(own["signs"], -1)
-    free, q, count = _places(own["free"], len(columns) + 1, -1, 2), len(signs), len(groups)
-    blocks = [_places(block, q, -1).tolist() for block in state["blocks"]]
+    columns, signs = places(own["columns"], len(names), -1), numbers(own["signs"], -1)
+    free, q, count = places(own["free"], len(columns) + 1, -1, 2), len(signs), len(groups)
+    blocks = [places(block, q, -1).tolist() for block in state["blocks"]]
     variance = _variance_from(own, len(free), count, len(blocks) < q)
     population = Population(columns, signs, free, numbers(own["parameters"], len(free)), variance)
     own = state["posteriors"]

@@ -239,6 +239,7 @@ class _Column:
             statistic(fit.llf) if is_shown else ""
         )
         facts["AIC"] = statistic(fit.aic) if model.supports("comparison") and has_aic else ""
+        facts |= model.describe().measures if has_aic else {}
         return facts | {"Dispersion": number(model.dispersion, 3)}
 
     def sentences(self) -> list[str]:

@@ -295,6 +295,7 @@ def _measures(fit: FittedModel) -> str:
     if options.supports("comparison"):
         measures += [f"AIC {statistic(fit.aic)}", f"BIC {statistic(fit.bic)}"]
         measures += [] if options.family.is_count else [f"McFadden's R-squared {fit.prsquared:z.3f}"]
+    measures += [f"{name} {text}" for name, text in fit.model.describe().measures.items()]
     if (dispersion := estimates.peak and estimates.peak.dispersion) and not np.isnan(dispersion.value):
         measures.append(f"Dispersion {dispersion.value:.3f} ({dispersion.df:,.0f} df)")
         if options.family.is_quasi and estimates.has_likelihood:

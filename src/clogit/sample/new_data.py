@@ -73,12 +73,13 @@ def read_new(
 ) -> Table:
     """The columns that the model needs, and those that `also` names. `optional` ones are read if they are there.
 
-    It reads once, as the input may be a pipe. So it takes the groups of any random terms too.
+    It reads once, as the input may be a pipe. So it takes the groups of any random terms too, and their traits.
     """
     model, strata = design.model, design.model.strata if has_strata else ()
     needed = [*model.predictor_variables, *variables_of(*(each for each in strata if each.code is not None))]
     needed += [name for name in also if isinstance(name, str)]
-    optional = [name for name in (*optional, *model.group_columns) if isinstance(name, str)]
+    traits = () if design.membership is None else design.membership.variables
+    optional = [name for name in (*optional, *model.group_columns, *traits) if isinstance(name, str)]
     labels = model.label_columns if has_strata else ()
     return as_the_model_uses(open_table(new.data, needed, labels, new.file_options, optional=optional), model)
 

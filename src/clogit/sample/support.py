@@ -17,6 +17,7 @@ OPTIONS = {
     "pairwise": "Survey(stratum_weights=)",
     "dask": "a Dask frame",
     "random": "random terms",
+    "classes": "classes=",
     "pooled": "pool()",
     "scan": "scan()",
     "exact": "exact inference",
@@ -60,12 +61,14 @@ _SEVERAL_LIKELIHOODS = (
     "Each imputation has its own likelihood. Use the Wald tests and intervals, which are the default."
 )
 _REFUSED = {
+    ("classes", "firth"): "The penalty is not defined for a mixture. Leave out method=.",
     ("random", "unconditional"): "They are integrated out of the conditional likelihood. Leave out method=.",
     ("random", "firth"): "The penalty is not defined for an integrated likelihood. Leave out method=.",
     ("random", "pairwise"): "A weight belongs to a whole group. Leave out stratum_weights.",
     ("random", "dask"): "Call .compute() on the frame.",
     ("random", "likelihood"): "Use the Wald tests and intervals, or fit both models and call lr_test.",
     ("random", "influence"): "Strata of one group are not independent. See random.by_group() for unusual groups.",
+    ("classes", "influence"): "Strata of one group are not independent. See classes.posterior() for unusual groups.",
     ("random", "concordance"): _SHARED_COEFFICIENTS,
     ("random", "bootstrap"): _SHARED_COEFFICIENTS,
     ("random", "trend"): _SHARED_COEFFICIENTS,
