@@ -64,9 +64,9 @@ class Curvature(NamedTuple):
         flat = orth(vectors[:, is_flat]) if is_flat.any() else vectors[:, :0]
         return cls(vectors[:, ~is_flat] / np.sqrt(values[~is_flat]), flat)
 
-    def is_free(self, gradients: Floats) -> Bools:
-        """Whether the data leave each estimate free to move."""
-        return np.asarray(np.linalg.norm(gradients @ self.flat, axis=1) > _ALONG * np.linalg.norm(gradients, axis=1))
+    def is_free(self, gradients: Floats, sizes: Floats | float) -> Bools:
+        """Whether the data leave each estimate free to move. `sizes` are those of gradients that are not small."""
+        return np.asarray(np.linalg.norm(gradients @ self.flat, axis=1) > _ALONG * sizes)
 
 
 def limits_of(mixture: Mixture, at: Point, curvature: Curvature, rows: Floats) -> Floats:
@@ -75,7 +75,7 @@ def limits_of(mixture: Mixture, at: Point, curvature: Curvature, rows: Floats) -
     An estimate diverges if, along the flat directions, doubling it loses nothing and taking it back to 0 does lose.
     """
     limits = np.zeros(len(rows))
-    for j in np.flatnonzero(curvature.is_free(rows)):
+    for j in np.flatnonzero(curvature.is_free(rows, np.linalg.norm(rows, axis=1))):
         value, along = rows[j] @ at.theta, rows[j] @ curvature.flat
         move = curvature.flat @ along * (value / (along @ along))
         doubled, undone = at.loglik - mixture.logliks(at.theta + np.outer([1, -1], move))

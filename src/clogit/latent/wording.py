@@ -72,30 +72,20 @@ def surplus_note(asked: int, surplus: Sequence[Surplus]) -> str:
 
 
 def separation_notes(classes: LatentClasses) -> list[str]:
-    """On the estimates that are infinite or undetermined."""
-    if not classes.population.limits.any():
+    """One note on all the estimates that are infinite or undetermined, if any is."""
+    if not (limits := classes.population.limits).any():
         return []
-    population, table, notes = classes.population, classes.tidy(), []
+    parts, table = classes.population.parts(limits), classes.tidy()
     table = table[table["status"].isin(["infinite", "undetermined"])]
-    for (kind, k), rows in table.groupby(["kind", "class"], sort=False):
-        values = [
-            f"{term or 'the share'} is {'undetermined' if np.isnan(value) else format(value, '+')}"
-            for term, value in zip(rows["term"], rows["estimate"], strict=True)
-        ]
-        if kind == "share":
-            cause = "The data cannot tell these classes apart"
-        elif kind == "membership":
-            cause = "Separation in the membership model, or a class that is not identified"
-        else:
-            cause = (
-                "Separation within a class"
-                if np.isinf(rows["estimate"]).any()
-                else "Separation within a class, or too little data"
-            )
-        notes.append(f"{cause}: in class {k}, {named(values)}.")
-    if population.parts(population.limits).coefficients[0, population.varying :].any():
-        notes.append("Given the classes, some shared terms have no finite estimate either.")
-    return [" ".join([*notes, "The other estimates are at their limits. Use fewer classes, or fewer terms."])]
+    names = table["term"].mask(table["kind"] == "membership", table["term"] + " (membership)").replace("", "the share")
+    states = names + [" is undetermined" if np.isnan(value) else f" is {value:+}" for value in table["estimate"]]
+    found = [f"in class {k}, {named(list(each))}" for k, each in states.groupby(table["class"])]
+    found += ["some shared terms have no finite estimate"] * bool(parts.coefficients[0, len(classes.terms) :].any())
+    places = {"within a class": parts.coefficients, "in the membership model": parts.membership}
+    where = joined([place for place, part in places.items() if np.isinf(part).any()])
+    cause = f"Separation {where}" if where else "The data do not identify these classes"
+    others = " The other estimates are at their finite limits." * bool(where)
+    return [f"{cause}: {'; '.join(found)}.{others} Use fewer classes or fewer terms, or merge rare categories."]
 
 
 def search_notes(classes: LatentClasses) -> list[str]:
@@ -115,8 +105,8 @@ def other_notes(model: Model, classes: LatentClasses) -> list[str]:
         notes.append(f"In the membership model, {named(aliased)}: aliased, as constant or collinear with other traits.")
     if small := [str(k) for k, size in enumerate(classes.posteriors.sum(axis=0), 1) if size < _FEW_MEMBERS]:
         notes.append(
-            f"Class {joined(small)}: fewer than {_FEW_MEMBERS} {model.study.group[1]}, which is too few to rely on the "
-            "intervals. A class so small may only reflect chance."
+            f"Fewer than {_FEW_MEMBERS} {model.study.group[1]} are in class {joined(small)}, which is too few to rely "
+            "on the intervals. A class so small may only reflect chance."
         )
     if model.dispersion > _NOTABLE_DISPERSION:
         allowed = "The intervals allow for it." if model.estimates.variance.clusters else "Leave out cluster=False."
