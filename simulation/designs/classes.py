@@ -5,7 +5,7 @@ the true one by its coefficient of the attribute.
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -15,46 +15,55 @@ import clogit
 from simulation.checks import Checks, Design, coverage, size
 from simulation.draws import EFFECT, one_case_each
 
-OF_A, OF_PRICE = np.array([1.2, -0.6]), np.array([-0.6, -1.2])
+
+class Tastes(NamedTuple):
+    """Each class's coefficients."""
+
+    a: Any
+    price: Any
+
+
+APART = Tastes(np.array([1.2, -0.6]), np.array([-0.6, -1.2]))
+CLOSE = Tastes(np.array([0.8, 0.0]), np.array([-0.6, -0.9]))  # with 8 choices each, the entropy is about 0.5
 LOG_ODDS = np.array([-1.2, 1.2])  # of the second class: the intercept, and the effect of a trait that half have
 SHARE = expit([LOG_ODDS[0], LOG_ODDS.sum()]).mean()
 SHARES = np.array([1 - SHARE, SHARE])
 FORMULA = "y ~ (a + price | group) + c + strata(stratum)"
 
 
-def draw(rng: Generator, second: Any, strata: int, **by_group: Any) -> tuple[Any, dict[str, Any]]:
+def draw(rng: Generator, second: Any, strata: int, tastes: Tastes = APART, **by_group: Any) -> tuple[Any, dict[str, Any]]:
     """The predictors of three alternatives, and the columns. `second` marks the groups of the second class."""
     a, price, c = rng.normal(size=(3, len(second) * strata, 3))
     group = np.arange(len(second)).repeat(strata)[:, None]
     own = second.astype(int)[group]
     columns = {name: values[group] for name, values in by_group.items()}
-    return OF_A[own] * a + OF_PRICE[own] * price + EFFECT * c, dict(a=a, price=price, c=c, group=group, **columns)
+    return tastes.a[own] * a + tastes.price[own] * price + EFFECT * c, dict(a=a, price=price, c=c, group=group, **columns)
 
 
-def intervals(fit: Any) -> Checks:
+def intervals(fit: Any, tastes: Tastes = APART) -> Checks:
     """Of the smaller class, and of the population."""
     table, second = fit.classes.tidy(), fit.classes.coefficients.loc["a"].idxmin()
     own = table[table["class"] == second].set_index(["kind", "term"])[["conf_low", "conf_high"]]
-    yield coverage("class's coefficient", own.loc["coefficient", "a"], OF_A[1])
+    yield coverage("class's coefficient", own.loc["coefficient", "a"], tastes.a[1])
     yield coverage("class's share", own.loc["share", ""], SHARE)
-    yield coverage("mean", fit.conf_int().loc["a"], SHARES @ OF_A)
+    yield coverage("mean", fit.conf_int().loc["a"], SHARES @ tastes.a)
     yield coverage("shared term", fit.conf_int().loc["c"], EFFECT)
 
 
-def choices(rng: Generator, groups: int, strata: int) -> Checks:
+def choices(rng: Generator, groups: int, strata: int, tastes: Tastes = APART) -> Checks:
     trait = rng.integers(2, size=groups)
     second = rng.random(groups) < expit(LOG_ODDS[0] + LOG_ODDS[1] * trait)
-    predictors, columns = draw(rng, second, strata, trait=trait)
+    predictors, columns = draw(rng, second, strata, tastes, trait=trait)
     fit = clogit.fit(FORMULA, one_case_each(rng, predictors, **columns), classes=2, membership="trait", threads=1)
-    yield from intervals(fit)
+    yield from intervals(fit, tastes)
     k, membership = fit.classes.coefficients.loc["a"].idxmin(), fit.classes.tidy().iloc[-1]
     yield coverage("membership", membership, LOG_ODDS[1] * (1 if k == 2 else -1))
-    ratios = -OF_A / OF_PRICE
+    ratios = -tastes.a / tastes.price
     yield coverage("willingness to pay", clogit.choice.willingness_to_pay(fit).loc["a"], SHARES @ ratios)
     by_class = clogit.choice.willingness_to_pay(fit, by_class=True)
     yield coverage("class's willingness to pay", by_class.loc[k, "a"], ratios[1])
     market = {"stratum": [0, 0], "alternative": [0, 1], "a": [1.0, 0.0], "price": [0.0, 0.0], "c": [0.0, 0.0]}
-    yield coverage("market share", clogit.choice.shares(fit, market).iloc[0], SHARES @ expit(OF_A))
+    yield coverage("market share", clogit.choice.shares(fit, market).iloc[0], SHARES @ expit(tastes.a))
 
 
 def idle_trait(rng: Generator, groups: int) -> Checks:
@@ -93,7 +102,8 @@ def counts(rng: Generator, groups: int) -> Checks:
 
 DESIGNS = [
     Design("classes: 200 groups of 8 choices", partial(choices, groups=200, strata=8), share=0.2),
-    Design("classes: 50 groups of 12 choices", partial(choices, groups=50, strata=12), share=0.2),
+    Design("classes: 50 groups of 12 choices", partial(choices, groups=50, strata=12), share=0.4),
+    Design("classes: close together", partial(choices, groups=200, strata=8, tastes=CLOSE), share=0.4),
     Design("classes: a trait with no effect", partial(idle_trait, groups=80), share=0.2),
     Design("classes: 25 clusters of 5 groups", partial(clustered, clusters=25, members=5), share=0.2),
     Design("classes: survey", partial(sampled, population=600), share=0.2),

@@ -16,7 +16,15 @@ from clogit.arrays import Floats, Ints
 from clogit.choice.kernels import add_surplus, padded, work_for
 from clogit.choice.sets import ChoiceSets, chooser_variables, read_sets, stacked
 from clogit.choice.sparse import SparseChances
-from clogit.choice.tastes import NO_SLOPE, fieller_limits, free_directions, model_of_choice, quantity_of, require_known
+from clogit.choice.tastes import (
+    NO_SLOPE,
+    fieller_limits,
+    for_each_class,
+    free_directions,
+    model_of_choice,
+    quantity_of,
+    require_known,
+)
 from clogit.engine.columns import chosen_rows
 from clogit.errors import DataError, StudyWarning
 from clogit.formula.parser import variables_of
@@ -45,10 +53,12 @@ def willingness_to_pay(
     at: Mapping[str, Any] | None = None,
     alpha: float = 0.05,
     method: Literal["fieller", "delta"] = "fieller",
+    by_class: bool = False,
 ) -> pd.DataFrame:
     """The rise in price that makes up for each other effect: minus that effect over the price's.
 
     For a mixed fit it is the mean over the population, which needs a price whose coefficient is fixed or lognormal.
+    With latent classes it is the mean over the classes, which needs a price whose coefficient has one sign in all.
 
     Args:
         fit: A fit in which the price is a straight line, such as `price`, `I(price / 100)` or `price:income`.
@@ -58,6 +68,7 @@ def willingness_to_pay(
         alpha: One minus the confidence level.
         method: "fieller" gives the r at which b + r b_price is just significant by Wald's test. If the price itself
             is not significant, the limits are infinite. "delta" gives the estimate plus and minus its margin.
+        by_class: For a fit with latent classes, give each class's amounts, indexed by (class, term).
 
     Returns:
         A row for each effect that does not involve the price, as in `odds_ratios`: estimate, std_error (by the delta
@@ -77,6 +88,8 @@ def willingness_to_pay(
         Transportation 39, 19.
     """
     _check(alpha, method)
+    if by_class:
+        return for_each_class(fit, lambda each: willingness_to_pay(each, price, at=at, alpha=alpha, method=method))
     model, at = model_of_choice(fit), {} if at is None else at
     attribute, draws, only_row = _price(fit, price), model.draws(), np.zeros(1, np.int64)
     if not isinstance(at, Mapping) or any(np.ndim(value) or pd.isna(value) for value in at.values()):

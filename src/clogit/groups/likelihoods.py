@@ -16,6 +16,7 @@ from clogit.engine.kernels.tiles import aligned_slabs
 from clogit.engine.packing import pack
 from clogit.engine.problem import Layout, Problem, Strata
 from clogit.families.logit.passes import SOFTMAX
+from clogit.families.poisson.family import CountResponse
 from clogit.groups.kernels import PANEL, LoneStrata, lone_likelihoods
 from clogit.threads import map_in_order
 
@@ -37,7 +38,7 @@ def totals_width(p: int, order: int) -> int:
 
 
 class GroupLikelihoods:
-    """Any family's strata go through its `Kernel`. Small groups of strata with a lone row have a faster way.
+    """Any family's strata go through its `Kernel`. Small groups of counts, or of strata with a lone row, go faster.
 
     Attributes:
         rows: (groups,) the informative rows of each.
@@ -49,11 +50,14 @@ class GroupLikelihoods:
         order = order[np.argsort(group_of_stratum[order], kind="stable")]
         group = group_of_stratum[order]
         self.rows = np.bincount(group, strata.sizes[order], groups).astype(np.int64)
-        is_lone, layout = np.minimum(strata.cases, strata.controls)[order] == 1, problem.response.layout()
-        is_lone &= (self.rows <= _SMALL_GROUP)[group] & (isinstance(layout, Layout) and layout.lone_kernel is SOFTMAX)
+        is_count, layout = isinstance(problem.response, CountResponse), problem.response.layout()
+        is_lone = np.minimum(strata.cases, strata.controls)[order] == 1
+        is_lone &= isinstance(layout, Layout) and layout.lone_kernel is SOFTMAX
+        is_lone = (is_lone | is_count) & (self.rows <= _SMALL_GROUP)[group]
         is_lone &= (np.bincount(group, ~is_lone, groups) == 0)[group]
         self._has_offset = problem.offset is not None
-        self._lone = _lone_strata(problem, order[is_lone], np.searchsorted(group[is_lone], np.arange(groups + 1)))
+        first_stratum = np.searchsorted(group[is_lone], np.arange(groups + 1))
+        self._lone, self._linear = _lone_strata(problem, order[is_lone], first_stratum, is_count)
         self._blocks = _blocks_by_group(problem, order[~is_lone], group[~is_lone], threads)
         bounds, width = self._lone.first_stratum, self._lone.x.shape[1]
         self._vectors = width + int((np.diff(self._lone.first_row[bounds]) + np.diff(bounds) * (1 + width)).max())
@@ -69,6 +73,10 @@ class GroupLikelihoods:
         if lone.first_stratum[first] < lone.first_stratum[first + count]:
             lone_likelihoods(lone, first, lanes, aligned_slabs(self._vectors, 1), totals)
         totals = totals[..., :nodes]
+        if self._linear is not None:
+            linear = self._linear[first : first + count]
+            totals[:, 0] += linear[:, p:] + (linear[:, None, :p] @ points)[:, 0]
+            totals[:, 1 : 1 + p] += linear[:, : p * (order > VALUE), None]
         for g in range(count if self._blocks else 0):
             for block in self._blocks.get(first + g, ()):
                 betas = np.ones((nodes, p + self._has_offset))
@@ -101,11 +109,17 @@ def rows_of(strata: Strata, chosen: Ints) -> tuple[Ints, Codes]:
     return rows, of_row[rows]
 
 
-def _lone_strata(problem: Problem, chosen: Ints, first_stratum: Ints) -> LoneStrata:
+def _lone_strata(
+    problem: Problem, chosen: Ints, first_stratum: Ints, is_count: bool
+) -> tuple[LoneStrata, Floats | None]:
+    """With them, for counts, (groups, p + 1) the coefficients and the constant of a linear term.
+
+    Counts have the log-likelihood that they would have with all events in the first row, plus that term.
+    """
     response, p = problem.response, len(problem.columns)
     rows, stratum = rows_of(problem.strata, chosen)
-    has_one_case: Bools = problem.strata.cases[chosen] == 1
-    is_lone = response.is_case[rows] == has_one_case[stratum]
+    has_one_case: Bools = (problem.strata.cases[chosen] == 1) | is_count
+    is_lone = np.diff(stratum, prepend=-1) > 0 if is_count else response.is_case[rows] == has_one_case[stratum]
     stratum = stratum[~is_lone]
     others, lone, sign = rows[~is_lone], rows[is_lone][stratum], np.where(has_one_case, 1.0, -1.0)[stratum]
     x = np.zeros((len(others), -(-p // PANEL) * PANEL))
@@ -115,7 +129,13 @@ def _lone_strata(problem: Problem, chosen: Ints, first_stratum: Ints) -> LoneStr
     if problem.offset is not None:
         offset += sign * (problem.offset[others] - problem.offset[lone])
     weight = np.ones(len(chosen)) if problem.stratum_weights is None else problem.stratum_weights[chosen]
-    return LoneStrata(x, offset, np.searchsorted(stratum, np.arange(len(chosen) + 1)), weight, first_stratum)
+    lone_strata = LoneStrata(x, offset, np.searchsorted(stratum, np.arange(len(chosen) + 1)), weight, first_stratum)
+    if not is_count:
+        return lone_strata, None
+    groups, events = len(first_stratum) - 1, weight[stratum] * response.y[others]
+    group = np.arange(groups).repeat(np.diff(first_stratum))[stratum]
+    linear = np.column_stack([np.bincount(group, events * column, groups) for column in (*x.T[:p], offset)]).astype(np.float64)
+    return lone_strata._replace(weight=weight * problem.strata.cases[chosen]), linear
 
 
 def _blocks_by_group(problem: Problem, chosen: Ints, group: Codes, threads: int) -> dict[int, Sequence[Block]]:

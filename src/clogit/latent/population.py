@@ -147,7 +147,9 @@ def population_at(
     linear = np.vstack([loadings[:, :p].reshape(-1, len(at.theta)), membership.reshape(-1, len(at.theta))])
     spread = prior[:, :, None] * (np.eye(len(order)) - prior[:, None])
     of_shares = np.tensordot(np.einsum("g,gkl,gr->klr", weights, spread, mixture.traits), loadings[:, p:])
-    limits = np.append(limits_of(mixture, at, curvature, linear), np.where(curvature.is_free(of_shares, 1.0), np.nan, 0))
+    limits = np.append(
+        limits_of(mixture, at, curvature, linear), np.where(curvature.is_free(of_shares, 1.0), np.nan, 0)
+    )
     # The groups' deviations from the shares, as uncorrelated scores with a mean square of 1.
     deviations, sizes, directions = np.linalg.svd(prior - weights @ prior, full_matrices=False)
     groups, is_kept = len(prior), sizes > _SAME_CHANCE * np.sqrt(len(prior))

@@ -93,7 +93,9 @@ def new_rows(design: Design, new: NewData) -> NewRows:
         rows, index = common_length({"X": matrix, **variables}), common_index({"X": new.data, "offset": new.offset})
     else:
         table = read_new(design, new, has_strata=False)
-        variables, rows, index, sparse = table.columns, table.rows, table.index, None
+        needed = (*model.predictor_variables, *model.group_columns)  # a row may lack its group's traits
+        variables = {name: column for name, column in table.columns.items() if name in needed}
+        rows, index, sparse = table.rows, table.index, None
     screened = screen_variables(variables, design.states(), model.only_in_code)
     missing = np.zeros(rows, dtype=np.bool_) if screened.dropped is None else screened.dropped
     return NewRows(*design.apply(replace(screened, sparse=sparse)), missing, index, table)

@@ -139,6 +139,7 @@ class QuasiPoisson(Poisson):
         {
             **Poisson.refuses,
             "firth": 'The penalty needs a true likelihood. Use family="poisson", or merge rare categories.',
+            "classes": 'The chances of the classes need a true likelihood. Use family="poisson".',
             "comparison": "They need a true likelihood. Use qaic, or the F tests of term_tests() and joint_test().",
         }
     )
