@@ -130,6 +130,7 @@ KINDS = {
     "ordered": Kind("level", {"family": "ordered"}),
     "multinomial": Kind("kind", {"family": "multinomial"}),
     "random": Kind("chosen", more=" + (shock | g)"),
+    "classes": Kind("chosen", {"classes": 2, "membership": "I(g % 2)"}, " + (shock | g)"),
     "pooled": Kind("chosen", make=imputed),
     "pooled counts": Kind("events", {"family": "quasipoisson"}, make=imputed),
     "dask": Kind("chosen", make=lambda fit, data: fit(dd.from_pandas(data, npartitions=2))),
@@ -198,6 +199,10 @@ def members(*names):
 
 def is_choice(cell):
     return cell.kind.is_choice
+
+
+def has_classes(cell):
+    return isinstance(cell.fit, clogit.LatentClassResult)
 
 
 def stands_alone(cell):
@@ -368,6 +373,13 @@ RESULTS = {
     ),
     "groups": Result(
         lambda c: c.fit.plot.groups(ax=axes()), applies=lambda c: isinstance(c.fit, clogit.MixedResult), is_of_rows=True
+    ),
+    "classes": Result(
+        lambda c: [c.fit.classes.tidy(), c.fit.caic, c.fit.plot.classes(ax=axes())], "classes caic", applies=has_classes
+    ),
+    "by_class": Result(
+        lambda c: clogit.choice.willingness_to_pay(c.fit, at=c.term.moderators or None, by_class=True),
+        applies=has_classes,
     ),
     "imputations": Result(
         lambda c: [c.fit.imputations, len(c.fit.fits), c.fit.missing_information],

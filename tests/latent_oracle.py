@@ -35,7 +35,9 @@ def split(theta, classes=2):
 def theta_of(fit):
     table, coefficients = fit.classes.tidy(), fit.classes.coefficients
     membership = table.estimate[table.kind == "membership"]
-    return np.concatenate([coefficients.loc[["x", "price"]].T.to_numpy().ravel(), [coefficients.loc["w", 1]], membership])
+    return np.concatenate(
+        [coefficients.loc[["x", "price"]].T.to_numpy().ravel(), [coefficients.loc["w", 1]], membership]
+    )
 
 
 def log_priors(data, gamma):

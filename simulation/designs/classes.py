@@ -31,13 +31,17 @@ SHARES = np.array([1 - SHARE, SHARE])
 FORMULA = "y ~ (a + price | group) + c + strata(stratum)"
 
 
-def draw(rng: Generator, second: Any, strata: int, tastes: Tastes = APART, **by_group: Any) -> tuple[Any, dict[str, Any]]:
+def draw(
+    rng: Generator, second: Any, strata: int, tastes: Tastes = APART, **by_group: Any
+) -> tuple[Any, dict[str, Any]]:
     """The predictors of three alternatives, and the columns. `second` marks the groups of the second class."""
     a, price, c = rng.normal(size=(3, len(second) * strata, 3))
     group = np.arange(len(second)).repeat(strata)[:, None]
     own = second.astype(int)[group]
     columns = {name: values[group] for name, values in by_group.items()}
-    return tastes.a[own] * a + tastes.price[own] * price + EFFECT * c, dict(a=a, price=price, c=c, group=group, **columns)
+    return tastes.a[own] * a + tastes.price[own] * price + EFFECT * c, dict(
+        a=a, price=price, c=c, group=group, **columns
+    )
 
 
 def intervals(fit: Any, tastes: Tastes = APART) -> Checks:
@@ -103,7 +107,7 @@ def counts(rng: Generator, groups: int) -> Checks:
 DESIGNS = [
     Design("classes: 200 groups of 8 choices", partial(choices, groups=200, strata=8), share=0.2),
     Design("classes: 50 groups of 12 choices", partial(choices, groups=50, strata=12), share=0.4),
-    Design("classes: close together", partial(choices, groups=200, strata=8, tastes=CLOSE), share=0.4),
+    Design("classes: close together", partial(choices, groups=200, strata=8, tastes=CLOSE), share=0.8),
     Design("classes: a trait with no effect", partial(idle_trait, groups=80), share=0.2),
     Design("classes: 25 clusters of 5 groups", partial(clustered, clusters=25, members=5), share=0.2),
     Design("classes: survey", partial(sampled, population=600), share=0.2),

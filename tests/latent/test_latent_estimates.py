@@ -82,7 +82,9 @@ def test_the_sandwich_is_just_above_the_plain_one(kind):
     assert_allclose(fit.classes.shares, np.average(chances, axis=0, weights=weights))
     of_share = jacobian(lambda at: np.average(np.exp(log_priors(data, split(at)[1]))[:, 0], weights=weights), theta)
     of_traits = (weights * (chances[:, 0] - fit.classes.shares[1]) / weights.sum()).reshape(-1, size).sum(1)
-    assert_allclose(fit.classes.tidy().std_error[0] / np.linalg.norm(influences @ of_share + of_traits), 1.01, atol=0.01)
+    assert_allclose(
+        fit.classes.tidy().std_error[0] / np.linalg.norm(influences @ of_share + of_traits), 1.01, atol=0.01
+    )
 
 
 def test_one_class_is_the_plain_fit():

@@ -134,7 +134,9 @@ def _lone_strata(
         return lone_strata, None
     groups, events = len(first_stratum) - 1, weight[stratum] * response.y[others]
     group = np.arange(groups).repeat(np.diff(first_stratum))[stratum]
-    linear = np.column_stack([np.bincount(group, events * column, groups) for column in (*x.T[:p], offset)]).astype(np.float64)
+    linear = np.column_stack([np.bincount(group, events * column, groups) for column in (*x.T[:p], offset)]).astype(
+        np.float64
+    )
     return lone_strata._replace(weight=weight * problem.strata.cases[chosen]), linear
 
 
