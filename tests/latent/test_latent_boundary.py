@@ -59,7 +59,7 @@ def test_separation_within_a_class_leaves_the_others_at_their_limits(avoiders):
 
 
 def test_separation_within_a_class_binds_only_that_class(avoiders, tmp_path):
-    data, fit = avoiders
+    _, fit = avoiders
     market = pd.DataFrame({"s": 0, "alternative": [0, 1], "x": 0.0, "price": 0.0, "b": [1.0, 0.0]})
     expected = fit.classes.shares[1] / (1 + np.exp(-fit.classes.coefficients.loc["b", 1]))
     fit.save(tmp_path / "fit.json")
