@@ -1,7 +1,8 @@
 """Step selection: do fishers prefer forest and high ground, and do they all agree?
 
-Each observed step of four tracked fishers is a stratum, with ten steps that the animal could have taken instead. A
-pooled fit treats a thousand steps as a thousand independent opinions. The mixed fit knows that there are four.
+The tracks of these four fishers are simulated. Each step taken is a stratum, with ten steps that the animal could have
+taken instead. A pooled fit treats 800 steps as 800 independent opinions.
+The mixed fit knows that there are four.
 """
 
 from pathlib import Path
@@ -17,14 +18,11 @@ OUTPUT.mkdir(exist_ok=True)
 steps = pd.read_csv(HERE / "data" / "fisher_steps.csv")
 steps["elev"] /= 10  # so that a unit is 10 m
 
-# The logarithm of a step's length corrects the distribution from which the other steps were drawn.
-terms = "case ~ forest + elev + log(sl) + strata(animal, step)"
+# The terms in a step's length correct the gamma distribution from which the available steps were drawn.
+terms = "case ~ forest + elev + sl + log(sl) + strata(animal, step)"
 pooled = clogit.fit(terms, steps)
-by_likelihood = clogit.fit(f"{terms} + (forest + elev || animal)", steps)
-print(f"Do the animals differ? p = {clogit.lr_test(pooled, by_likelihood).p_value:.2g}\n")
-
-# With four animals, the variances are estimated by REML.
-mixed = clogit.fit(f"{terms} + (forest + elev || animal)", steps)
+mixed = clogit.fit(f"{terms} + (forest + elev || animal)", steps)  # by REML, as there are few animals
+print(f"Do the animals differ? p = {clogit.lr_test(pooled, mixed).p_value:.2g}\n")
 print(mixed.summary())
 print("", mixed.random.by_group().round(3), sep="\n")
 

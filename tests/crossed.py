@@ -215,7 +215,7 @@ def dearer(data):
 
 RESULTS = {
     "coefficients": members("params", "bse", "pvalues", "tvalues", "term_status", "df_model", "converged"),
-    "words": members("method", "estimator", "notes"),
+    "words": members("method", "estimator", "notes", "endog_names"),
     "sizes": members("nobs", "df_inference", "level_counts"),
     "account": Result(lambda c: c.fit.account, "account sample", is_of_rows=True),
     "likelihood": Result(lambda c: [c.fit.llf, c.fit.llnull], "llf llnull", applies=lambda c: c.kind.make != imputed),

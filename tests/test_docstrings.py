@@ -13,22 +13,20 @@ import clogit
 
 pytestmark = pytest.mark.manual
 
-EXPORTS = [getattr(clogit, name) for name in [*clogit.__all__, "ConditionalLogit"]]
+EXPORTS = [getattr(clogit, name) for name in [*dir(clogit), "ConditionalLogit"]]
 FUNCTIONS = [
     *filter(inspect.isfunction, EXPORTS),
     *(getattr(clogit.simulate, n) for n in ("paper", "matched_sets", "panel")),
     *(getattr(clogit.choice, n) for n in clogit.choice.__all__),
+    *(getattr(clogit.datasets, n) for n in clogit.datasets.__all__),
 ]
-FOR_FAMILIES = {"need_rows", "more_measures"}
 
 
 def is_our_method(member):
     """One that only adapts a method of pandas takes pandas' arguments, and is documented there."""
     if not inspect.isfunction(member) or not member.__module__.startswith("clogit"):
         return False
-    is_public = (
-        member.__name__ == "__call__" or not member.__name__.startswith("_")
-    ) and member.__name__ not in FOR_FAMILIES
+    is_public = member.__name__ == "__call__" or not member.__name__.startswith("_")
     return is_public and not (member.__doc__ or "").startswith("As in pandas")
 
 
@@ -50,7 +48,7 @@ def test_the_docstring_and_hints_are_whole(function):
     assert set(hints) == {*arguments, "return"}
     assert ("\nReturns:\n" in text) == (hints["return"] is not type(None))
     assert "\nExamples:\n    >>> " in text
-    assert function in METHODS or "\nReferences:\n" in text
+    assert function in METHODS or function.__module__ == "clogit.datasets" or "\nReferences:\n" in text
 
 
 @every_callable

@@ -16,7 +16,7 @@ FINDINGS = {
     "temperature": "1.154",
     "cities": "1.32 (1.21 to 1.45)",
     "case_series": "4.81 (2.65 to 8.34)",
-    "step_selection": "1.31 (0.87 to 1.98)",
+    "step_selection": "1.45 (1.15 to 1.8",
     "fishing": "0.358 (0.110)",
     "weights": "20.76 (15.83 to 27.21)",
 }

@@ -49,7 +49,7 @@ def test_every_page_is_in_the_navigation():
 
 def test_every_public_name_is_in_the_reference():
     listed = re.findall(r"^::: clogit\.(\w+)$", text_of("reference.md"), re.MULTILINE)
-    assert set(listed) == {*clogit.__all__, "ConditionalLogit"}
+    assert set(listed) == {*dir(clogit), "ConditionalLogit"}
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])

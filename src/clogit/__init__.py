@@ -1,4 +1,21 @@
-"""Exact conditional logistic regression at any stratum size."""
+"""Exact conditional logistic regression at any stratum size.
+
+    >>> import clogit
+    >>> sets = clogit.datasets.load("matched_sets")
+    >>> fit = clogit.fit("case ~ smoker + bmi + strata(set)", sets)
+    >>> print(fit.summary())
+
+Ask for help on any of these names, as in help(clogit.fit). For what a fit can do, see help(clogit.FitResult).
+
+    Fit a model         fit, fit_arrays, exact, scan, penalized_path, replication_path
+    Describe its data   Survey, FileOptions
+    Build the strata    from_pairs, case_crossover, case_series, nested_case_control, add_lags, choice.from_wide
+    Compare fits        table, lr_test, subgroups, pool, meta, cross_validate
+    Read a saved fit    load
+    Value choices       choice.willingness_to_pay, choice.shares, choice.elasticities, choice.surplus
+    Machine learning    ConditionalLogit, Loss, Likelihood
+    Data to try         datasets.load, datasets.names, simulate
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,7 +28,7 @@ from clogit.errors import StudyWarning as StudyWarning
 # Each name is imported on first use, so that `import clogit` loads neither Numba nor pandas.
 _HOMES = {
     "Account": "clogit.sample.account",
-    "Bootstrap": "clogit.inference.bootstrap",
+    "Bootstrap": "clogit.report.diagnostics",
     "ConditionalLogit": "clogit.penalized.estimator",
     "CrossValidation": "clogit.validation",
     "Evaluation": "clogit.engine.objective",
@@ -20,13 +37,14 @@ _HOMES = {
     "FileOptions": "clogit.io.file_options",
     "FitPlots": "clogit.report.plots.methods",
     "FitResult": "clogit.report.result",
-    "Influence": "clogit.inference.diagnostics",
+    "Influence": "clogit.report.diagnostics",
     "LatentClassPlots": "clogit.latent.plots",
     "LatentClassResult": "clogit.latent.result",
     "LatentClasses": "clogit.latent.classes",
     "Likelihood": "clogit.fitting",
     "MetaPlots": "clogit.sites.plots",
     "MetaResult": "clogit.sites.result",
+    "Loss": "clogit.loss",
     "MixedPlots": "clogit.mixed.plots",
     "MixedResult": "clogit.mixed.result",
     "ModelTable": "clogit.paper.side_by_side",
@@ -47,6 +65,7 @@ _HOMES = {
     "case_series": "clogit.studies.case_series",
     "choice": "clogit.choice",
     "cross_validate": "clogit.validation",
+    "datasets": "clogit.datasets",
     "exact": "clogit.exact_inference.exact",
     "fit": "clogit.fitting",
     "fit_arrays": "clogit.fitting",
@@ -66,6 +85,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from clogit import choice as choice
+    from clogit import datasets as datasets
     from clogit.engine.objective import Evaluation as Evaluation
     from clogit.exact_inference.exact import ExactResult as ExactResult
     from clogit.exact_inference.exact import exact as exact
@@ -74,8 +94,6 @@ if TYPE_CHECKING:
     from clogit.fitting import Likelihood as Likelihood
     from clogit.fitting import fit as fit
     from clogit.fitting import fit_arrays as fit_arrays
-    from clogit.inference.bootstrap import Bootstrap as Bootstrap
-    from clogit.inference.diagnostics import Influence as Influence
     from clogit.inference.nesting import lr_test as lr_test
     from clogit.inference.variance import FTest as FTest
     from clogit.inference.variance import Test as Test
@@ -84,6 +102,7 @@ if TYPE_CHECKING:
     from clogit.latent.plots import LatentClassPlots as LatentClassPlots
     from clogit.latent.result import LatentClassResult as LatentClassResult
     from clogit.loading import load as load
+    from clogit.loss import Loss as Loss
     from clogit.mixed.plots import MixedPlots as MixedPlots
     from clogit.mixed.random import RandomCoefficients as RandomCoefficients
     from clogit.mixed.result import MixedResult as MixedResult
@@ -98,6 +117,8 @@ if TYPE_CHECKING:
     from clogit.penalized.result import PenalizedPath as PenalizedPath
     from clogit.replication.path import ReplicationPath as ReplicationPath
     from clogit.replication.path import replication_path as replication_path
+    from clogit.report.diagnostics import Bootstrap as Bootstrap
+    from clogit.report.diagnostics import Influence as Influence
     from clogit.report.plots.methods import FitPlots as FitPlots
     from clogit.report.ratios import RatioTable as RatioTable
     from clogit.report.result import FitResult as FitResult
@@ -118,18 +139,17 @@ if TYPE_CHECKING:
     from clogit.validation import CrossValidation as CrossValidation
     from clogit.validation import cross_validate as cross_validate
 else:
-    # ConditionalLogit needs an extra, so `from clogit import *` must not ask for it.
-    __all__ = ["ConvergenceError", "DataError", "SeparationWarning", "StudyWarning", *_HOMES]
-    __all__.remove("ConditionalLogit")
-
+    # There is no __all__, because help(clogit) would then print every function and class in full.
     def __getattr__(name: str) -> Any:
         if name == "__version__":
             return import_module("importlib.metadata").version("clogit")
         if name not in _HOMES:
             raise AttributeError(f"module 'clogit' has no attribute {name!r}")
         module = import_module(_HOMES[name])
-        globals()[name] = value = module if name in ("choice", "simulate") else getattr(module, name)
+        globals()[name] = value = module if name in ("choice", "datasets", "simulate") else getattr(module, name)
         return value
 
     def __dir__() -> list[str]:
-        return __all__
+        """ConditionalLogit needs an extra, and help() asks for every name here."""
+        errors = ["ConvergenceError", "DataError", "SeparationWarning", "StudyWarning"]
+        return [*errors, *(name for name in _HOMES if name != "ConditionalLogit")]

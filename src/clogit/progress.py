@@ -1,4 +1,4 @@
-"""Progress on a terminal, for work that turns out to be long."""
+"""Progress on a terminal or in a notebook, for work that turns out to be long."""
 
 import math
 import sys
@@ -14,6 +14,25 @@ def on_terminal() -> bool:
     return sys.stderr is not None and sys.stderr.isatty()
 
 
+def in_notebook() -> bool:
+    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+class NotebookLine:
+    """A stream that shows only its last line, in one output of the cell. A finished document keeps no trace of it."""
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self._output = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        self._output.update({"text/plain": text.strip()}, raw=True)
+
+    def flush(self) -> None:
+        pass
+
+
 _current: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 
 
@@ -24,7 +43,7 @@ def pulse() -> None:
 
 
 class Progress:
-    """A bar on standard error that appears after `QUIET_SECONDS`, so short jobs never import or start tqdm."""
+    """A bar that appears after `QUIET_SECONDS`, so short jobs never import or start tqdm."""
 
     def __init__(self, description: str, unit: str, total: int | None = None) -> None:
         self._description, self._unit, self._total = description, unit, total
@@ -36,7 +55,7 @@ class Progress:
         self._done += steps
         if self._bar is not None:
             self._bar.update(steps)
-        elif time.monotonic() - self._started > QUIET_SECONDS and on_terminal():
+        elif time.monotonic() - self._started > QUIET_SECONDS and (on_terminal() or in_notebook()):
             from tqdm import tqdm
 
             self._bar = tqdm(
@@ -44,6 +63,7 @@ class Progress:
                 unit=f" {self._unit}",
                 total=self._total,
                 initial=self._done,
+                file=None if on_terminal() else NotebookLine(),
                 leave=False,
                 miniters=0,
             )

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from clogit.arguments import Seed, generator, whole_number
 from clogit.arrays import Codes
+from clogit.display import Summarised
 from clogit.errors import ConvergenceError, DataError, SeparationWarning
 from clogit.inference.diagnostics import ranking_of
 from clogit.inference.held_out import Fold, deal_folds, folds_table, limiting_outcomes, logliks, uncertain_part
@@ -154,7 +155,7 @@ def _score(sample: Sample, fold: Fold, refit: HeldOut) -> _Score:
     return _Score(coefficients, height, null + constant, ranking, len(np.unique(places[lost])))
 
 
-class CrossValidation:
+class CrossValidation(Summarised):
     """What `clogit.cross_validate` returns. Each measure is over all the folds, with the fit's weights and counts.
 
     Attributes:
@@ -235,12 +236,6 @@ class CrossValidation:
                 name.replace("_", " "): map("{:.3f}".format, rows[name]) for name in ("concordance", "hit_rate")
             }
         return Summary(self._title, self._facts, TextTable.of(columns), self.notes)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def _measures(scores: list[_Score]) -> dict[str, float]:

@@ -236,7 +236,7 @@ def public(owner):
 
 
 def test_every_public_result_is_crossed():
-    exported = [getattr(clogit, name) for name in clogit.__all__]
+    exported = [getattr(clogit, name) for name in dir(clogit)]
     classes = [
         each for each in exported if inspect.isclass(each) and issubclass(each, clogit.FitResult | clogit.FitPlots)
     ]

@@ -74,7 +74,7 @@ def test_few_clusters_have_no_percentile_interval():
     result = clogit.fit_arrays(y, X, s, cluster=s % 5).bootstrap(20)
     with pytest.raises(clogit.DataError, match=r"'x1', 'x2' fewer than 30 degrees of freedom.*conf_int"):
         result.conf_int()
-    assert np.isfinite(result.bse).all() and "20 replicates" in repr(result)
+    assert np.isfinite(result.bse).all() and "has no interval" in repr(result)
     X[s % 100 > 9, 1] = 0
     with pytest.warns(clogit.StudyWarning, match="give 'x2' fewer than 30"):
         limits = clogit.fit_arrays(y, X, s, cluster=s % 100).bootstrap(20).conf_int()

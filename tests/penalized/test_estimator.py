@@ -127,7 +127,7 @@ def test_the_score_under_separation_is_its_limit(alpha):
     rest = groups >= 5
     expected = enumerated(y[rest], X[rest], groups[rest], model.coef_[:3])[0] / 36
     assert model.coef_[3] == np.inf and model.score(design, y, groups) == pytest.approx(expected)
-    assert model.score(design, 1 - y, groups) == -np.inf
+    assert model.score(design, 1 - y, groups + 1000) == -np.inf
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ import numpy as np
 from clogit.arrays import Codes, Floats
 from clogit.engine.blocks import Block, each_block
 from clogit.engine.kernels.sweeps import unpack_residuals
+from clogit.engine.kernels.tiles import SCORE_ONLY
 from clogit.engine.packed import Packed
+from clogit.engine.packing import refilled
 
 
 def summed(by_copy: Floats, origin: Codes, size: int) -> Floats:
@@ -21,14 +23,23 @@ def summed(by_copy: Floats, origin: Codes, size: int) -> Floats:
 def residuals(packed: Packed, beta: Floats, rows: int) -> Floats:
     """(rows,) observed less expected outcomes, without stratum weights. Rows that were not packed get 0."""
     result, (blocks, beta) = np.zeros(rows), packed.at(beta)
-
-    def fill(block: Block) -> None:
-        unpack_residuals(
-            block.tiles, block.rows, block.anchors, block.kernel.omits_anchor, block.residuals(beta), result
-        )
-
-    each_block(blocks, fill)
+    each_block(blocks, lambda block: _fill_residuals(block, beta, result))
     return result
+
+
+def loglik_and_residuals(packed: Packed, predictor: Floats) -> tuple[float, Floats]:
+    """At each input row's own predictor, for a packing of one column."""
+    result = np.zeros(len(predictor))
+    parts = each_block(packed.blocks, lambda block: _fill_residuals(refilled(block, predictor), np.ones(1), result))
+    return sum(parts), result
+
+
+def _fill_residuals(block: Block, beta: Floats, result: Floats) -> float:
+    """Returns the block's log-likelihood."""
+    by_row = np.empty(block.tiles.sign.shape)
+    loglik: float = block.run(beta, SCORE_ONLY, by_row).item(0)
+    unpack_residuals(block.tiles, block.rows, block.anchors, block.kernel.omits_anchor, by_row, result)
+    return loglik
 
 
 def stratum_scores(packed: Packed, beta: Floats, strata: int) -> Floats:

@@ -22,6 +22,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.types.misc import unliteral
 
 from clogit.engine.kernel_cache import KernelCache, NoCache, tell_once
+from clogit.progress import NotebookLine, in_notebook
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -211,14 +212,22 @@ def machine_code(parameters: list[Any], emit: Callable[..., Any]) -> tuple[int, 
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once, when a kernel of ours is not in the cache."""
+    """Explains the pause when a kernel of ours is not in the cache: once on a terminal, and in a notebook meanwhile."""
+
+    def __init__(self) -> None:
+        self._lines: list[NotebookLine | None] = []  # compilations nest, under Numba's lock
 
     def on_start(self, compilation: Any) -> None:
-        if compilation.data["dispatcher"].py_func.__module__.startswith("clogit."):
+        is_ours = compilation.data["dispatcher"].py_func.__module__.startswith("clogit.")
+        if is_ours:
             tell_once(_COMPILING)
+        self._lines.append(line := NotebookLine() if is_ours and not self._lines and in_notebook() else None)
+        if line is not None:
+            line.write(f"clogit: {_COMPILING}")
 
     def on_end(self, compilation: Any) -> None:
-        pass
+        if self._lines and (line := self._lines.pop()) is not None:
+            line.write("")
 
 
 event.register("numba:compile", _CompileNotice())

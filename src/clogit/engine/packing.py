@@ -61,6 +61,13 @@ def pack(problem: Problem, threads: int) -> Packed:
     return Packed(deferred, extent[0], extent[1], part.has_offset, True, origins, study)
 
 
+def refilled(block: Block, column: Floats) -> Block:
+    """A block of one column, with these values by input row in its place."""
+    block = block.with_tiles(x=aligned_slabs(len(block.tiles.x), 1))
+    _copy_into(address_table([column]), (0, 1), block)
+    return block
+
+
 def _reading(block: Block, origins: Origins | None) -> Block:
     """The block with the input's rows in place of their copies."""
     if origins is None:

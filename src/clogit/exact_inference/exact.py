@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from clogit.display import Summarised
 from clogit.errors import DataError
 from clogit.exact_inference.distribution import Coefficient, condition, refusing_cost
 from clogit.families.logit.family import LOGIT
@@ -91,7 +92,7 @@ _LEAST = 1e-300  # near the least probability that a float holds to full precisi
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ExactResult:
+class ExactResult(Summarised):
     """What `clogit.exact` returns. Estimates and limits are log odds ratios for one unit of the term.
 
     Attributes:
@@ -227,9 +228,6 @@ class ExactResult:
             for name in ("term", "estimate", "median_unbiased", "statistic", "p_value", "mid_p_value")
         }
         return pd.DataFrame([row | {"conf_low": low, "conf_high": high}])
-
-    def __repr__(self) -> str:
-        return f"ExactResult(term={self.term!r}, estimate={self.estimate:.6g}, p_value={self.p_value:.6g})"
 
     def _facts(self) -> dict[str, str]:
         account = self.account

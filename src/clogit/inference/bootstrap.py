@@ -1,110 +1,22 @@
 """Resampling strata or clusters. A replicate only reweights the packed strata; no row is copied."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
-from clogit.arguments import check_alpha, whole_number
+from clogit.arguments import whole_number
 from clogit.arrays import Floats
-from clogit.errors import ConvergenceError, DataError, StudyWarning
+from clogit.errors import ConvergenceError, DataError
 from clogit.inference.model import Model
-from clogit.messages import listed
 from clogit.progress import Progress
 from clogit.sample.sample import Sample
 from clogit.solve.solution import solve_problem
 from clogit.threads import map_in_order
 
 MAX_REPLICATES = 1_000_000
-_LEAST_DF = 30  # the percentile interval covers 83%, 90% and 94.5% with 5, 10 and 30 clusters
-
-
-@dataclass(frozen=True)
-class Bootstrap:
-    """The estimates of resampled studies.
-
-    Attributes:
-        draws: A row for each replicate. A term is infinite where the replicate is separated, and NaN where the
-            replicate does not determine it or its fit fails.
-        df: For each term, the degrees of freedom that the fit's clusters give it, or else the strata less one.
-
-    Examples:
-        >>> formula = "case ~ spontaneous + induced + strata(stratum)"
-        >>> draws = clogit.fit(formula, "examples/data/infert.csv").bootstrap(200)
-    """
-
-    draws: pd.DataFrame
-    df: pd.Series
-
-    @property
-    def not_finite(self) -> pd.Series:
-        """For each term, the replicates that gave no finite estimate."""
-        return pd.Series((~np.isfinite(self.draws.to_numpy())).sum(axis=0), self.draws.columns)
-
-    def cov_params(self) -> pd.DataFrame:
-        """The draws' covariance. NaN for a term with a draw that is not finite: to omit those would flatter it.
-
-        Returns:
-            A frame of terms by terms.
-
-        Examples:
-            >>> draws.cov_params().shape
-            (2, 2)
-        """
-        usable = self.draws.loc[:, self.not_finite == 0]
-        return usable.cov().reindex(index=self.draws.columns, columns=self.draws.columns)
-
-    @property
-    def bse(self) -> pd.Series:
-        """The draws' standard deviations, NaN as in `cov_params`."""
-        return pd.Series(np.sqrt(self.cov_params().to_numpy().diagonal()), self.draws.columns)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Percentile intervals. An undetermined draw counts as beyond both limits.
-
-        With fewer than 30 degrees of freedom they are too short. Such a term gets NaN and a warning.
-
-        Args:
-            alpha: One minus the confidence level.
-
-        Returns:
-            A row for each term, with the limits in columns 0 and 1.
-
-        Raises:
-            DataError: No term has 30 degrees of freedom.
-
-        Examples:
-            >>> (draws.conf_int()[0] > 0).tolist()
-            [True, True]
-
-        References:
-            Efron and Tibshirani (1993). An Introduction to the Bootstrap, chapter 13. Chapman and Hall.
-        """
-        check_alpha(alpha)
-        if (too_few := self.df.index[~(self.df >= _LEAST_DF)]).size:
-            message = (
-                f"The clusters or strata give {listed(too_few)} fewer than {_LEAST_DF} degrees of freedom, so a "
-                "percentile interval would be too short. Use the fit's own conf_int(), which allows for that."
-            )
-            if len(too_few) == len(self.df):
-                raise DataError(message)
-            warnings.warn(message, StudyWarning, stacklevel=2)
-        return self._percentiles(alpha)
-
-    def _percentiles(self, alpha: float) -> pd.DataFrame:
-        draws = self.draws.to_numpy()
-        low = np.quantile(np.where(np.isnan(draws), -np.inf, draws), alpha / 2, axis=0, method="lower")
-        high = np.quantile(np.where(np.isnan(draws), np.inf, draws), 1 - alpha / 2, axis=0, method="higher")
-        return pd.DataFrame({0: low, 1: high}, self.draws.columns).where(self.df >= _LEAST_DF, axis=0)
-
-    def __repr__(self) -> str:
-        limits = self._percentiles(0.05).set_axis(["2.5%", "97.5%"], axis=1)
-        table = limits.assign(std_error=self.bse, not_finite=self.not_finite)
-        return f"Bootstrap, {len(self.draws)} replicates\n{table}"
 
 
 def _resampler(sample: Sample) -> Callable[[np.random.Generator], Floats]:
@@ -135,7 +47,8 @@ def _resampler(sample: Sample) -> Callable[[np.random.Generator], Floats]:
     return draw
 
 
-def bootstrap(model: Model, replicates: int, seed: int) -> Bootstrap:
+def bootstrap(model: Model, replicates: int, seed: int) -> tuple[pd.DataFrame, pd.Series]:
+    """The replicates' estimates, and each term's degrees of freedom."""
     sample, solution = model.solved("bootstrap", are_read=False)
     problem, whole, firth = sample.problem, solution.coefficients, model.options.method == "firth"
     if not isinstance(replicates, Integral) or not 2 <= replicates <= MAX_REPLICATES:
@@ -165,4 +78,4 @@ def bootstrap(model: Model, replicates: int, seed: int) -> Bootstrap:
     df: Floats | int = sample.account.informative_strata - 1
     if variance.clusters:
         df = np.where(np.isfinite(whole.params), model.inference.terms().df, variance.df)
-    return Bootstrap(pd.DataFrame(np.array(draws), columns=names), pd.Series(df, names))
+    return pd.DataFrame(np.array(draws), columns=names), pd.Series(df, names)

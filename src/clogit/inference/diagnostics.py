@@ -1,6 +1,5 @@
 """How much each stratum matters, and how well the fit ranks cases above controls."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,38 +18,8 @@ from clogit.threads import map_in_order
 _CACHED_ROWS = 2**15  # whose predictor stays in the cache while the columns are added to it
 
 
-@dataclass(frozen=True)
-class Influence:
-    """One row for each stratum, by label. Under `stratum_counts` the figures are for one copy of the stratum.
-
-    Attributes:
-        leverage: tr(I^-1 I_s), the stratum's share of the information. The shares sum to the number of coefficients.
-        cooks_distance: U_s' I^-1 U_s over the number of coefficients, and over a quasi-likelihood's dispersion.
-        dfbeta: I^-1 U_s: to first order, the estimate less the estimate without the stratum.
-
-    Examples:
-        >>> formula = "case ~ spontaneous + induced + strata(stratum)"
-        >>> influence = clogit.fit(formula, "examples/data/infert.csv").influence()
-    """
-
-    leverage: pd.Series
-    cooks_distance: pd.Series
-    dfbeta: pd.DataFrame
-
-    def to_frame(self) -> pd.DataFrame:
-        """All three in one table.
-
-        Returns:
-            A row for each stratum.
-
-        Examples:
-            >>> influence.to_frame().columns.tolist()
-            ['leverage', 'cooks_distance', 'dfbeta spontaneous', 'dfbeta induced']
-        """
-        return pd.concat([self.leverage, self.cooks_distance, self.dfbeta.add_prefix("dfbeta ")], axis=1)
-
-
-def influence(model: Model) -> Influence:
+def influence(model: Model) -> tuple[pd.Series, pd.Series, pd.DataFrame]:
+    """By stratum: leverage, Cook's distance and dfbeta."""
     sample, solution = model.solved("influence", are_read=False)
     scores, leverage = solution.unit_scores(len(sample.problem.strata.sizes))
     if sample.options.survey is not None and (weights := sample.problem.stratum_weights) is not None:
@@ -62,7 +31,7 @@ def influence(model: Model) -> Influence:
     dfbeta = changes if solution.basis is None else changes @ solution.basis.T
     dfbeta[:, ~np.isfinite(solution.coefficients.params)] = np.nan
     labels = sample.stratum_labels()
-    return Influence(
+    return (
         pd.Series(leverage, labels, name="leverage"),
         pd.Series(distance, labels, name="cooks_distance"),
         pd.DataFrame(dfbeta, labels, list(sample.design.names), copy=False),

@@ -214,6 +214,14 @@ class Exposure:
         dense = np.interp(np.linspace(0, 100, points // 2 + 1), range(101), self.spread.percentiles).clip(low, high)
         return list(np.union1d(np.linspace(low, high, len(dense)), dense).tolist())
 
+    def without_outliers(self, curve: pd.DataFrame) -> pd.DataFrame:
+        """The rows of a default curve to draw: the middle 98% of the data then get at least half of the axis."""
+        if not self._is_smooth or self.spread is None:
+            return curve
+        low, high = self.spread.percentiles[1], self.spread.percentiles[99]
+        reach = (high - low) / 2 or np.inf
+        return curve[curve["value"].between(low - reach, high + reach)]
+
     def _among(self, candidates: Sequence[Any]) -> list[Any]:
         """Those that occur in informative strata."""
 

@@ -64,6 +64,11 @@ class FittedModel:
         return pd.Series(values, _index(self.design.coefficient_names).view(), copy=False)
 
     @property
+    def endog_names(self) -> str:
+        """The outcome's name, where tools for statsmodels' results, such as maketables, look for it."""
+        return self.design.outcome
+
+    @property
     def method(self) -> str:
         """The `method` that the fit was made with."""
         return self.estimates.options.method

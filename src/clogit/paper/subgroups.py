@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from clogit.arrays import Bools, Floats, Ints
+from clogit.display import Summarised
 from clogit.engine.columns import MAX_COLUMNS
 from clogit.errors import DataError, SeparationWarning
 from clogit.formula.design import Design, Factor
@@ -193,7 +194,7 @@ def _counts(sample: Sample, members: Sequence[Bools], factor: Factor | None) -> 
     return np.array([counts.cases[:-1], counts.controls[:-1]]).reshape(2, len(members), len(levels))
 
 
-class Subgroups:
+class Subgroups(Summarised):
     """What `clogit.subgroups` returns.
 
     Attributes:
@@ -434,15 +435,6 @@ class Subgroups:
         if np.isnan(test.p_value):
             return "There is no test of heterogeneity, as too few subgroups have an estimate with a standard error"
         return f"Heterogeneity: {p_equals(test.p_value)} ({self._test_kind} test, {test.df} df)"
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
-
-    def _repr_markdown_(self) -> str:
-        return self.table()._repr_markdown_()
 
     def __getstate__(self) -> dict[str, Any]:
         self.tidy(), self.table()  # profile limits need the rows, which a pickle leaves out

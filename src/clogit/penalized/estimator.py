@@ -24,6 +24,7 @@ from clogit.penalized.result import divergence_note
 from clogit.penalized.scaling import MAX_CANDIDATES, elastic_net
 from clogit.penalized.solver import PathSolver
 from clogit.report.result import fit_sample
+from clogit.sample.matching import label_keys
 from clogit.sample.new_data import NewData, counts_needed, new_rows, new_sample, with_totals
 from clogit.sample.options import Options, refuse_weights
 from clogit.sample.sample import Sample, prepare
@@ -137,7 +138,7 @@ class ConditionalLogit(_base.BaseEstimator):  # type: ignore[misc]
             note = divergence_note(coefficients, sample.design.names) if result is None else result.notes[0]
             warnings.warn(note, SeparationWarning, stacklevel=2)
         _validation.validate_data(self, X, skip_check_array=True)
-        self._design, self._coefficients = sample.design, coefficients
+        self._design, self._coefficients, self._strata = sample.design, coefficients, _strata_of(sample)
         self._options, self._account = options.without_arrays, sample.account
         self.coef_, self.result_, self.classes_ = coefficients.params, result, np.array([0, 1])
         self.n_features_in_ = len(sample.design.names)
@@ -251,7 +252,20 @@ class ConditionalLogit(_base.BaseEstimator):  # type: ignore[misc]
             raise counts_needed()
         options = Options(LOGIT, "conditional", counts, stratum_counts, threads=self.threads)
         source = from_arrays(y, X, _needed(groups), offset, None, options, MAX_CANDIDATES)
-        return mean_loglik(self._coefficients, prepare(source, max_columns=MAX_CANDIDATES))
+        sample = prepare(source, max_columns=MAX_CANDIDATES)
+        self._refuse_split_strata(sample)
+        return mean_loglik(self._coefficients, sample)
+
+    def _refuse_split_strata(self, sample: Sample) -> None:
+        """Part of a stratum is easier to predict than the whole. The fitted strata themselves may be scored."""
+        both = self._strata.join(_strata_of(sample), how="inner", rsuffix="_scored")
+        differs = (both["rows"] != both["rows_scored"]) | (both["cases"] != both["cases_scored"])
+        if differs.any():
+            raise DataError(
+                f"{differs.sum():,} of the strata to score also had other rows in the fit, so they were split between "
+                "training and testing. Keep strata whole, as with cv=GroupKFold(). If these are new strata, give them "
+                "labels of their own."
+            )
 
     def _check_new(self, X: Any, offset: Any) -> None:
         _validation.check_is_fitted(self, "coef_")
@@ -266,6 +280,12 @@ class ConditionalLogit(_base.BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _strata_of(sample: Sample) -> pd.DataFrame:
+    """Each stratum's rows and cases, by a digest of its label."""
+    strata, digests = sample.problem.strata, pd.util.hash_array(label_keys(sample.stratum_labels()).to_numpy())
+    return pd.DataFrame({"rows": strata.sizes, "cases": strata.cases}, digests)
 
 
 def _is_vector(X: Any) -> bool:

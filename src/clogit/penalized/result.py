@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from clogit.arguments import whole_number
+from clogit.display import Summarised
 from clogit.errors import DataError
 from clogit.families.logit.family import LOGIT
 from clogit.inference.held_out import folds_table
@@ -49,7 +50,7 @@ def divergence_note(coefficients: Coefficients, names: Sequence[str]) -> str:
     )
 
 
-class PenalizedPath:
+class PenalizedPath(Summarised):
     """What `clogit.penalized_path` returns. It holds none of the study's rows, and has no p-values.
 
     Where a method takes `alpha`, that is "best", "one_se", or one of `alphas`.
@@ -308,12 +309,6 @@ class PenalizedPath:
             "sample": asdict(self.sample),
             "notes": self.notes,
         }
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 CHOICE_NAMES = {"best": "best", "one_se": "one s.e."}

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from clogit.display import Summarised
 from clogit.engine.blocks import Block
 from clogit.engine.problem import Strata
 from clogit.errors import DataError, SeparationWarning
@@ -168,7 +169,7 @@ def replication_label(times: float) -> str:
     return "MLE" if times == math.inf else f"{times:,.0f}"
 
 
-class ReplicationPath:
+class ReplicationPath(Summarised):
     """What `clogit.replication_path` returns.
 
     Attributes:
@@ -256,9 +257,6 @@ class ReplicationPath:
 
         columns = {f" {term}": map(cell, self.params[term], self.bse[term]) for term in terms}  # a term may be named R
         return TextTable.of({"R": map(replication_label, self.params.index), **columns})
-
-    def __repr__(self) -> str:
-        return str(self.summary())
 
     def plot(self, ax: Axes | None = None, *, labels: Mapping[str, str] | None = None) -> Axes:
         """Plot each finite term's estimates over R, with its limit as a dashed line.

@@ -13,14 +13,15 @@ from numpy.typing import ArrayLike
 
 from clogit.arguments import Seed, check_alpha
 from clogit.arrays import Floats
+from clogit.display import Summarised
 from clogit.errors import DataError
 from clogit.formula.state import design_to_state
 from clogit.inference.attributable import attributable_fraction
-from clogit.inference.bootstrap import Bootstrap, bootstrap
+from clogit.inference.bootstrap import bootstrap
 from clogit.inference.combinations import IntervalMethod, TestMethod
 from clogit.inference.contrasts import differences, excess_risk, exposure_weights
 from clogit.inference.curves import curve_table, exposure_and_reference
-from clogit.inference.diagnostics import Influence, concordance, influence
+from clogit.inference.diagnostics import concordance, influence
 from clogit.inference.effects import Where
 from clogit.inference.estimates import estimate_sample
 from clogit.inference.fitted import FittedModel
@@ -33,6 +34,7 @@ from clogit.io.file_options import FileOptions
 from clogit.io.fit_file import check_fit_path, write_fit
 from clogit.io.frames import Data
 from clogit.io.paths import PathLike
+from clogit.report.diagnostics import Bootstrap, Influence
 from clogit.report.plots.methods import FitPlots
 from clogit.report.ratios import RatioTable, ratio_table
 from clogit.report.report import write_report
@@ -44,7 +46,7 @@ from clogit.sample.options import RowValues
 from clogit.sample.sample import Sample
 
 
-class FitResult(FittedModel):
+class FitResult(FittedModel, Summarised):
     """What `clogit.fit` returns.
 
     `save` stores it. It also pickles, for passing between processes of one version. Both leave out the study's rows,
@@ -548,7 +550,7 @@ class FitResult(FittedModel):
             Rao and Wu (1988). Resampling inference with complex survey data. Journal of the American Statistical
             Association 83, 231.
         """
-        return bootstrap(self.model, replicates, seed)
+        return Bootstrap(*bootstrap(self.model, replicates, seed))
 
     def predict(
         self,
@@ -634,7 +636,7 @@ class FitResult(FittedModel):
         References:
             Pregibon (1984). Data analytic methods for matched case-control studies. Biometrics 40, 639.
         """
-        return influence(self.model)
+        return Influence(*influence(self.model))
 
     def concordance(
         self,
@@ -681,15 +683,6 @@ class FitResult(FittedModel):
     def conditional(self) -> FitResult:
         """For an unconditional fit, the conditional fit to the same rows."""
         return result_of(self.model.conditional)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
-    def _repr_markdown_(self) -> str:
-        return self.summary()._repr_markdown_()
 
     def __reduce__(self) -> tuple[Any, ...]:
         settle(self)

@@ -177,7 +177,10 @@ def summarise(fit: FittedModel, options: SummaryOptions) -> Summary:
         curves=tuple(_curve(model, each, options) for each in curves),
         more=tuple(TextTable.of(table) for tables in more for table in tables),
         conditional=_beside_conditional(model, found, rows, options) if fit.method == "unconditional" else None,
-        tests=tests_table(tests[tests["df"] > 0].rename(index=names), "All coefficients 0"),
+        tests=tests_table(
+            tests[tests["df"] > 0][: 1 if model.options.family.is_count else None].rename(index=names),
+            "All coefficients 0",
+        ),
         measures=_measures(fit),
     )
 

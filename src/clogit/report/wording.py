@@ -79,8 +79,11 @@ class DisplayNames:
 
 
 def level_words(value: object) -> str:
-    """A level or a value as a reader would write it: 1, not 1.0."""
-    return f"{value:z.6g}" if isinstance(value, float) and abs(value) < 1e5 else str(as_typed(value))
+    """A level or a value as a reader would write it: 1, not 1.0. A value with over six digits is rounded."""
+    if not isinstance(value, float) or not abs(value) < 1e5:
+        return str(as_typed(value))
+    is_short = float(f"{value:.6g}") == value
+    return f"{value:z.{6 if is_short else max(4, len(f'{abs(value):.0f}') + 1)}g}"
 
 
 def interval_kind(model: Model, method: IntervalMethod) -> str:

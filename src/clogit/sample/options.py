@@ -113,7 +113,8 @@ class Options:
         if self.method not in get_args(Method):
             raise DataError(
                 f"method must be one of {', '.join(get_args(Method))}, not {self.method!r}. The conditional likelihood "
-                "is always exact: there is no Breslow or Efron approximation to choose."
+                "is always exact: there is no Breslow or Efron approximation to choose. For exact tests and "
+                "intervals in a small study, call clogit.exact."
             )
         if self.study is not None and self.study not in get_args(StudyKind):
             raise DataError(f"study must be one of {', '.join(get_args(StudyKind))}, not {self.study!r}.")

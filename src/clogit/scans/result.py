@@ -15,7 +15,7 @@ from clogit.io.export import InertFrame
 from clogit.messages import joined
 from clogit.report.plots.figures import GUIDE, INK, Axes, axes_for, plain
 from clogit.report.summary import Summary
-from clogit.report.tables import TextTable, number, p_value
+from clogit.report.tables import TextTable, in_notebook, number, p_value, paragraph
 from clogit.sample.account import Account
 from clogit.sample.family import Vocabulary
 
@@ -61,6 +61,10 @@ class ScanResult(InertFrame):
         """The genomic inflation factor: the median chi-square statistic over the one expected with no true effect."""
         p_values = self["p_value"].dropna()
         return float(np.median(special.chdtri(1, p_values)) / special.chdtri(1, 0.5)) if len(p_values) else np.nan
+
+    def _repr_html_(self) -> str:
+        notes = [paragraph(f"Note: {note}", "note") for note in self.notes]
+        return in_notebook([pd.DataFrame(self)._repr_html_(), *notes])  # type: ignore[operator]
 
     def tidy(self) -> pd.DataFrame:
         """The table alone.

@@ -186,13 +186,18 @@ def _exposures(series: DailySeries, wanted: list[Window], days: Ints, usable: Us
     values, known = {}, {}
     for window in wanted:
         values[window.name], known[window.name] = series.at(window, days)
-    for near, far in dict.fromkeys((window.near, window.far) for window in wanted):
+    is_lagged = {window.name: window.near == window.far > 0 for window in wanted}
+    for near, far in dict.fromkeys((window.near, window.far) for window in wanted if not is_lagged[window.name]):
         alike = [known[window.name] for window in wanted if (window.near, window.far) == (near, far)]
         if len(alike) > 1:  # a day that is absent is no fault of the first exposure
             when = Window("", near, far).name.replace("_", " at ", 1)
             usable.require(np.logical_or.reduce(alike), f"no value of any exposure{when}")
-    for name, is_known in known.items():
-        usable.require(is_known, f"no value of {name}")
+    by_reason: dict[str, list[str]] = {}  # an exposure's lags are one reason, or a series' start would be many
+    for window in wanted:
+        by_reason.setdefault(f"{window.column}_lag" if is_lagged[window.name] else window.name, []).append(window.name)
+    for names in by_reason.values():
+        which = names[0] if len(names) == 1 else f"one of {names[0]} to {names[-1]}"
+        usable.require(np.logical_and.reduce([known[name] for name in names]), f"no value of {which}")
     return values
 
 

@@ -13,6 +13,7 @@ from clogit.errors import DataError
 from clogit.formula.names import column_of
 from clogit.inference.diagnostics import influence
 from clogit.inference.fitted import FittedModel
+from clogit.report.diagnostics import Influence
 from clogit.report.plots.figures import GUIDE, INK, Axes, wrapped
 from clogit.report.tables import confidence
 from clogit.sample.family import Vocabulary
@@ -31,7 +32,7 @@ def measure_by_stratum(fit: FittedModel, measure: str) -> pd.Series:
             raise DataError(f'measure must be "cooks_distance", "leverage" or a coefficient. {error}') from None
         if (status := fit.term_status[measure]) != "finite":
             raise DataError(f"{measure} is {status}, so it has no dfbeta. Choose a finite coefficient.")
-    table = influence(fit.model)
+    table = Influence(*influence(fit.model))
     values: pd.Series = getattr(table, measure) if measure in names else table.dfbeta[measure]
     return values.rename(names.get(measure, f"dfbeta of {measure}"))
 

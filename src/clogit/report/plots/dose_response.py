@@ -60,6 +60,7 @@ def find_curve(
             raise DataError(f"values= is empty. Give the values of {variable} to show, or leave it out.")
         values = values.sort_values() if is_number(values) else values
     table = curve_table(exposure, reference, values, lag, alpha, method, over=over)
+    table = exposure.without_outliers(table) if values is None else table
     is_joined = is_number(table["value"]) and table["value"].nunique() > FEW_VALUES
     spread = exposure.known_spread if is_joined else None
     span = None if over is None else exposure.checked_span(over)

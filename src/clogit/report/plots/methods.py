@@ -184,7 +184,7 @@ class FitPlots:
         name = DisplayNames(self._fit.design, labels).variable(variable)
         exposure, reference = exposure_and_reference(self._fit.model, variable, reference)
         table = surface_table(exposure, reference, values, all_lags(exposure))
-        surface = surface_of(table, exposure)
+        surface = surface_of(exposure.without_outliers(table) if values is None else table, exposure)
         return draw_surface(axes_for(ax), surface, table["reference"].iloc[0], name, self._fit.words.ratio)
 
     def influence(self, measure: str = "cooks_distance", *, label: int = 3, ax: Axes | None = None) -> Axes:
