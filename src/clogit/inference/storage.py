@@ -16,9 +16,11 @@ import pandas as pd
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine.objective import Evaluation
 from clogit.formula.stored_values import from_stored, to_stored
+from clogit.inference.clustered import ClusterVariance
 from clogit.inference.combinations import Inference, df_name
 from clogit.inference.estimates import Estimates, Peak, StudyFacts
 from clogit.inference.variance import Test, Variance
+from clogit.inference.weak_directions import WeakDirections
 from clogit.sample.account import Account
 from clogit.sample.family import Dispersion, Family
 from clogit.sample.options import Options, Survey
@@ -29,6 +31,7 @@ Families: TypeAlias = Callable[[Any], Family]  # gives a family by its name
 
 _BY_ROW = ("counts", "stratum_counts", "cluster", "subset")
 _AN_ARRAY = {"type": "array"}
+_TOLERABLE_GAP = 0.05  # in 1 / df, as between the normal distribution and t with 20: a test's size is then 6.4%
 
 
 def numbers(stored: Any, *shape: int) -> Floats:
@@ -74,22 +77,40 @@ def evaluation_from(state: State, order: int) -> Evaluation:
 class StoredClusterVariance(Variance):
     """A sandwich without its clusters. It knows the degrees of freedom of the coefficients and the reported effects.
 
-    Any other contrast takes the smallest among its coefficients, and has no standard error if one of those has none.
+    Any other contrast takes the smallest among its coefficients, unless it lies in directions that have clearly fewer.
+    It has no standard error if one of its coefficients has none.
     """
 
-    def __init__(self, whole: Variance, clusters: int, df: Floats, is_lone: Bools, kept: Mapping[str, Sequence[float]]):
+    def __init__(
+        self,
+        whole: Variance,
+        clusters: int,
+        df: Floats,
+        is_lone: Bools,
+        weak: WeakDirections,
+        kept: Mapping[str, Sequence[float]],
+    ):
         super().__init__(whole.identified, whole.basis, whole.df)
-        self.clusters, self._df, self._is_lone, self._kept, self._whole = clusters, df, is_lone, kept, whole
+        self.clusters, self.weak, self._df, self._is_lone = clusters, weak, df, is_lone
+        self._kept, self._whole = kept, whole
 
     @cached_property
     def covariance(self) -> Floats:
         return np.where(np.isnan(np.add.outer(self._df, self._df)), np.nan, self._whole.covariance)
 
-    def _smallest_df(self, weights: Floats) -> Floats:
-        return np.asarray(np.where(weights != 0, self._df, np.inf).min(axis=-1, initial=self.df))
+    def _df_of(self, weights: Floats) -> float:
+        """Of the hypothesis that these rows are all 0."""
+        if len(weights) == 1 and (kept := self._kept.get(df_name(weights[0]))):
+            return kept[0]
+        of_coefficients = self._df[weights.any(axis=0)]
+        smallest, rows = float(of_coefficients.min(initial=self.df)), self._on_theta(weights)
+        if len(of_coefficients) < 2 or not np.isfinite(rows).all():
+            return smallest
+        own = self.weak.df(rows)
+        return own if 1 / own > 1 / smallest + _TOLERABLE_GAP else smallest
 
     def degrees_of_freedom(self, weights: Floats) -> Floats:
-        return np.array([self._kept.get(df_name(row), [self._smallest_df(row)])[0] for row in weights], np.float64)
+        return np.array([self._df_of(row[None]) for row in weights], np.float64)
 
     def errors(self, weights: Floats) -> Floats:
         return np.where(
@@ -100,9 +121,8 @@ class StoredClusterVariance(Variance):
         return np.asarray((weights[:, self._is_lone] != 0).any(axis=1) & np.isnan(self.degrees_of_freedom(weights)))
 
     def wald_test(self, weights: Floats, gaps: Floats) -> Test:
-        df = self.degrees_of_freedom(weights) if len(weights) == 1 else self._smallest_df(weights)
         test = super().wald_test(weights, gaps)
-        return test if np.isnan(test.statistic) else self.hotelling_test(test.statistic, test.df, float(df.min()))
+        return test if np.isnan(test.statistic) else self.hotelling_test(test.statistic, test.df, self._df_of(weights))
 
 
 def _whole_state(variance: Variance) -> dict[str, Any]:
@@ -114,6 +134,16 @@ def _whole_state(variance: Variance) -> dict[str, Any]:
     }
 
 
+def _clustered_state(variance: Variance, df: Floats, is_lone: Bools) -> dict[str, Any]:
+    if isinstance(variance, ClusterVariance):
+        weak = WeakDirections.of(variance)
+    else:  # loaded, or left with no coefficient by separation
+        weak = getattr(variance, "weak", WeakDirections(variance.identified, 0 * variance.identified))
+    clusters = {"count": variance.clusters, "df": df, "rests_on_one": is_lone}
+    directions = {"model_covariance": triangle(weak.covariance), "model_covariance_per_df": triangle(weak.per_df)}
+    return _whole_state(variance) | {"clusters": clusters | directions}
+
+
 def _variance_state(inference: Inference) -> dict[str, Any]:
     variance = inference.estimates.variance
     if not variance.clusters:
@@ -122,7 +152,7 @@ def _variance_state(inference: Inference) -> dict[str, Any]:
     is_lost, is_lone = np.isfinite(terms.estimates) & np.isnan(terms.errors), np.zeros(len(terms.df), np.bool_)
     is_lone[is_lost] = variance.rests_on_one_cluster(terms.weights[is_lost])
     df = np.where(np.isfinite(terms.estimates), terms.df, np.inf)
-    return _whole_state(variance) | {"clusters": {"count": variance.clusters, "df": df, "rests_on_one": is_lone}}
+    return _clustered_state(variance, df, is_lone)
 
 
 def parameters_state(variance: Variance) -> dict[str, Any]:
@@ -132,7 +162,7 @@ def parameters_state(variance: Variance) -> dict[str, Any]:
     each = np.eye(len(variance.covariance))
     is_fixed = False if variance.basis is None else ~variance.basis.any(axis=1)
     df, is_lone = np.where(is_fixed, np.inf, variance.degrees_of_freedom(each)), variance.rests_on_one_cluster(each)
-    return _whole_state(variance) | {"clusters": {"count": variance.clusters, "df": df, "rests_on_one": is_lone}}
+    return _clustered_state(variance, df, is_lone)
 
 
 def variance_from(state: State, p: int, kept: Mapping[str, Sequence[float]]) -> Variance:
@@ -141,8 +171,9 @@ def variance_from(state: State, p: int, kept: Mapping[str, Sequence[float]]) -> 
     whole = Variance(identified, basis, float(state["df"]), float(state["scale"]))
     if (own := state.get("clusters")) is None:
         return whole
+    weak = WeakDirections(*(symmetric(own[f"model_covariance{end}"], len(identified)) for end in ("", "_per_df")))
     return StoredClusterVariance(
-        whole, int(own["count"]), numbers(own["df"], p), numbers(own["rests_on_one"], p) > 0, kept
+        whole, int(own["count"]), numbers(own["df"], p), numbers(own["rests_on_one"], p) > 0, weak, kept
     )
 
 
