@@ -36,6 +36,10 @@ REFIT_FAILED = (
 )
 INDEPENDENT_COUNTS = "The likelihood assumes independent counts, so what comes from it does not allow for the clusters."
 BIAS = "bias"  # the name under which a fit keeps what would correct each coefficient's bias
+INFLATED = (
+    "Many coefficients for the data inflate the estimates and the likelihood ratio. The p-value allows for that, "
+    'unless method="lr" is given.'
+)
 UNCONVERGED = "unconverged"  # the name under which a fit keeps the columns whose refits failed
 
 _TOLERABLE_BIAS = 0.5  # standard errors. More takes a 95% interval's coverage below 92.1%
@@ -125,12 +129,12 @@ class Inference(NamedTuple):
 
     def recall_test(self, name: str, method: TestMethod, compute: Callable[[], Test]) -> Test:
         """`recall` for a test."""
-        method = self.test_method(method)
+        name += ", allowing for bias" * (self.inflation(method) > 1)
 
         def numbers() -> list[float]:
             return [value for value in astuple(compute()) if not isinstance(value, str)]
 
-        statistic, df, *rest = self.recall(f"{method} test of {name}", numbers).tolist()
+        statistic, df, *rest = self.recall(f"{self.test_method(method)} test of {name}", numbers).tolist()
         return self._noted((FTest if len(rest) > 1 else Test)(statistic, int(df), *rest), method)
 
     def _recall_each(self, names: Sequence[str], compute: Callable[[Bools], Floats]) -> Floats:
@@ -262,6 +266,20 @@ class Inference(NamedTuple):
         shifts = wanted.weights @ self.bias()
         return np.where(is_biased(shifts, wanted.errors), shifts, 0.0)
 
+    def inflation(self, method: TestMethod) -> float:
+        """What a default likelihood-ratio statistic is divided by: 1, unless some coefficient's limits allow for bias.
+
+        Many coefficients inflate the statistic about as much as the estimates (Sur, Chen and Candès, 2019, derive the
+        factor for normal covariates). Taking it from the estimates' relative bias is our own rule.
+        """
+        if method is not None or self.test_method(method) != "lr":
+            return 1.0
+        errors, shifts = self.estimates.errors(), self.bias()
+        if not is_biased(shifts, errors).any():
+            return 1.0
+        z, moves = (each[errors > 0] / errors[errors > 0] for each in (self.estimates.coefficients.beta, shifts))
+        return 1 + max(-float(z @ moves), 0.0) / float(z @ z) if z.any() else 1.0
+
     def critical_root(self, alpha: float) -> float:
         """The root of the deviance at a profile limit."""
         variance = self.estimates.likelihood_scale
@@ -385,11 +403,11 @@ class Inference(NamedTuple):
     def test(self, weights: Floats, values: Floats | None, method: TestMethod) -> Test:
         """That independent rows of weights @ beta equal `values`, or 0. By default by the likelihood ratio, if any."""
         coefficients, variance = self.estimates.coefficients, self.estimates.variance
-        method, values = self.test_method(method), np.zeros(len(weights)) if values is None else values
+        used, values = self.test_method(method), np.zeros(len(weights)) if values is None else values
         diverges = coefficients.divergent is not None and along(weights, coefficients.divergent).any()
-        if method is None or (method == "wald" and diverges):
+        if used is None or (used == "wald" and diverges):
             return variance.no_test(len(weights))
-        if method == "wald":
+        if used == "wald":
             return variance.wald_test(weights, weights @ coefficients.beta - values)
         solution = self._refitting("A likelihood-ratio test")
         if len(weights) == 1:
@@ -398,10 +416,13 @@ class Inference(NamedTuple):
             with serial_blas(len(coefficients.beta)):
                 deviance = self._deviance(solution, weights, values)
         scale = self.estimates.likelihood_scale
-        return self._noted(scale.test(deviance / scale.scale, len(weights)), method)
+        test, deflated = (scale.test(deviance / scale.scale / by, len(weights)) for by in (1, self.inflation(method)))
+        return self._noted(replace(test, p_value=deflated.p_value), method)
 
     def _noted(self, test: Test, method: TestMethod) -> Test:
-        return replace(test, note=INDEPENDENT_COUNTS) if method == "lr" and self.estimates.variance.clusters else test
+        if method == "lr" and self.estimates.variance.clusters:
+            return replace(test, note=INDEPENDENT_COUNTS)
+        return replace(test, note=INFLATED) if self.inflation(method) > 1 else test
 
     def global_tests(self) -> dict[str, Test]:
         """That every coefficient is 0."""

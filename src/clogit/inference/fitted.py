@@ -31,6 +31,8 @@ def table_of_tests(tests: dict[str, Test]) -> pd.DataFrame:
     if f_tests := [test for test in tests.values() if isinstance(test, FTest)]:
         table["f_statistic"] = [test.f_statistic for test in f_tests]
         table["df_denominator"] = [test.df_denominator for test in f_tests]
+    if note := max((test.note for test in tests.values()), default=""):
+        table.attrs["note"] = note
     return table
 
 
@@ -265,7 +267,8 @@ class FittedModel:
 
         Args:
             method: "lr" refits without the term, on the same rows. It is the default, except in clustered, survey,
-                mixed and pooled fits, where the default is "wald".
+                mixed and pooled fits, where the default is "wald". Where many coefficients bias the estimates, the
+                default p-values allow for that.
 
         Returns:
             A row for each term, and columns statistic, df and p_value. Where the variance is estimated, also
@@ -286,7 +289,7 @@ class FittedModel:
             for term in self.design.terms:
                 tests[term] = term_test(self.model, term, method)
                 progress.advance()
-        return self._noted(table_of_tests(tests), method)
+        return table_of_tests(tests)
 
     @property
     def notes(self) -> list[str]:
