@@ -26,8 +26,9 @@ def checks(fit: clogit.FitResult) -> Checks:
     rows = fit.contrast(np.eye(2, len(fit.params)))
     yield coverage("interval", rows.iloc[0], 1)
     yield size("coefficient", rows.p_value.iloc[1])
-    if not fit.estimates.variance.clusters:  # or it is the same test
-        yield size("likelihood ratio, as in `term_tests`", fit.joint_test(np.eye(2, len(fit.params))[1:]).p_value)
+    yield size("`joint_test` of both", fit.joint_test([f"{fit.params.index[0]} = 1", fit.params.index[1]]).p_value)
+    # The second row of `term_tests`, without a refit for each of the other terms.
+    yield size("`term_tests`", fit.inference.test(np.eye(2, len(fit.params))[1:], None, None).p_value)
 
 
 def many_terms(rng: Generator, kind: str, strata: int, rows: int, terms: int) -> Checks:
@@ -47,8 +48,8 @@ def many_levels(rng: Generator, kind: str, strata: int, rows: int, levels: int) 
 
 DESIGNS = [
     *(
-        Design(f"bias: 200 pairs, {n} terms", partial(many_terms, kind="sets", strata=200, rows=2, terms=n))
-        for n in (5, 10, 20, 40)
+        Design(f"bias: 200 pairs, {n} terms", partial(many_terms, kind="sets", strata=200, rows=2, terms=n), share)
+        for n, share in ((5, 1), (10, 1), (20, 3), (40, 1))
     ),
     Design("bias: 50 pairs, 8 terms", partial(many_terms, kind="sets", strata=50, rows=2, terms=8)),
     Design("bias: 80 sets of 1:4, 25 terms", partial(many_terms, kind="sets", strata=80, rows=5, terms=25)),

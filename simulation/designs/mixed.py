@@ -67,9 +67,11 @@ DESIGNS = [
     Design("mixed: 300 groups", partial(means, groups=300, strata=8), share=0.5),
     *(
         Design(
-            f"mixed: {n} groups of 10 to 600", partial(one_slope, sizes=np.geomspace(10, 600, n).round().astype(int))
+            f"mixed: {n} groups of 10 to 600",
+            partial(one_slope, sizes=np.geomspace(10, 600, n).round().astype(int)),
+            share,
         )
-        for n in (3, 4, 8)
+        for n, share in ((3, 3), (4, 1), (8, 1))
     ),
     Design("mixed: a trait of 2 groups in 6", partial(one_slope, sizes=[100] * 6, has_trait=True)),
     *(Design(f"mixed: 20 groups, an SD of {sd}", partial(one_slope, sizes=[50] * 20, spread=sd)) for sd in (0.05, 0.3)),

@@ -36,9 +36,8 @@ REFIT_FAILED = (
 )
 INDEPENDENT_COUNTS = "The likelihood assumes independent counts, so what comes from it does not allow for the clusters."
 BIAS = "bias"  # the name under which a fit keeps what would correct each coefficient's bias
-INFLATED = (
-    "Many coefficients for the data inflate the estimates and the likelihood ratio. The p-value allows for that, "
-    'unless method="lr" is given.'
+ALLOWS_FOR_BIAS = (
+    "Many coefficients for the data bias the estimates. The p-value allows for that; the statistic does not."
 )
 UNCONVERGED = "unconverged"  # the name under which a fit keeps the columns whose refits failed
 
@@ -129,7 +128,7 @@ class Inference(NamedTuple):
 
     def recall_test(self, name: str, method: TestMethod, compute: Callable[[], Test]) -> Test:
         """`recall` for a test."""
-        name += ", allowing for bias" * (self.inflation(method) > 1)
+        name += ", allowing for bias" * self._allows_for_bias(method)
 
         def numbers() -> list[float]:
             return [value for value in astuple(compute()) if not isinstance(value, str)]
@@ -266,17 +265,18 @@ class Inference(NamedTuple):
         shifts = wanted.weights @ self.bias()
         return np.where(is_biased(shifts, wanted.errors), shifts, 0.0)
 
-    def inflation(self, method: TestMethod) -> float:
-        """What a default likelihood-ratio statistic is divided by: 1, unless some coefficient's limits allow for bias.
+    def _allows_for_bias(self, method: TestMethod) -> bool:
+        """A default test of several combinations does so where some coefficient's limits do."""
+        shifts = self.bias() if method is None else np.zeros(0)
+        return bool(shifts.any() and is_biased(shifts, self.estimates.errors()).any())
+
+    def _inflation(self) -> float:
+        """What a likelihood-ratio statistic is divided by, to allow for bias.
 
         Many coefficients inflate the statistic about as much as the estimates (Sur, Chen and Candès, 2019, derive the
         factor for normal covariates). Taking it from the estimates' relative bias is our own rule.
         """
-        if method is not None or self.test_method(method) != "lr":
-            return 1.0
         errors, shifts = self.estimates.errors(), self.bias()
-        if not is_biased(shifts, errors).any():
-            return 1.0
         z, moves = (each[errors > 0] / errors[errors > 0] for each in (self.estimates.coefficients.beta, shifts))
         return 1 + max(-float(z @ moves), 0.0) / float(z @ z) if z.any() else 1.0
 
@@ -400,15 +400,16 @@ class Inference(NamedTuple):
             statistics[is_known] = np.copysign(np.sqrt(deviances[:, 0] / scale.scale), gaps[is_known])
         return statistics, t_p_values(statistics, np.array(scale.df))
 
-    def test(self, weights: Floats, values: Floats | None, method: TestMethod) -> Test:
+    def test(self, weights: Floats, values: Floats | None, method: TestMethod, default: TestMethod = None) -> Test:
         """That independent rows of weights @ beta equal `values`, or 0. By default by the likelihood ratio, if any."""
         coefficients, variance = self.estimates.coefficients, self.estimates.variance
         used, values = self.test_method(method), np.zeros(len(weights)) if values is None else values
+        used = used and (method or default or used)
         diverges = coefficients.divergent is not None and along(weights, coefficients.divergent).any()
         if used is None or (used == "wald" and diverges):
             return variance.no_test(len(weights))
         if used == "wald":
-            return variance.wald_test(weights, weights @ coefficients.beta - values)
+            return self._noted(self._wald_test(weights, weights @ coefficients.beta - values, method), method)
         solution = self._refitting("A likelihood-ratio test")
         if len(weights) == 1:
             deviance = self._deviances(weights, weights @ coefficients.beta + (math.nan if diverges else 0), values)[0]
@@ -416,13 +417,23 @@ class Inference(NamedTuple):
             with serial_blas(len(coefficients.beta)):
                 deviance = self._deviance(solution, weights, values)
         scale = self.estimates.likelihood_scale
-        test, deflated = (scale.test(deviance / scale.scale / by, len(weights)) for by in (1, self.inflation(method)))
-        return self._noted(replace(test, p_value=deflated.p_value), method)
+        test = scale.test(deviance / scale.scale, len(weights))
+        if self._allows_for_bias(method):
+            test = replace(test, p_value=scale.test(test.statistic / self._inflation(), test.df).p_value)
+        return self._noted(test, method)
+
+    def _wald_test(self, weights: Floats, gaps: Floats, method: TestMethod) -> Test:
+        """Where any mixture of the rows is biased, the p-value is the larger of the plain and the corrected one."""
+        test_of = partial(self.estimates.variance.wald_test, weights)
+        test = test_of(gaps)
+        if self._allows_for_bias(method) and test_of(shifts := weights @ self.bias()).statistic > _TOLERABLE_BIAS**2:
+            return replace(test, p_value=max(test.p_value, test_of(gaps + shifts).p_value))
+        return test
 
     def _noted(self, test: Test, method: TestMethod) -> Test:
         if method == "lr" and self.estimates.variance.clusters:
             return replace(test, note=INDEPENDENT_COUNTS)
-        return replace(test, note=INFLATED) if self.inflation(method) > 1 else test
+        return replace(test, note=ALLOWS_FOR_BIAS) if self._allows_for_bias(method) else test
 
     def global_tests(self) -> dict[str, Test]:
         """That every coefficient is 0."""

@@ -262,6 +262,7 @@ class FitResult(FittedModel, Summarised):
         Args:
             combinations: Written as for `contrast`.
             method: "wald", which is the default, or "lr" for the likelihood ratio. An unconditional fit has no default.
+                Where many coefficients bias the estimates, the default p-value allows for that.
 
         Returns:
             Its `statistic`, `df` and `p_value`. An `FTest` where the variance is estimated.
@@ -278,8 +279,7 @@ class FitResult(FittedModel, Summarised):
         """
         wanted = read_hypotheses(combinations, self.design)
         wanted = wanted._replace(weights=self.inference.identified(wanted.weights)).independent()
-        method = "wald" if method is None and not self.inference.is_withheld(None) else method
-        return self.inference.test(wanted.weights, wanted.values, method)
+        return self.inference.test(wanted.weights, wanted.values, method, default="wald")
 
     def compare(
         self, profiles: Any, reference: Any, alpha: float = 0.05, method: IntervalMethod = None
