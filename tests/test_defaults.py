@@ -56,9 +56,9 @@ def test_limits_and_p_values_allow_for_the_bias_of_many_coefficients(tmp_path):
         assert_allclose(each.pvalues, 2 * stats.norm.sf(np.abs(both).min(axis=0) / errors), rtol=1e-5)
         assert_allclose(each.conf_int(method="wald").T, beta + margins, rtol=1e-5)
         assert each.joint_test(np.eye(25)[:1]).p_value == pytest.approx(each.pvalues.iloc[0])
-    gaps = beta[:2] + shift[:2] - [1, 0]
+    gaps = beta[:2] + shift[:2] - [0.5, 0]
     statistic = gaps @ np.linalg.solve(covariance[:2, :2], gaps)
-    default, by_name = (fit.joint_test(["x1 = 1", "x2"], method).p_value for method in (None, "wald"))
+    default, by_name = (fit.joint_test(["x1 = 0.5", "x2"], method).p_value for method in (None, "wald"))
     assert default == pytest.approx(stats.chi2.sf(statistic, 2), rel=1e-4) and by_name < default
     plain, z = fit.term_tests("lr"), beta / errors
     assert_allclose(plain.p_value, stats.chi2.sf(plain.statistic, 1))
