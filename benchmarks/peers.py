@@ -55,9 +55,13 @@ def _finished(name, seconds, values):
     return Timing(name, "done", seconds, values) if np.isfinite(values).all() else Timing(name, "failed")
 
 
+def _module(package):
+    return package.partition("-")[0]
+
+
 def _serve(package, call, warm_up, connection):
     warnings.simplefilter("ignore")
-    import_module(package)
+    import_module(_module(package))
     if warm_up is not None:
         warm_up()
     connection.send("ready")
@@ -72,7 +76,7 @@ class Peers:
 
     def python(self, package, call, warm_up=None, limit=None):
         """`call` returns the numbers to compare. It and `warm_up`, which is not timed, must be able to be pickled."""
-        if find_spec(package) is None:
+        if find_spec(_module(package)) is None:
             return Timing(package, "not installed")
         self.versions[package], limit = version(package), limit or self.limit
         context = multiprocessing.get_context("spawn")

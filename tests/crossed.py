@@ -130,7 +130,7 @@ KINDS = {
     "ordered": Kind("level", {"family": "ordered"}),
     "multinomial": Kind("kind", {"family": "multinomial"}),
     "random": Kind("chosen", more=" + (shock | g)"),
-    "classes": Kind("chosen", {"classes": 2, "membership": "I(g % 2)"}, " + (shock | g)"),
+    "classes": Kind("chosen", {"classes": 2, "membership": "I(g % 4)"}, " + (shock | g)"),
     "pooled": Kind("chosen", make=imputed),
     "pooled counts": Kind("events", {"family": "quasipoisson"}, make=imputed),
     "dask": Kind("chosen", make=lambda fit, data: fit(dd.from_pandas(data, npartitions=2))),

@@ -41,7 +41,9 @@ def test_every_kind_of_fit_has_a_file():
     assert {name.replace(" ", "_") for name in KINDS} <= {file.stem for file in FOLDER.glob("*.json")}
 
 
-@pytest.mark.parametrize("kind", ["choices", "unconditional", "cluster", "poisson", "ranked", "random", "pooled"])
+@pytest.mark.parametrize(
+    "kind", ["choices", "unconditional", "cluster", "poisson", "ranked", "random", "classes", "pooled"]
+)
 def test_predictions_keep_every_bit_through_two_savings(kind, path):
     fit = KINDS[kind].fit("ns(x, df=3) * f + scale(z)", STUDY)
     fit.save(path)

@@ -28,7 +28,9 @@ def lcl_choice(data, classes):
 
 def copies(data, times):
     strata, groups = data.stratum.max(), data.group.max()
-    return pd.concat(data.assign(stratum=data.stratum + k * strata, group=data.group + k * groups) for k in range(times))
+    return pd.concat(
+        data.assign(stratum=data.stratum + k * strata, group=data.group + k * groups) for k in range(times)
+    )
 
 
 def measure(peers):

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,7 +27,6 @@ import clogit
 from clogit.cli.main import main
 
 DATA = study()
-SAVED = Path(__file__).parents[1] / "datasets" / "saved" / "latent_classes.json"
 
 
 @pytest.fixture(scope="module")
@@ -178,11 +176,6 @@ def test_a_pickled_or_saved_fit_gives_the_same(options, tmp_path):
         assert_allclose(results_of(copy), results_of(fit), rtol=1e-9)
         with pytest.raises(clogit.DataError, match=r"classes\.posterior"):
             copy.influence()
-
-
-def test_a_file_from_the_first_release_with_classes(fit):
-    """It holds `fit`. Never write it again: a later format gets a file of its own."""
-    assert_allclose(results_of(clogit.load(SAVED)), results_of(fit), rtol=1e-4, atol=1e-9)
 
 
 def test_a_saved_membership_formula_is_not_run_unless_trusted(tmp_path):

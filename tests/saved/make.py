@@ -22,6 +22,8 @@ def results(fit, rows):
     found = {"tidy": fit.tidy().select_dtypes("number"), "linear": fit.predict(rows, kind="linear")}
     if fit.model.supports("prediction"):
         found["expected"] = fit.predict(rows)
+    if hasattr(fit, "classes"):
+        found["classes"] = fit.classes.tidy().select_dtypes("number")
     return {name: values.to_numpy(float).ravel().tolist() for name, values in found.items()}
 
 

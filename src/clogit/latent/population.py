@@ -164,7 +164,7 @@ def population_at(
         scores[:, rank:] = deviations[:, is_kept]
         information[:, rank:, rank:] = identity[rank:, rank:] / groups
         variance = group_sandwich(sampling, scores, information, identity, threads).in_terms_of(basis)
-    parameters = np.append(linear @ at.theta, weights @ prior)
+    parameters = np.append(linear @ at.theta, np.average(prior, axis=0, weights=mixture.weights))
     is_aliased = np.count_nonzero(standardising, axis=1) == 0
     population = Population(columns, mixture.units.varying, is_aliased, parameters, limits, variance)
     return population, posterior
