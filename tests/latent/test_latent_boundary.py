@@ -123,6 +123,7 @@ def test_traits_that_are_missing_or_aliased():
         ({"membership": "k ~ z"}, "right-hand side of a formula"),
         ({"membership": "z + strata(g)"}, "Name the traits"),
         ({"membership": "zz"}, "'zz'"),
+        ({"membership": "blank"}, "'blank'"),
         ({"membership": "x"}, "'x' varies within a group of g"),
         ({"reml": True}, "classes= replaces"),
         ({"lognormal": {"price": "negative"}}, "classes= replaces"),
@@ -134,6 +135,6 @@ def test_traits_that_are_missing_or_aliased():
     ],
 )
 def test_refusals(options, message):
-    data = study().assign(stratum_weight=lambda rows: 1 + rows.s % 2)
+    data = study().assign(stratum_weight=lambda rows: 1 + rows.s % 2, blank=np.nan)
     with pytest.raises(clogit.DataError, match=message):
         clogit.fit(**{"formula": FORMULA, "data": data, "classes": 2} | options)

@@ -22,7 +22,7 @@ from clogit.formula.value_labels import as_the_model_uses
 from clogit.groups.labels import fitted_groups
 from clogit.io.columns import Column
 from clogit.io.frames import Table
-from clogit.messages import at_row, joined
+from clogit.messages import at_row, empty_column, joined
 from clogit.sample.account import require_informative
 from clogit.sample.sample import Sample
 from clogit.sample.screening import screen_variables
@@ -97,6 +97,9 @@ def with_traits(sample: Sample, model: Model | None) -> tuple[Sample, Traits]:
     with _in_membership():
         table = as_the_model_uses(sample.screened.source.table, model)
         variables = {name: table.columns[name] for name in model.variables}
+        for name, column in variables.items():
+            if (missing := column.missing()) is not None and missing.all():
+                raise empty_column(name, len(missing))
         if (incomplete := _learnt(model, variables, sample.screened.dropped()).dropped) is not None:
             sample = sample.without(incomplete)
             require_informative(sample.account, sample.design, sample.options.family.words)
