@@ -14,6 +14,7 @@ from scipy import stats
 import clogit
 
 SLACK = 1.5  # a size of 7.5% for 5%, and a coverage of 92.5% for 95%
+POWER_SLACK = 0.02
 CHANCE = 0.01  # that a check which errs at exactly that rate is marked as failing
 
 
@@ -27,6 +28,7 @@ class Check(NamedTuple):
         level: How often it may err.
         chance: The study's probability, where a design enumerates its studies. Otherwise 1.
         truth: The true value, for an interval.
+        is_power: Whether `erred` is a true effect's detection, whose rate must be near `level` on both sides.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Check(NamedTuple):
     level: float = 0.05
     chance: float = 1.0
     truth: float = 0.0
+    is_power: bool = False
 
 
 Checks = Iterator[Check]
@@ -93,6 +96,11 @@ def judge(design: Design, checks: list[Check]) -> Row:
     if not tested.any():
         return Row(design.name, name, runs, "", "", untested, "**FAILS**" if design.has_test else "no test")
     rate = np.average(erred[tested], weights=chances[tested])
+    if checks[0].is_power:
+        low, high = stats.binomtest(int(erred.sum()), len(erred)).proportion_ci(1 - 2 * CHANCE)
+        fails, is_near = low > level + POWER_SLACK or high < level - POWER_SLACK, abs(rate - level) <= POWER_SLACK
+        verdict = "**FAILS**" if fails else "holds" if is_near else "in doubt"
+        return Row(design.name, name, runs, f"{rate:.1%}", "", untested, verdict)
     if design.is_enumerated:
         fails = rate > SLACK * level
     else:

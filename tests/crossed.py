@@ -295,6 +295,7 @@ RESULTS = {
     "linear predictor": Result(
         lambda c: np.diff(c.fit.predict(NEW, kind="linear")[:4], axis=0), "predict", is_effect=True
     ),
+    "simulate": Result(lambda c: c.fit.simulate(STUDY, 2), needs=("simulation",), is_effect=True, is_of_rows=True),
     "residuals": Result(lambda c: c.fit.residuals(), needs=("residuals",), is_effect=True, is_of_rows=True),
     "influence": Result(
         lambda c: c.fit.influence().leverage.sort_index(), needs=("influence",), is_effect=True, is_of_rows=True

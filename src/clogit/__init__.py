@@ -52,6 +52,7 @@ _HOMES = {
     "MultinomialResult": "clogit.families.multinomial.result",
     "PoissonResult": "clogit.families.poisson.result",
     "PooledResult": "clogit.paper.pooling",
+    "PowerResult": "clogit.planning.power",
     "RandomCoefficients": "clogit.mixed.random",
     "RatioTable": "clogit.report.ratios",
     "ReplicationPath": "clogit.replication.path",
@@ -76,6 +77,7 @@ _HOMES = {
     "nested_case_control": "clogit.studies.nested_case_control",
     "penalized_path": "clogit.penalized.path",
     "pool": "clogit.paper.pooling",
+    "power": "clogit.planning.power",
     "replication_path": "clogit.replication.path",
     "scan": "clogit.scans.scan",
     "simulate": "clogit.studies.simulate",
@@ -115,6 +117,8 @@ if TYPE_CHECKING:
     from clogit.penalized.estimator import ConditionalLogit as ConditionalLogit
     from clogit.penalized.path import penalized_path as penalized_path
     from clogit.penalized.result import PenalizedPath as PenalizedPath
+    from clogit.planning.power import PowerResult as PowerResult
+    from clogit.planning.power import power as power
     from clogit.replication.path import ReplicationPath as ReplicationPath
     from clogit.replication.path import replication_path as replication_path
     from clogit.report.diagnostics import Bootstrap as Bootstrap

@@ -17,6 +17,7 @@ COMMANDS = (
     "fit",
     "exact",
     "meta",
+    "power",
     "path",
     "scan",
     "replication",

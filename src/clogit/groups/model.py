@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from clogit.engine.objective import Evaluation
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
 from clogit.formula.design import Design
+from clogit.groups.labels import group_labels
 from clogit.inference.combinations import Inference
 from clogit.inference.estimates import Estimates
 from clogit.inference.model import HeldOut, Model
@@ -78,6 +80,10 @@ class GroupedModel(Model, ABC):
     @abstractmethod
     def average_outcomes(self, problem: Problem, options: Options, group: Codes, table: Table | None = None) -> Floats:
         """(rows,) the expected outcomes, averaged over the group's posterior or over the population."""
+
+    @abstractmethod
+    def drawn_shifts(self, sample: Sample, groups: Codes, rng: np.random.Generator) -> Iterator[Floats]:
+        """Endless draws of (rows,) the predictor less the population's mean, for new `groups` (rows,)."""
 
     @abstractmethod
     def new_groups_loglik(self, problem: Problem, groups: Codes) -> float:
@@ -142,6 +148,15 @@ class GroupedModel(Model, ABC):
             groups_of_strata(sample, labels)
         problem = with_totals(sample, cases, self.estimates.facts.account)
         return self.average_outcomes(problem, sample.options, self._places(labels, problem.rows), table)
+
+    def own_effects(self, sample: Sample, draws: int, rng: np.random.Generator) -> Iterator[tuple[Floats | float, int]]:
+        """Every draw has new groups from the population, as a new study would."""
+        labels = group_labels(sample) if sample is self.sample else self._labels(sample.screened.source.table)
+        if labels is None:
+            raise DataError(f"Each group needs coefficients of its own, so the data must have {self.options.group}.")
+        groups_of_strata(sample, labels, (sample.problem.strata.of_row >= 0) & (labels.codes >= 0))
+        for shift in islice(self.drawn_shifts(sample, labels.codes, rng), draws):
+            yield np.where(labels.codes < 0, np.nan, shift), 1
 
     def _labels(self, table: Table | None) -> Labels | None:
         """The groups of new rows, if their table has them."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -292,6 +292,10 @@ class Model:
 
     def new_sample(self, new: NewData) -> Sample:
         return new_sample(self.design, self.options, self.estimates.facts.account, new)
+
+    def own_effects(self, sample: Sample, draws: int, rng: np.random.Generator) -> Iterator[tuple[Floats | float, int]]:
+        """For a simulation: what it adds to each row's x'beta + offset, and for how many of the draws in turn."""
+        yield 0.0, draws
 
     # Its refits
 

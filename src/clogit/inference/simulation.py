@@ -10,11 +10,12 @@ import pandas as pd
 
 from clogit.arguments import Seed, generator, is_number, whole_number
 from clogit.arrays import Ints
+from clogit.engine.columns import weighted_sum
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
 from clogit.formula.names import column_of
 from clogit.inference.model import Model
-from clogit.inference.prediction import limiting_predictor
+from clogit.inference.prediction import at_limit
 from clogit.messages import shown
 from clogit.sample.family import EqualStrata
 from clogit.sample.new_data import NewData, new_sample, with_totals
@@ -31,10 +32,13 @@ def simulate(model: Model, new: NewData, draws: int, seed: Seed, params: Any) ->
     sample, problem = _rows(model, new)
     if draws * problem.rows > MOST_OUTCOMES:
         raise DataError(
-            f"{draws:,} draws of {problem.rows:,} rows exceed the limit of {MOST_OUTCOMES:,} outcomes. Take fewer draws "
-            "at a time, each time with another seed."
+            f"{draws:,} draws of {problem.rows:,} rows exceed the limit of {MOST_OUTCOMES:,} outcomes. Take fewer "
+            "draws at a time, each time with another seed."
         )
-    predictor, family = limiting_predictor(coefficients, problem), model.options.family
+    (problem, is_open), family = at_limit(coefficients, problem), model.options.family
+    predictor = np.where(
+        is_open, np.nan, weighted_sum(problem.columns, coefficients.beta, problem.offset, problem.rows)
+    )
     dispersion = model.dispersion if family.is_quasi else 1.0
     observed = None if sample.screened.source.outcome is None else sample.screened.y
     counts, rectangles = np.broadcast_to(problem.response.counts, problem.rows), list(_by_size(problem))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,7 @@ from clogit.mixed import wording
 from clogit.mixed.draws import PopulationDraws
 from clogit.mixed.held_out import new_groups_loglik
 from clogit.mixed.plots import MixedPlots
-from clogit.mixed.prediction import average_outcomes, group_shift
+from clogit.mixed.prediction import average_outcomes, drawn_shifts, group_shift
 from clogit.mixed.random import RandomCoefficients
 from clogit.mixed.result import MixedResult
 from clogit.mixed.storage import random_from, random_state
@@ -103,6 +103,9 @@ class Mixed(GroupedModel):
 
     def average_outcomes(self, problem: Problem, options: Options, group: Codes, table: Table | None = None) -> Floats:
         return average_outcomes(self.random, self.estimates.coefficients, problem, options, group)
+
+    def drawn_shifts(self, sample: Sample, groups: Codes, rng: np.random.Generator) -> Iterator[Floats]:
+        return drawn_shifts(self.random, sample.problem.columns, groups, rng)
 
     def new_groups_loglik(self, problem: Problem, groups: Codes) -> float:
         return new_groups_loglik(self.random.population, problem, groups, self.options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,19 @@ def _means(random: RandomCoefficients) -> Floats:
 def group_shift(random: RandomCoefficients, columns: Columns, group: Codes) -> Floats:
     """What a group's posterior mean adds to each row's predictor. It is 0 where `group` is -1."""
     deviations = np.vstack([random.posteriors.mean - _means(random), np.zeros(len(random.terms))])
+    return _shift(random, columns, deviations, group)
+
+
+def drawn_shifts(
+    random: RandomCoefficients, columns: Columns, group: Codes, rng: np.random.Generator
+) -> Iterator[Floats]:
+    """The same, again and again, for groups that are drawn from the population."""
+    members = random.population.draws(POPULATION_DRAWS, random.population.parameters)[:, : len(random.terms)]
+    while True:
+        yield _shift(random, columns, rng.choice(members, group.max() + 2) - _means(random), group)
+
+
+def _shift(random: RandomCoefficients, columns: Columns, deviations: Floats, group: Codes) -> Floats:
     with np.errstate(invalid="ignore"):  # rows left out may hold anything
         return np.asarray(
             sum(columns[j] * each[group] for j, each in zip(random.population.columns, deviations.T, strict=False))

@@ -1,6 +1,7 @@
 """The power of a fit's default test of one exposure, from many simulated studies that are solved as arrays.
 
-That test is Wald's. Where the estimate is infinite, it is whether the one-sided profile interval leaves out 1.
+That test is Wald's, with the fit's allowance for a large bias. Where the estimate is infinite, it is
+whether the one-sided profile interval leaves out 1.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import numpy as np
 from scipy import sparse, special
 
 from clogit.arrays import Floats
+from clogit.inference.combinations import is_biased
 
 STUDIES = 20_000  # a power of 80% then has a standard error of 0.3 points
 _SEED = 1  # of NumPy's legacy generator, whose numbers never change
@@ -59,7 +61,7 @@ class Patterns(NamedTuple):
         deviances = 2 * np.where(is_high, counts @ np.logaddexp(0, -offsets), counts @ np.logaddexp(0, offsets))
         is_finite = ~(is_high | is_low)
         statistics = _wald(counts[is_finite], cases[is_finite], offsets)
-        return float(((deviances[~is_finite] > critical**2).sum() + (np.abs(statistics) > critical).sum()) / STUDIES)
+        return float(((deviances[~is_finite] > critical**2).sum() + (statistics > critical).sum()) / STUDIES)
 
 
 def _wald(counts: Floats, cases: Floats, offsets: Floats) -> Floats:
@@ -75,7 +77,19 @@ def _wald(counts: Floats, cases: Floats, offsets: Floats) -> Floats:
         estimates[moving] += steps
         if not len(moving := moving[np.abs(steps) > _CONVERGED]):
             break
-    return np.asarray(estimates * np.sqrt(information))
+    chances = special.expit(estimates[:, None] + offsets)
+    skewness = (counts * chances * (1 - chances) * (1 - 2 * chances)).sum(axis=1)
+    return _distance(estimates, information, skewness / information)
+
+
+def _distance(estimates: Floats, information: Floats, log_slopes: Floats) -> Floats:
+    """The standard errors from 0 to the nearer of the estimate and, if its bias is large, the corrected estimate.
+
+    `log_slopes` are the derivatives of the log of the information.
+    """
+    errors, shifts = information**-0.5, log_slopes / (2 * information)
+    corrected = estimates + np.where(is_biased(shifts, errors), shifts, 0.0)
+    return np.asarray((np.abs(estimates + corrected) - np.abs(estimates - corrected)) / (2 * errors))
 
 
 class Binary(NamedTuple):
@@ -182,17 +196,20 @@ class Normal(NamedTuple):
         after, studies = (scores > 0).sum(axis=1).clip(1, len(grid) - 1), np.arange(STUDIES)
         left, right = scores[studies, after - 1], scores[studies, after]
         share = np.divide(left, left - right, out=np.ones(STUDIES), where=left > right).clip(0, 1)
-        logs = np.log(information[studies[:, None], after[:, None] + [-1, 0]].clip(min=1e-300))
-        errors = np.exp(-(logs[:, 0] + share * (logs[:, 1] - logs[:, 0])) / 2)
-        is_rejected = np.abs(grid[after - 1] + share * np.diff(grid)[after - 1]) > critical * errors
+        logs = np.log(information.clip(min=1e-100))
+        estimates, log_information, log_slopes = (
+            (1 - share) * each[studies, after - 1] + share * each[studies, after]
+            for each in (np.broadcast_to(grid, logs.shape), logs, np.gradient(logs, grid, axis=1))
+        )
+        is_rejected = _distance(estimates, np.exp(log_information), log_slopes) > critical
         return float(np.where(is_separated, 2 * sets * math.log(self.controls + 1) > critical**2, is_rejected).mean())
 
 
 @lru_cache(maxsize=4)
 def _gaps(controls: int) -> Floats:
     """(controls, pool) each control's standard exposure less its case's. Their means and covariance are exact."""
-    half = np.random.RandomState(_SEED).standard_normal((controls + 1, _POOL // 2))
-    half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
+    drawn = np.random.RandomState(_SEED).standard_normal((controls + 1, _POOL // 2))
+    half = np.linalg.solve(np.linalg.cholesky(drawn @ drawn.T / drawn.shape[1]), drawn)
     return np.hstack([half[1:] - half[0], half[0] - half[1:]]).astype(np.float32)
 
 

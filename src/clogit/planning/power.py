@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from clogit.arguments import check_alpha, is_number
+from clogit.arguments import is_number
 from clogit.errors import DataError
 from clogit.io.export import InertFrame
 from clogit.io.paths import PathLike, write_atomically
@@ -84,7 +84,7 @@ def power(
 
     Examples:
         >>> clogit.power(odds_ratio=2, exposed=0.2, controls=4, power=0.8).sets
-        102
+        105
         >>> round(clogit.power(rate_ratio=3, at_risk=42 / 365, sets=50).power, 1)
         0.9
 
@@ -140,11 +140,12 @@ def _design(plan: Mapping[str, Any]) -> Design:
 
 
 def _solved(plan: Mapping[str, Any], unknown: str, protective: bool) -> dict[str, Any]:
-    check_alpha(plan["alpha"])
     design, critical = _design(plan), -float(special.ndtri(plan["alpha"] / 2))
     unit = 1 / design.sd if isinstance(design, Normal) else 1.0
     if unknown != "power" and plan["power"] <= plan["alpha"]:
-        raise DataError("power= must be greater than alpha=, which is the chance of a significant result with no effect.")
+        raise DataError(
+            "power= must be greater than alpha=, which is the chance of a significant result with no effect."
+        )
     if unknown in _RATIOS:
         found = search.detectable(design, plan["sets"], plan["power"], critical, -unit if protective else unit)
         if abs(found) > math.log(np.finfo(np.float64).max):
@@ -314,7 +315,9 @@ class PowerResult:
             '4'
         """
         varied, kind = self._varied(), "normal" if "sd" in self._ranges else "binary"
-        study = "a self-controlled case series" if "at_risk" in self._ranges else f"matched sets, with a {kind} exposure"
+        study = (
+            "a self-controlled case series" if "at_risk" in self._ranges else f"matched sets, with a {kind} exposure"
+        )
         facts = {self._title(name): _cell(name, x[0]) for name, x in self._ranges.items() if name not in varied}
         return Summary(f"Power of {study}", facts, self._text_table([*varied, self._unknown]), self.notes)
 
@@ -330,7 +333,9 @@ class PowerResult:
         if document_format(path) == ".csv":
             write_atomically(path, InertFrame(self._table).to_csv(index=False))
         else:
-            Document(self.summary().title, self._text_table(list(self._table)), " ".join(self.notes)).save(path)
+            Document(self.summary().title, self._text_table([*self._ranges, self._unknown]), " ".join(self.notes)).save(
+                path
+            )
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -28,6 +28,7 @@ from clogit.inference.fitted import FittedModel
 from clogit.inference.hypotheses import read_hypotheses
 from clogit.inference.model import Model
 from clogit.inference.semi_elasticities import semi_elasticities
+from clogit.inference.simulation import simulate
 from clogit.inference.trends import nonlinearity_test, trend_test
 from clogit.inference.variance import Test
 from clogit.io.file_options import FileOptions
@@ -607,6 +608,49 @@ class FitResult(FittedModel, Summarised):
         if values.ndim == 1:
             return pd.Series(values, index, copy=False)
         return pd.DataFrame(values, index, pd.Index(self.design.outcomes, name="outcome"), copy=False)  # type: ignore[return-value]
+
+    def simulate(
+        self,
+        data: Data | ArrayLike | None = None,
+        draws: int = 1,
+        seed: Seed = 0,
+        *,
+        params: Mapping[str, float] | None = None,
+        cases: RowValues | None = None,
+        counts: RowValues | None = None,
+        strata: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        file_options: FileOptions | None = None,
+    ) -> pd.DataFrame:
+        """Draw new outcomes from the fit, given each stratum's total.
+
+        Strata are drawn independently, even if the fit has clusters. Quasi-Poisson counts have the fit's dispersion.
+        With random terms, each draw gives every group new coefficients from the population.
+
+        Args:
+            data: The rows, in any form that `predict` takes. By default the fitted ones. If they have the outcome, each
+                stratum keeps its number of cases, its events or its set of ranks.
+            draws: How many times to draw all the outcomes.
+            seed: An integer, a NumPy generator, or None for fresh randomness.
+            params: Coefficients to use in place of the estimates, by name, such as `{"dose": 0.4}`.
+            cases: As in `predict`.
+            counts: Likewise. An outcome is then the number of cases among the row's individuals.
+            strata: Likewise.
+            offset: Likewise.
+            file_options: Likewise.
+
+        Returns:
+            A row for each of the input's rows, and a column for each draw. A row that is left out is NaN.
+
+        Examples:
+            >>> fit.simulate(draws=3).sum().tolist()
+            [83, 83, 83]
+
+        References:
+            Arratia and DeSalvo (2016). Probabilistic divide-and-conquer: a new exact simulation method, with integer
+            partitions as an example. Combinatorics, Probability and Computing 25, 324.
+        """
+        return simulate(self.model, NewData(data, cases, counts, strata, offset, file_options), draws, seed, params)
 
     def residuals(self) -> pd.Series:
         """Observed less expected outcomes, added up over a ranking's choices or an ordered outcome's thresholds.

@@ -82,6 +82,22 @@ class Outcomes(NamedTuple):
     blank: Bools | None
 
 
+class EqualStrata(NamedTuple):
+    """Strata of one size, whose outcomes are to be drawn.
+
+    Attributes:
+        predictor: (strata, size).
+        totals: (strata,) of their outcomes.
+        counts: (strata, size) the individuals that each row stands for.
+        observed: (strata, size) the outcomes as `read_outcome` gave them, if the data has any.
+    """
+
+    predictor: Floats
+    totals: Floats
+    counts: NDArray[Any]
+    observed: NDArray[Any] | None
+
+
 class Family(ABC):
     """A model of the outcomes of a stratum, given their total.
 
@@ -148,6 +164,10 @@ class Family(ABC):
             likelihood = PackedLikelihood(pack(problem, threads))
             residuals = by_row.residuals(likelihood.packed, likelihood.coefficients(beta), problem.rows)
         return problem.response.expected(residuals)
+
+    def draw(self, rng: np.random.Generator, strata: EqualStrata, draws: int, dispersion: float) -> Floats:
+        """(draws, strata, size) new outcomes, if `refuses` allows a simulation."""
+        raise NotImplementedError
 
     def estimator(self, features: frozenset[str]) -> str:
         """The likelihood that a fit with these keys of the support table maximises, in words."""

@@ -101,8 +101,13 @@ def new_rows(design: Design, new: NewData) -> NewRows:
     return NewRows(*design.apply(replace(screened, sparse=sparse)), missing, index, table)
 
 
-def new_sample(design: Design, fitted: Options, account: Account, new: NewData) -> Sample:
-    """New strata for a model that was fitted with these options, to data with this account."""
+def new_sample(
+    design: Design, fitted: Options, account: Account, new: NewData, *, reads_outcome: bool = False
+) -> Sample:
+    """New strata for a model that was fitted with these options, to data with this account.
+
+    With `reads_outcome`, even choices and rankings keep any outcomes that they have.
+    """
     model, X, counts = design.model, _checked(design, new), new.counts
     if counts is None and fitted.counts is not None:
         if design.formula is None or fitted.described("counts") == "an array":
@@ -118,7 +123,7 @@ def new_sample(design: Design, fitted: Options, account: Account, new: NewData) 
     else:
         # Where no stratum had more than one case, an outcome column says only who was chosen from the old alternatives.
         are_choices = fitted.family.expands or (fitted.family.is_choice and account.stratum_cases[1] <= 1)
-        outcome = model.outcome.variables if new.cases is None and not are_choices else ()
+        outcome = model.outcome.variables if new.cases is None and (reads_outcome or not are_choices) else ()
         table = read_new(design, new, also=(counts, new.cases), optional=outcome)
         has_outcome = bool(outcome) and all(_has_values(table.columns.get(name)) for name in outcome)
         source = OpenedModel(model, options, table).source(has_outcome=has_outcome)

@@ -37,6 +37,7 @@ RESULTS = {
     "semi_elasticities": "semi-elasticities",
     "cross_validation": "cross-validation",
     "prediction": "predicted chances or counts",
+    "simulation": "simulated outcomes",
     "choices": "shares, elasticities, surplus and willingness to pay",
     "residuals": "residuals",
     "minimum": "minimum of a curve",
@@ -75,6 +76,11 @@ _REFUSED = {
     ("random", "subgroups"): "Write the interaction in the formula, and use compare().",
     ("random", "attributable"): _SHARED_COEFFICIENTS,
     ("random", "semi_elasticities"): _SHARED_COEFFICIENTS,
+    ("unconditional", "simulation"): "Its estimates are biased. Use fit.conditional.simulate().",
+    ("pairwise", "simulation"): "Individuals were sampled with unequal chances, so their outcomes do not follow the "
+    "model. Use an unweighted fit.",
+    ("stratum_counts", "simulation"): "Each copy of a stratum needs outcomes of its own. Write the strata out, or fit "
+    'the daily counts with family="poisson".',
     ("unconditional", "meta"): "Its estimates are biased, and pooling would keep the bias. Leave out method=.",
     ("unconditional", "choices"): "Its chances are not those of one choice from a set. Leave out method=.",
     ("pairwise", "cross_validation"): "A sum over pairs is no likelihood to score. Use an unweighted fit.",
@@ -126,6 +132,7 @@ _WITHOUT_ROWS = {
     "comparison": "if the larger model only adds columns",
     "concordance": "for new data",
     "prediction": "for new data",
+    "simulation": "for new data",
 }
 
 

@@ -29,7 +29,9 @@ def draw_cases(rng: np.random.Generator, strata: EqualStrata, draws: int) -> Flo
         tried = rng.random(chances[own].shape) < chances[own] if are_single else rng.binomial(counts[own], chances[own])
         rest = strata.totals[own] - tried.sum(axis=1)
         within = rest.clip(0, n[own])
-        is_kept = (rest == within) & (rng.random(len(own)) < np.exp(_log_binomial(within, n[own], p[own]) - highest[own]))
+        is_kept = (rest == within) & (
+            rng.random(len(own)) < np.exp(_log_binomial(within, n[own], p[own]) - highest[own])
+        )
         outcomes[waiting[is_kept]] = tried[is_kept]
         outcomes[waiting[is_kept], free[own[is_kept]]] = rest[is_kept]
         waiting = waiting[~is_kept]

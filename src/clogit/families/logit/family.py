@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from clogit.arrays import Bools, Codes, Floats
 from clogit.engine.columns import chosen_rows
 from clogit.engine.problem import Layout, Problem, Response, Strata
+from clogit.families.logit.draws import draw_cases
 from clogit.families.logit.passes import CONTOUR, PAIRWISE, SOFTMAX, UNCONDITIONAL
 from clogit.families.logit.unconditional import Unconditional
 from clogit.io.columns import Column
 from clogit.io.outcome import read_outcome
-from clogit.sample.family import Family, Method, Vocabulary
+from clogit.sample.family import EqualStrata, Family, Method, Vocabulary
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +123,9 @@ class Logit(Family):
         assert isinstance(response, BinaryResponse)
         whole = _with_all_cases(problem, replace(response, pair_weights=None))
         return super().expected(whole, beta, threads)[: problem.rows]
+
+    def draw(self, rng: np.random.Generator, strata: EqualStrata, draws: int, dispersion: float) -> Floats:
+        return draw_cases(rng, strata, draws)
 
     def estimator(self, features: frozenset[str]) -> str:
         if "pairwise" in features:

@@ -48,6 +48,7 @@ class Ordered(Family):
             "semi_elasticities": "They differ by threshold. Fit one, as in I(grade >= 2) ~ ..., with the logit.",
             "choices": "Its rows are occasions, not alternatives.",
             "dask": "The thresholds come from the levels of all rows at once. Call .compute() on the frame.",
+            "simulation": "Conditioning removes the thresholds. Fit one, as in I(grade >= 2) ~ ..., with the logit.",
             "prediction": 'Conditioning removes the thresholds with the strata\'s intercepts. Use kind="linear".',
         }
     )

@@ -17,6 +17,7 @@ from clogit.engine.blocks import Block, Kernel
 from clogit.engine.kernels.tiles import scratch
 from clogit.engine.problem import Layout, Problem, Response, Strata
 from clogit.errors import DataError
+from clogit.families.poisson.draws import draw_events
 from clogit.families.poisson.kernels import (
     count_events,
     log_coefficients,
@@ -27,7 +28,7 @@ from clogit.families.poisson.kernels import (
 )
 from clogit.families.poisson.result import PoissonResult
 from clogit.io.columns import Column
-from clogit.sample.family import Dispersion, Family, Method, Vocabulary
+from clogit.sample.family import Dispersion, EqualStrata, Family, Method, Vocabulary
 from clogit.sample.weights import MAX_STRATUM_COUNT, read_amounts
 from clogit.solve.solution import Solution
 
@@ -118,6 +119,9 @@ class Poisson(Family):
         else:
             log_coefficients(y, strata.of_row, strata.cases, _LOG_FACTORIALS, logs)
         return float((logs if weights is None else logs * weights).sum())
+
+    def draw(self, rng: np.random.Generator, strata: EqualStrata, draws: int, dispersion: float) -> Floats:
+        return draw_events(rng, strata, draws, dispersion)
 
     def dispersion(self, solution: Solution) -> Dispersion:
         """Pearson's. Rows that are predicted perfectly tell nothing of it, and add no degree of freedom."""

@@ -20,7 +20,7 @@ from clogit.families.logit.graded import (
 )
 from clogit.io.columns import Column, require_numbers
 from clogit.messages import at_row, shown
-from clogit.sample.family import Method, Outcomes, Vocabulary
+from clogit.sample.family import EqualStrata, Method, Outcomes, Vocabulary
 
 _UNRANKED = "give all unranked items one rank that is larger than any other"
 
@@ -67,6 +67,12 @@ class Ranked(Logit):
     ) -> RankedResponse:
         grades = grades_of(-y, of_row)
         return RankedResponse(grades, counts, RankedResponse.tally(grades, counts, of_row, strata, runs))
+
+    def draw(self, rng: np.random.Generator, strata: EqualStrata, draws: int, dispersion: float) -> Floats:
+        """A stratum's own ranks go to its items in the order of their utilities, so a partial ranking stays one."""
+        places = (-strata.predictor - rng.gumbel(size=(draws, *strata.predictor.shape))).argsort().argsort()
+        ranks = places + 1 if strata.observed is None else np.take_along_axis(np.sort(strata.observed)[None], places, 2)
+        return np.asarray(ranks, np.float64)
 
     def estimator(self, features: frozenset[str]) -> str:
         return super().estimator(features).replace("likelihood", "likelihood of the successive choices")
