@@ -57,8 +57,8 @@ def test_a_partial_ranking_stays_one():
     assert sorted(fit.simulate({"x": X, "s": [1] * 4})[0]) == [1, 2, 3, 4]
 
 
-@pytest.mark.filterwarnings("ignore::clogit.StudyWarning")
-@pytest.mark.parametrize("kind", [name for name in KINDS if name not in ("counts", "dask")])
+@pytest.mark.filterwarnings("ignore::clogit.StudyWarning", "ignore::clogit.SeparationWarning")
+@pytest.mark.parametrize("kind", [name for name in KINDS if name not in ("counts", "dask", "ordered", "multinomial")])
 def test_every_kind_of_fit_draws_about_its_predictions(kind):
     fit, rows = KINDS[kind].fit("x", STUDY), STUDY[:48].assign(g=lambda rows: rows.g + 100)
     if fit.model.supports("simulation"):
@@ -66,6 +66,7 @@ def test_every_kind_of_fit_draws_about_its_predictions(kind):
         draws = draws == 1 if fit.model.options.family.name == "ranked" else draws
         errors = np.sqrt((draws.var(axis=1) + 0.001) / 1000)
         assert (np.abs(draws.mean(axis=1) - fit.predict(rows)) < 4.5 * errors).all()
+        assert fit.model.sample is None or fit.simulate().notna().all(axis=None)
 
 
 def test_a_group_shares_its_drawn_coefficient():

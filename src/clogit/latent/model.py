@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -145,10 +145,18 @@ class Latent(GroupedModel):
         return chances
 
     def group_shift(self, columns: Columns, group: Codes, table: Table | None = None) -> Floats:
-        population, chances = (
-            self.classes.population,
-            self._chances(group, table, np.arange(len(group), dtype=np.int32)),
-        )
+        return self._shift(columns, self._chances(group, table, np.arange(len(group), dtype=np.int32)))
+
+    def drawn_shifts(self, sample: Sample, groups: Codes, rng: np.random.Generator) -> Iterator[Floats]:
+        units = np.where(sample.problem.strata.of_row < 0, np.int32(-1), groups)
+        bounds = self._chances(np.full(len(units), -1, np.int32), sample.screened.source.table, units).cumsum(axis=1)
+        while True:
+            classes = (rng.random(groups.max() + 2)[groups, None] > bounds[:, :-1]).sum(axis=1)
+            shifts = self._shift(sample.problem.columns, np.eye(len(self.classes))[classes])
+            yield np.where(np.isnan(bounds[:, 0]), np.nan, shifts)
+
+    def _shift(self, columns: Columns, chances: Floats) -> Floats:
+        population = self.classes.population
         deviations = (chances - population.values.shares) @ population.values.coefficients[:, : population.varying]
         with np.errstate(invalid="ignore"):  # rows left out may hold anything
             return np.asarray(sum(columns[j] * each for j, each in zip(population.columns, deviations.T, strict=False)))

@@ -205,6 +205,10 @@ class Pooled(Model):
         fractions = self._variance.missing_information(wanted.weights, wanted.df)
         return {"fmi": np.where(np.isfinite(wanted.estimates), fractions, np.nan)}
 
+    @property
+    def dispersion(self) -> float:
+        return float(np.mean([part.dispersion for part in self.parts]))
+
     @cached_property
     def conditional(self) -> Model:
         return Pooled([part.conditional for part in self.parts])

@@ -39,6 +39,7 @@ class Multinomial(Family):
             "pairwise": "The pairwise likelihood is for two outcomes. Give each stratum one weight: Survey(weights).",
             "pooled": _ONE_AT_A_TIME,
             "meta": _ONE_AT_A_TIME,
+            "simulation": _ONE_AT_A_TIME,
             "scan": f"Each exposure would have several coefficients. {_ONE_AT_A_TIME}",
             "influence": "Use residuals() or bootstrap().",
             "concordance": f"It compares two outcomes. {_ONE_AT_A_TIME}",
