@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import special
 
 from clogit.arguments import is_number
+from clogit.display import Summarised
 from clogit.errors import DataError
 from clogit.io.export import InertFrame
 from clogit.io.paths import PathLike, write_atomically
@@ -162,7 +163,7 @@ def _solved(plan: Mapping[str, Any], unknown: str, protective: bool) -> dict[str
     return {**plan, "sets": search.sets_needed(design, log_ratio, plan["power"], critical)}
 
 
-class PowerResult:
+class PowerResult(Summarised):
     """What `clogit.power` returns. Where it was given lists, `sets`, `power` and the ratio are columns of `tidy()`.
 
     Examples:
@@ -336,15 +337,6 @@ class PowerResult:
             Document(self.summary().title, self._text_table([*self._ranges, self._unknown]), " ".join(self.notes)).save(
                 path
             )
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
-    def _repr_markdown_(self) -> str:
-        return self.summary()._repr_markdown_()
 
 
 def _title(name: str) -> str:

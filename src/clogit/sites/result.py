@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from clogit.arguments import Seed, check_alpha
+from clogit.display import Summarised
 from clogit.errors import DataError
 from clogit.inference.delta import Quantity
 from clogit.inference.fitted import table_of_tests
@@ -22,7 +23,7 @@ from clogit.sites.plots import MetaPlots
 from clogit.sites.pooled import SecondStage
 
 
-class MetaResult:
+class MetaResult(Summarised):
     """What `clogit.meta` returns.
 
     If the sites have their own knots, the pooled curve is that of a site whose percentiles are the means of theirs.
@@ -263,12 +264,3 @@ class MetaResult:
         """
         check_alpha(alpha)
         return wording.summary(self._stage, at, reference, alpha)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
-    def _repr_markdown_(self) -> str:
-        return self.summary()._repr_markdown_()
