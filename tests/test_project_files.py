@@ -11,7 +11,7 @@ def text_of(name):
 
 
 def test_the_readme_s_commands_for_windows_are_its_two_commands():
-    readme = text_of("README.md")
+    readme = text_of("README.md") + text_of("docs/installing.md")
     posix, windows = (re.findall(rf"^{python} (-m venv .*)", readme, re.MULTILINE) for python in ("python3", "python"))
     assert len(posix) == 2
     assert windows == [command.replace(".venv/bin/", ".venv\\Scripts\\") for command in posix]
