@@ -176,3 +176,85 @@ def test_the_kind_of_study_can_be_named():
         clogit.fit("chosen ~ x + strata(s)", STUDY, study="cohort")
     with pytest.raises(clogit.DataError, match="one choice"):
         clogit.fit("y ~ x + strata(s)", STUDY, study="choice")
+
+
+MATCHED = STUDY.assign(age=40.0 + STUDY.s % 30)
+
+
+@pytest.mark.parametrize("terms", ["x * age", "x + x:age"])
+def test_values_of_a_matching_variable_give_the_effects_that_it_modifies(terms):
+    fit = choices(terms, MATCHED)
+    table = fit.odds_ratios(at={"age": [45, 65]})
+    expected = np.exp(fit.params["x"] + fit.params["x:age"] * np.array([45, 65]))
+    assert_allclose(table.odds_ratio[["x:age[45]", "x:age[65]"]], expected)
+    assert table.variable.tolist()[:2] == ["x, at age = 45", "x, at age = 65"]
+
+
+@pytest.mark.parametrize("exposure", ["a", "f"])
+def test_a_curved_matching_variable_is_no_exposure(exposure):
+    fits = [choices(terms.replace("E", exposure), MATCHED) for terms in ("E * ns(age, df=2)", "E + E:ns(age, df=2)")]
+    tables = [fit.odds_ratios().query("note != 'reference'") for fit in fits]
+    pd.testing.assert_frame_equal(*tables)
+    value, base = (1, 0) if exposure == "a" else ("b", "a")
+    youngest = fits[0].compare({exposure: value}, {exposure: base, "age": MATCHED.age.quantile(0.1)})
+    assert tables[0].odds_ratio.iloc[0] == pytest.approx(youngest.odds_ratio.item())
+    assert len(fits[0].summary(terms="age").coefficients.rows) == len(tables[0]) == 3 * (1 + (exposure == "f"))
+
+
+def test_a_factor_that_was_matched_gives_an_effect_for_each_level():
+    fit = choices("x * sex")
+    assert fit.odds_ratios(at={"sex": ["F", "M"]}).odds_ratio["x:sex[M]"] == pytest.approx(np.exp(fit.params.sum()))
+
+
+def test_a_square_beside_its_variable_is_a_curve_in_a_table_and_two_coefficients_in_the_summary():
+    written, basis = choices("x + I(x^2)"), choices("poly(x, 2)")
+    assert_allclose(written.odds_ratios().odds_ratio, basis.odds_ratios().odds_ratio)
+    assert len(written.summary().coefficients.rows) == 2
+
+
+@pytest.mark.parametrize("values", [STUDY.a, STUDY.a > 0], ids=["numbers", "logical"])
+def test_an_indicator_takes_a_reference(values):
+    fit = choices("flag", STUDY.assign(flag=values))
+    ratios = fit.odds_ratios(reference={"flag": values.max().item()}).odds_ratio
+    assert sorted(ratios) == pytest.approx(sorted([1, np.exp(-fit.params.item())]))
+
+
+@pytest.mark.parametrize(
+    ("where", "words"),
+    [
+        ({"reference": {"f": "zz"}}, "f has no level 'zz'. Its levels are"),
+        ({"reference": {"f": "minimum"}}, "needs numbers"),
+        ({"at": {"x": [np.nan]}}, "A value of x is missing"),
+    ],
+)
+def test_a_value_that_the_model_cannot_take_is_named(where, words):
+    with pytest.raises(clogit.DataError, match=words):
+        choices("f + x").odds_ratios(**where)
+
+
+def test_an_exact_interval_does_not_take_a_confidence_level():
+    with pytest.raises(clogit.DataError, match=r"use 0\.05"):
+        clogit.exact("chosen ~ a + strata(s)", STUDY, "a").conf_int(0.95)
+
+
+def test_an_unconditional_fit_has_no_interval_from_subgroups_or_the_bootstrap():
+    fit = clogit.fit("y ~ x + strata(s)", STUDY, method="unconditional")
+    table, conditional = (clogit.subgroups(each, "x", "sex").table() for each in (fit, fit.conditional))
+    assert table.conf_low.isna().all() and f"conditional: {conditional.odds_ratio.iloc[0]:.2f}" in table.note.iloc[0]
+    with pytest.raises(clogit.DataError, match="biased"):
+        fit.bootstrap(40).conf_int()
+
+
+def test_cases_and_controls_are_not_taken_for_choices_or_a_panel(infert, esoph):
+    assert "83 cases" in clogit.fit("case ~ price + strata(stratum)", infert.assign(price=infert.induced)).summary()
+    people = esoph.loc[esoph.index.repeat(esoph.n)].rename(columns={"case": "cancer"})
+    assert "cases" in clogit.fit("cancer ~ alc + strata(agegp, tob)", people).summary()
+
+
+def test_a_capital_date_makes_a_daily_series_too():
+    days = CHICAGO.head(400)
+    fits = [
+        clogit.fit(f"death ~ temp + {MONTHS}", x, family="poisson")
+        for x in (days, days.rename(columns={"date": "Date"}))
+    ]
+    assert fits[1].bse.item() == fits[0].bse.item()

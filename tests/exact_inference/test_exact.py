@@ -93,7 +93,7 @@ def test_the_term_must_be_one_column(infert, term, message):
 
 @pytest.mark.parametrize("arguments", [{"alpha": 95}, {"alpha": 0}, {"alpha": np.nan}, {"method": "wald"}])
 def test_bad_interval_options(result, arguments):
-    with pytest.raises(clogit.DataError, match=f"{next(iter(arguments))} must"):
+    with pytest.raises(clogit.DataError, match=f"{next(iter(arguments))} .*must"):
         result.conf_int(**arguments)
 
 

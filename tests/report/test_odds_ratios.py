@@ -69,7 +69,7 @@ def test_a_chosen_reference_stands_in_its_place():
         ("sex*x*z", "x:z", "interaction; at sex = F"),
         ("sex*x + sex*z", "sex[T.M]", "at x = 0 and at z = 0"),
         ("x*C(level, Sum)", "x", "averaged over level"),
-        ("x + I(x**2)", "x", "with I(x ** 2) held fixed"),
+        ("x + I(x*z)", "x", "with I(x * z) held fixed"),
         ("x + I(2*z) + z", "z", "aliased; with I(2 * z) held fixed"),
         ("sex*x + z", "z", ""),
         ("rare", "rare", "separation; one-sided profile bound"),

@@ -27,7 +27,7 @@ from clogit.io.labels import DAYS, STRATUM_COUNT
 from clogit.io.spellings import respelled
 from clogit.messages import empty_column, in_formula, shown
 from clogit.sample.default_clusters import read_days
-from clogit.sample.options import DATE, Options
+from clogit.sample.options import DATES, Options
 from clogit.sample.source import OpenedModel, Source
 
 _MOST_SPELLINGS = 10 * MAX_COLUMNS  # a factor with more is refused for its size in any case
@@ -53,7 +53,7 @@ class ColumnRoles:
 
     def needed(self, data: Any) -> Any:
         """The Dask frame, with only the columns that the fit reads."""
-        names = {*self.values, *self.labels, *([DATE] if self.options.clusters_by_default else [])}
+        names = {*self.values, *self.labels, *(DATES if self.options.clusters_by_default else [])}
         return data[[column for column in data.columns if str(column) in names]]
 
     @cached_property
@@ -146,9 +146,9 @@ def _plain(roles: ColumnRoles, frame: pd.DataFrame) -> pd.DataFrame:
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.ArrowDtype):
             frame[name] = _as_pandas_type(frame[name], dtype.pyarrow_dtype)
-    if roles.options.clusters_by_default and DATE in frame:
-        frame[DAY] = read_days(as_column(frame[DATE], DATE)).astype("datetime64[s]")
-        frame = frame if DATE in (*roles.values, *roles.labels) else frame.drop(columns=DATE)
+    if roles.options.clusters_by_default and (date := next((name for name in DATES if name in frame), None)):
+        frame[DAY] = read_days(as_column(frame[date], date)).astype("datetime64[s]")
+        frame = frame if date in (*roles.values, *roles.labels) else frame.drop(columns=date)
     for name in set(roles.labels) - set(roles.values):
         if isinstance(frame[name].dtype, pd.CategoricalDtype):
             frame[name] = without_categories(frame[name])

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from clogit.arguments import check_alpha
 from clogit.display import Summarised
 from clogit.errors import DataError
 from clogit.exact_inference.distribution import Coefficient, condition, refusing_cost
@@ -147,8 +147,9 @@ class ExactResult(Summarised):
         References:
             Mehta and Patel (1995). Exact logistic regression: theory and examples. Statistics in Medicine 14, 2143.
         """
-        if not (isinstance(alpha, Real) and _LEAST <= alpha < 1):
-            raise DataError(f"alpha must lie between 0 and 1, not {alpha!r}. For a 95% interval, use alpha=0.05.")
+        check_alpha(alpha)
+        if alpha < _LEAST:
+            raise DataError(f"alpha must be at least {_LEAST:g}, not {alpha!r}. For a 95% interval, use alpha=0.05.")
         if method not in _OBSERVED_SHARE:
             raise DataError(f"method must be 'exact' or 'mid-p', not {method!r}.")
         distribution, step = self._coefficient.distribution, self._coefficient.step

@@ -6,7 +6,9 @@ its reference, a number's rise by one unit, or a curve at some value against ano
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import product
 from math import prod
@@ -31,6 +33,7 @@ from clogit.messages import as_typed, not_in_model, shown
 
 _MOST_SETTINGS = 12  # of a curve's moderators. With more, the curve is shown only at their references
 _LAGS_SHOWN = 5
+_MODERATOR_PERCENTILES = (10, 50, 90)
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 # What stays as the formula coded it, unless `Where` names it: a factor's contrasts, or a curve's basis. With "names",
@@ -81,6 +84,7 @@ class Effect(NamedTuple):
         exposure: The variable of a curve.
         lags: The lags at which alone a curve's variable changes, or None for all together.
         is_within: Whether it holds within a factor's level, and is not against another level.
+        setting: Those of `held` that tell it from the other rows of its term.
         outcome: Which of `Design.equations` it is for.
     """
 
@@ -95,6 +99,7 @@ class Effect(NamedTuple):
     exposure: Exposure | None = None
     lags: Sequence[int] | None = None
     is_within: bool = False
+    setting: Mapping[str, Any] = _NOTHING
     outcome: str = ""
 
     def under_outcome(self, name: str, separator: str = ":") -> str:
@@ -178,11 +183,14 @@ class _Table:
         self.at, self.reference, self.per = (self._spelt(*each) for each in where.checked()._asdict().items())
         self.term_of = {j: term for term, own in self.design.terms.items() for j in own}
         self.blocks = self.design.blocks_with(self.design.covariates)
+        self.block_of = {j: block for block, span in self.blocks.items() for j in span}
+        self.held_values: Mapping[str, Values] = {}  # the covariates at `values_of`, which follows `held`
+        self.values_of: Mapping[str, Any] = {}
         self.held: dict[str, Any] = {}  # the moderators' values, by the data's columns
         for name, value in self.reference.items():
             if value is None or not pd.api.types.is_scalar(value):
                 raise DataError(f"reference= takes one value for {name}, not {shown(value)}.")
-            if not (exposure := Exposure(model, name)).means_minimum(value):
+            if not (exposure := Exposure(model, name)).means_minimum(value) or exposure.coding is not None:
                 self.held |= dict.fromkeys(exposure.columns, exposure.checked([exposure.read(value)])[0])
 
     def _spelt(self, argument: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -224,12 +232,15 @@ class _Table:
                 continue  # it has no default values, as for dates or on Dask, so its columns stand for it
             parts.append((rows, weights))
             in_curves.update(rows[0].columns)
-        self.held_values = (
-            covariate_values(self.design, {name: [x] for name, x in self.held.items()}) if self.held else {}
-        )
-        for block, span in self.blocks.items():
-            if span and span[0] not in in_curves and not self.order.keys().isdisjoint(span):
-                parts.append(self._block(block, span))
+        asked = {j for j in self.order if j not in in_curves}
+        spans = {block: span for block, span in self.blocks.items() if span and span[0] not in in_curves}
+        moderators = self._moderators(spans)
+        for block, span in spans.items():
+            own = {name: blocks for name, blocks in moderators.items() if block in blocks}
+            above = [j for blocks in own.values() for j in blocks[block] if self._kind(self.block_of[j]) == "basis"]
+            is_replaced = self._kind(block) == "basis" and not moderators.keys().isdisjoint(self._variables(block))
+            if not is_replaced and not asked.isdisjoint([*span, *above]):
+                parts += self._at_each_setting(block, span, list(own), above)
         rows = [row for each, _ in parts for row in each]
         weights = (
             parts[0][1]
@@ -243,18 +254,78 @@ class _Table:
             rows = [row._replace(name=f"{each}:{row.name}", outcome=each) for each in design.equations for row in rows]
         return Effects(rows, design.for_each_outcome(weights), self.used)
 
+    # Moderators that have no effect of their own, such as a matching variable
+
+    def _variables(self, block: Product) -> list[str]:
+        return [x for name, _ in block for x in self.design.covariates[name].expression.variables]
+
+    def _moderated(self, variable: str) -> dict[Product, list[int]]:
+        """The blocks whose effects it modifies, each with the columns that do that. Empty if it has its own effect."""
+        design, names = self.design, Exposure(self.model, variable).covariates
+        blocks, own = design.blocks_with(names), [j for name in names for j in design.terms.get(name, ())]
+        has_factor = any(design.covariates[name].coding for block in blocks for name, _ in block if name not in names)
+        if not {*own} <= {*self.model.estimates.coefficients.aliased}:
+            return {}
+        if not own and has_factor and not design.constant >= names.keys():  # a curve within each level
+            return {}
+        by_parts = {frozenset(name for name, _ in block): block for block in self.blocks}
+        found: dict[Product, list[int]] = {}
+        for block, span in blocks.items():
+            if rest := by_parts.get(frozenset(name for name, _ in block if name not in names)):
+                found.setdefault(rest, [*own]).extend(span)
+        return found
+
+    def _moderators(self, spans: Collection[Product]) -> dict[str, dict[Product, list[int]]]:
+        """Those whose values get a row each: the curved ones, and those that `at` names."""
+        curved = [] if "curves" in self.keep else curved_variables(self.design)
+        is_known = {name: name in (*self.at, *self.held) or Exposure(self.model, name).known_spread for name in curved}
+        found = {name: self._moderated(name) for name in (*filter(is_known.get, curved), *self.at)}
+        return {name: blocks for name, blocks in found.items() if blocks}
+
+    def _at_each_setting(
+        self, block: Product, span: range, moderators: Sequence[str], above: Sequence[int]
+    ) -> Iterator[tuple[list[Effect], Floats]]:
+        """`above` are the columns of its products with curved moderators, for which its rows then stand too."""
+        shown = [name for name in moderators if name in self.at or name not in self.reference]
+        before = self.held
+        for setting in self._settings(shown, _MODERATOR_PERCENTILES):
+            self.held = before | setting
+            if self.held != self.values_of:
+                self.values_of = self.held
+                self.held_values = covariate_values(self.design, {name: [x] for name, x in self.held.items()})
+            rows, weights = self._block(block, span, is_whole=bool(above))
+            if setting or above:
+                suffix = _suffix(setting)
+                rows = [x._replace(name=x.name + suffix, columns=[*x.columns, *above], setting=setting) for x in rows]
+            yield rows, weights
+        self.held = before
+
     # Curves
 
     def _curves(self) -> Iterator[str]:
         """The variables to show at values, where all the columns of their own terms are asked for."""
         design = self.design
         curved = (name for name in curved_variables(design) if "curves" not in self.keep or name in self.per)
-        bent = (name for name in self.reference if "names" not in self.keep and not _is_straight(design, name))
-        for variable in dict.fromkeys([*curved, *self.at, *bent]):
+        # Coefficients such as those of x + I(x^2) have a meaning, so a summary keeps them. Their ratios have none.
+        uses = Counter(each.expression.variables for each in design.covariates.values() if each.coding is None)
+        spread_out = [names[0] for names, count in uses.items() if count > 1 and len(names) == 1 and not self.keep]
+        bent = [name for name in (*spread_out, *self.reference) if not _is_straight(design, name)]
+        bent += [name for name in self.reference if self._is_lone_indicator(name)]
+        for variable in dict.fromkeys([*curved, *self.at, *(() if "names" in self.keep else bent)]):
             exposure = Exposure(self.model, variable)
             own = [j for name in exposure.covariates for j in design.terms.get(name, ())]
-            if exposure.coding is None and all(j in self.order for j in own or design.select(variable)):
+            is_asked = all(j in self.order for j in own or design.select(variable))
+            if exposure.coding is None and is_asked and not self._moderated(variable):
                 yield variable
+
+    def _is_lone_indicator(self, variable: str) -> bool:
+        """Whether it is a column of two values that is in no product, so that a reference can only be its own."""
+        exposure = Exposure(self.model, variable)
+        if exposure.coding is not None or any(len(block) > 1 for block in self.design.blocks_with(exposure.covariates)):
+            return False
+        with suppress(DataError):  # a Dask fit does not know the values
+            return len(exposure.grid()) == 2
+        return False
 
     def _curve(self, variable: str) -> tuple[list[Effect], Floats]:
         design, exposure = self.design, Exposure(self.model, variable)
@@ -266,7 +337,6 @@ class _Table:
         for held in self._settings(others):
             exposure = Exposure(self.model, variable, held)
             reference = self._reference(exposure)
-            where = "".join(f":{name}[{as_typed(value)}]" for name, value in held.items())
             points: list[_Point] = [
                 (reference, "minimum" if exposure.means_minimum(self.reference.get(variable)) else "", None)
             ]
@@ -276,7 +346,7 @@ class _Table:
             texts = _told_apart([value for value, _, _ in points])
             for value, detail, lags in points:
                 is_reference = value == reference and lags is None
-                name = f"{variable}[{texts[value]}{'' if lags is None else f', {detail}'}]{where}"
+                name = f"{variable}[{texts[value]}{'' if lags is None else f', {detail}'}]{_suffix(held)}"
                 rows.append(
                     Effect(
                         name,
@@ -298,8 +368,8 @@ class _Table:
             self._use(argument, variable)
         return rows, np.array(weights)
 
-    def _settings(self, moderators: Sequence[str]) -> list[dict[str, Any]]:
-        """The moderators' values at which to show a curve: each level of a factor, and a number's quartiles."""
+    def _settings(self, moderators: Sequence[str], percentiles: Sequence[int] = (25, 75)) -> list[dict[str, Any]]:
+        """The moderators' values at which to show an effect: each level of a factor, and a number's percentiles."""
         choices, exposures = {}, {name: Exposure(self.model, name) for name in moderators}
         for name, exposure in exposures.items():
             if name in self.at:
@@ -310,7 +380,7 @@ class _Table:
             elif exposure.coding is not None or exposure.spread is None or exposure.spread.values is not None:
                 choices[name] = exposure.grid()
             else:
-                choices[name] = [exposure.percentile(25), exposure.percentile(75)]
+                choices[name] = list(dict.fromkeys(map(exposure.percentile, percentiles)))
         if prod(map(len, choices.values())) > _MOST_SETTINGS:
             choices |= {name: [self._reference(each)] for name, each in exposures.items() if name not in self.at}
         return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
@@ -348,6 +418,9 @@ class _Table:
         points = [
             (x, "" if share is None else f"percentile {share:g}", None) for x, share in values.items() if x != reference
         ]
+        if variable in self.at and (spread := exposure.known_spread) is not None:
+            low, high = spread.percentiles[::100]
+            points = [(x, detail if low <= x <= high else "beyond the data", None) for x, detail, _ in points]
         if exposure.condition and not {*self.at, *self.reference} & {variable}:
             points = [(x, exposure.condition, None) for x, _, _ in points]
         is_crossed = any(is_crossbasis(each.expression) for each in exposure.covariates.values())
@@ -372,7 +445,7 @@ class _Table:
 
     # The other terms
 
-    def _block(self, block: Product, span: range) -> tuple[list[Effect], Floats]:
+    def _block(self, block: Product, span: range, *, is_whole: bool) -> tuple[list[Effect], Floats]:
         """A row for each product of its covariates' steps. Larger blocks add to it where their other parts are held."""
         design, term, names = self.design, self.term_of[span[0]], [name for name, _ in block]
         scales = [self._scale(name) for name in names]
@@ -403,7 +476,7 @@ class _Table:
                     name, term, (span[k],) if is_own else span, kind, levels, False, detail, held, is_within=is_within
                 )
             )
-        if is_own and not all(j in self.order for j in span):
+        if is_own and not is_whole and not all(j in self.order for j in span):
             chosen = [k for k, j in enumerate(span) if j in self.order]
             return [rows[k] for k in chosen], weights[chosen]
         if names != [term] or (base := steps[term].base) is None or (coding := design.covariates[term].coding) is None:
@@ -508,9 +581,13 @@ class _Table:
         return self._use_held(others)
 
 
-def _told_apart(values: Sequence[Any]) -> dict[Any, str]:
-    """Each value as text: to six digits, unless two would then read the same."""
-    texts = {value: f"{value:z.6g}" if isinstance(value, float) else str(as_typed(value)) for value in values}
+def _suffix(held: Mapping[str, Any]) -> str:
+    return "".join(f":{name}[{_told_apart([value], 10)[value]}]" for name, value in held.items())
+
+
+def _told_apart(values: Sequence[Any], digits: int = 6) -> dict[Any, str]:
+    """Each value as text: rounded, unless two would then read the same."""
+    texts = {value: f"{value:z.{digits}g}" if isinstance(value, float) else str(as_typed(value)) for value in values}
     return texts if len(set(texts.values())) == len(texts) else {value: str(as_typed(value)) for value in values}
 
 

@@ -291,8 +291,14 @@ class Exposure:
         return np.asarray(matrix[1:] - matrix[0])
 
     def checked(self, values: list[Any]) -> list[Any]:
-        """Refuse text for a variable of numbers."""
+        """Refuse a missing value, an unknown level, and text for a variable of numbers."""
+        if any(pd.api.types.is_scalar(value) and pd.isna(value) for value in values):
+            raise DataError(f"A value of {self.variable} is missing. Leave it out.")
         texts = [value for value in values if isinstance(value, str)]
+        if self.coding is not None and (unknown := [x for x in texts if x not in map(str, self.coding.values)]):
+            raise DataError(
+                f"{self.variable} has no level {unknown[0]!r}. Its levels are {listed(self.coding.values)}."
+            )
         if texts and self.coding is None and self.known_spread is not None:
             raise DataError(
                 f'A value of {self.variable} must be a number or a percentile such as "p99", not {texts[0]!r}. The '

@@ -79,6 +79,8 @@ def lr_test(smaller: FittedModel, larger: FittedModel) -> Test:
         _require_nested(smaller, larger)
     test = chi_square_test(2 * (larger.llf - smaller.llf), larger.df_model - smaller.df_model + len(added) + of_classes)
     test = _on_boundary(test) if any(len(pair) == 1 for pair in added) else test
+    if larger.method == "unconditional":
+        return replace(test, note="The unconditional test rejects too often in small strata. Use the conditional fits.")
     return replace(test, note=INDEPENDENT_COUNTS) if larger.estimates.variance.clusters else test
 
 

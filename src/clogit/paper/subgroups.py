@@ -32,7 +32,7 @@ from clogit.report import wording
 from clogit.report.effect_rows import REFERENCE, effect_numbers, labelled, remark, term_labels, without_bases
 from clogit.report.plots.figures import Axes, axes_for, plain, wrapped
 from clogit.report.plots.forest import draw_forest, forest_rows, forest_size
-from clogit.report.ratios import RatioTable, as_ratio_table, paper_table
+from clogit.report.ratios import RatioTable, as_ratio_table, beside_conditional, paper_table
 from clogit.report.result import FitResult
 from clogit.report.summary import Summary
 from clogit.report.tables import p_equals
@@ -98,6 +98,8 @@ def subgroups(
     result = Subgroups(
         fit.model, inference, terms, name, splits[0]._replace(counts=counts), method, Where(at, reference, per)
     )
+    if fit.inference.is_withheld(method):
+        result._conditional = subgroups(fit.conditional, term, by, at=at, reference=reference, per=per)
     if inference.estimates.coefficients.limits is not None:
         warnings.warn(result.notes[0], SeparationWarning, stacklevel=2)
     return result
@@ -205,6 +207,8 @@ class Subgroups(Summarised):
         >>> fit = clogit.fit("d ~ est + gall + strata(set)", "examples/data/bdendo.csv")
         >>> groups = clogit.subgroups(fit, "est", by="hyp")
     """
+
+    _conditional: Subgroups | None = None  # beside an unconditional fit, which has no intervals or test
 
     def __init__(
         self,
@@ -340,7 +344,10 @@ class Subgroups(Summarised):
             Where(*(a or b for a, b in zip((at, reference, per), self._where, strict=True))),
         )
         footnote = [f"{self._title(by, names)}.", f"{self._test()}.", *self._source(names)]
-        return as_ratio_table(self._rows(alpha, by, names, where), self._model, alpha, footnote)
+        rows = self._rows(alpha, by, names, where)
+        if self._conditional is not None:
+            rows = beside_conditional(rows, self._conditional._rows(alpha, by, names, where))
+        return as_ratio_table(rows, self._model, alpha, footnote)
 
     def _rows(self, alpha: float, by: str, names: DisplayNames, where: Where) -> pd.DataFrame:
         """`effect_rows`, whose variable is the subgroup."""
@@ -355,7 +362,9 @@ class Subgroups(Summarised):
         for g, group in enumerate(split.groups):
             rows = labelled(numbers.iloc[g * len(found.rows) :][: len(found.rows)], found.rows, design, names)
             counts = [split.counts[:, g].sum(axis=1) if cell is None else split.counts[:, g, cell] for cell in cells]
-            rows["cases"], rows["controls"] = np.transpose(counts)
+            is_repeated = np.array([effect.kind == "curve" and not effect.is_reference for effect in found.rows])
+            for name, column in zip(("cases", "controls"), np.transpose(counts), strict=True):
+                rows[name] = pd.Series(column, rows.index, "Int64").mask(is_repeated)  # they are the whole subgroup's
             rows["note"] = [REFERENCE if row.is_reference else remark(row) for row in rows.itertuples()]
             rows = without_bases(rows, design)
             if rows["variable"].nunique() > 1:
@@ -381,7 +390,10 @@ class Subgroups(Summarised):
         by, names = self._named(labels)
         rows = forest_rows(self._rows(alpha, by, names, self._where))
         rows["label"] = [
-            wrapped(f"{', '.join(filter(None, [variable, level]))} ({cases:,} / {controls:,})", 50)
+            wrapped(
+                ", ".join(filter(None, [variable, level])) + ("" if pd.isna(cases) else f" ({cases:,} / {controls:,})"),
+                50,
+            )
             for variable, level, cases, controls in rows[["variable", "level", "cases", "controls"]].to_numpy()
         ]
         width, height = forest_size(rows)
@@ -432,6 +444,8 @@ class Subgroups(Summarised):
 
     def _test(self) -> str:
         test = self.heterogeneity
+        if self._conditional is not None:
+            return f"In the conditional fit: {self._conditional._test()}"
         if np.isnan(test.p_value):
             return "There is no test of heterogeneity, as too few subgroups have an estimate with a standard error"
         return f"Heterogeneity: {p_equals(test.p_value)} ({self._test_kind} test, {test.df} df)"

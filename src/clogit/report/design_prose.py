@@ -26,7 +26,7 @@ def design_sentence(model: Model) -> str:
         "referent days at the same site in the same calendar month",
         "nested": f"a nested case-control study, in which each case was compared with {controls} from the members of "
         "the cohort who were at risk at the time",
-        "matched": f"a matched study, in which each case was compared with {controls} in the same set",
+        "matched": f"one of matched sets, in which each case was compared with {controls} in the same set",
         "choice": f"a study of choices, each of one among {up_to}{most:,} alternatives",
         "panel": "a panel, in which each unit's observations were compared only with one another",
         "case series": "a self-controlled case series, in which each person's rate of events in the risk windows was "

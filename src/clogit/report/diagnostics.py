@@ -17,6 +17,7 @@ from clogit.report.summary import Summary
 from clogit.report.tables import TextTable, interval_text, number
 
 _STRATA_SHOWN = 10
+_BIASED = "The unconditional estimate is biased, so it has no bootstrap interval. Use the conditional fit's."
 _LEAST_DF = 30  # the percentile interval covers 83%, 90% and 94.5% with 5, 10 and 30 clusters
 
 
@@ -89,6 +90,7 @@ class Bootstrap(Summarised):
 
     draws: pd.DataFrame
     df: pd.Series
+    _is_biased: bool = False
 
     @property
     def not_finite(self) -> pd.Series:
@@ -135,6 +137,8 @@ class Bootstrap(Summarised):
             Efron and Tibshirani (1993). An Introduction to the Bootstrap, chapter 13. Chapman and Hall.
         """
         check_alpha(alpha)
+        if self._is_biased:
+            raise DataError(_BIASED)
         if (too_few := self.df.index[~(self.df >= _LEAST_DF)]).size:
             message = (
                 f"The clusters or strata give {listed(too_few)} fewer than {_LEAST_DF} degrees of freedom, so a "
@@ -149,7 +153,9 @@ class Bootstrap(Summarised):
         draws = self.draws.to_numpy()
         low = np.quantile(np.where(np.isnan(draws), -np.inf, draws), alpha / 2, axis=0, method="lower")
         high = np.quantile(np.where(np.isnan(draws), np.inf, draws), 1 - alpha / 2, axis=0, method="higher")
-        return pd.DataFrame({0: low, 1: high}, self.draws.columns).where(self.df >= _LEAST_DF, axis=0)
+        return pd.DataFrame({0: low, 1: high}, self.draws.columns).where(
+            (self.df >= _LEAST_DF) & (not self._is_biased), axis=0
+        )
 
     def summary(self) -> Summary:
         """The standard errors and 95% percentile intervals.
@@ -168,6 +174,7 @@ class Bootstrap(Summarised):
             "not finite": self.not_finite,
         }
         notes = {
+            _BIASED: self._is_biased,
             f"A term with fewer than {_LEAST_DF} degrees of freedom has no interval.": not (self.df >= _LEAST_DF).all(),
             "A term with a replicate that is not finite has no standard error.": self.not_finite.any(),
         }

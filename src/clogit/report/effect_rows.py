@@ -60,14 +60,14 @@ def effect_rows(
         rows[name] = pd.array(
             [
                 getattr(counts[row.under_outcome(row.term)], name)[places[row.term][row.levels[0]]]
-                if row.term in factors and row.kind != "curve"
+                if row.term in factors and row.kind != "curve" and not row.setting
                 else None
                 for row in found.rows
             ],
             dtype="Int64",
         )
     rows["condition"] = [
-        "" if row.is_reference or row.kind == "curve" else where(row.term, row.held) for row in found.rows
+        "" if row.is_reference or row.kind == "curve" else where(row.term, row.held, row.setting) for row in found.rows
     ]
     levels = {
         design.places(row.columns[:1], row.outcome)[0]: level or variable
@@ -100,6 +100,8 @@ def remark(row: Any) -> str:
     """Why the `effect_numbers` of one row are missing, or must be read with care."""
     if row.is_infinite and (math.isfinite(row.low) or math.isfinite(row.high)):
         return f"{SEPARATION}; one-sided profile bound"
+    if row.status == "finite" and math.isnan(row.std_error) and not row.is_reference:
+        return "no standard error: too few clusters inform it"
     return ALLOWS_FOR_BIAS if row.is_shifted else _STATUSES[row.status]
 
 
@@ -122,8 +124,12 @@ def labelled(numbers: pd.DataFrame, effects: Sequence[Effect], design: Design, l
         level = ":".join(own.get(each, str(as_typed(each))) for each in effect.levels if each is not None)
         return terms[effect.term], ", ".join(filter(None, [level, effect.detail]))
 
+    def with_setting(effect: Effect) -> tuple[str, str]:
+        variable, level = words(effect)
+        return variable + (f", {held_words(effect.setting, labels)}" if effect.setting else ""), level
+
     rows = numbers.set_axis(pd.Index([effect.name for effect in effects], name="term"))
-    rows[["variable", "level"]] = np.array(list(map(words, effects)), object).reshape(-1, 2)
+    rows[["variable", "level"]] = np.array(list(map(with_setting, effects)), object).reshape(-1, 2)
     is_reference = np.array([effect.is_reference for effect in effects], np.bool_)
     rows.loc[is_reference, ["std_error", "statistic", "p_value", "low", "high", "conf_low", "conf_high"]] = np.nan
     return rows.assign(

@@ -242,7 +242,9 @@ def paper_table(table: RatioTable, index: bool = True) -> TextTable:
         "Variable": _once(list(table["variable"]), list(zip(keys, outcomes, table["variable"], strict=True))),
         "Level": list(table["level"].fillna("")),
         **{title: count_cells(table[name]) for title, name in zip(table.headings, _counts(table.words), strict=True)},
-        f"{table.words.ratio.capitalize()} ({level}CI)": shown_ratios(table),
+        table.words.ratio.capitalize() + (f" ({level}CI)" if table["conf_low"].notna().any() else ""): shown_ratios(
+            table
+        ),
         "p": [journal_p_value(p) for p in table["p_value"]],
         "Note": ["" if note == REFERENCE else note for note in table["note"].fillna("")],
     }

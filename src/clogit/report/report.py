@@ -34,7 +34,7 @@ from clogit.sample.account import Account
 from clogit.sample.study import Study
 
 _MOST_FOREST_ROWS, _MOST_OF_A_KIND = 60, 4
-_MOST_REFITS = 100  # a likelihood-ratio test refits the model, so testing every term costs the cube of their number
+MOST_REFITS = 100  # a likelihood-ratio test refits the model, so testing every term costs the cube of their number
 _MOST_PROFILED_COLUMNS = 300  # the plot of a profile is some 60 refits
 
 
@@ -45,7 +45,7 @@ def write_report(fit: FittedModel, plots: FitPlots, path: PathLike, options: Sum
     table = ratio_table(model, alpha, method, labels, where)
     tested = model.conditional if model.inference.is_withheld(method) else model
     can_refit = (
-        tested.estimates.prefers_likelihood and tested.solution is not None and len(fit.design.terms) <= _MOST_REFITS
+        tested.estimates.prefers_likelihood and tested.solution is not None and len(fit.design.terms) <= MOST_REFITS
     )
     term_test = wording.likelihood_ratio(model) if can_refit else "Wald"
     tests = FittedModel(tested).term_tests("lr" if can_refit else "wald").rename(index=names.terms())

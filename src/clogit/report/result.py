@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, Literal, overload
@@ -38,7 +39,7 @@ from clogit.io.paths import PathLike
 from clogit.report.diagnostics import Bootstrap, Influence
 from clogit.report.plots.methods import FitPlots
 from clogit.report.ratios import RatioTable, ratio_table
-from clogit.report.report import write_report
+from clogit.report.report import MOST_REFITS, write_report
 from clogit.report.settling import settle
 from clogit.report.summary import Summary, SummaryOptions, summarise
 from clogit.report.tables import page_format
@@ -230,6 +231,9 @@ class FitResult(FittedModel, Summarised):
         """
         check_fit_path(path)
         settle(self)
+        if self.model.solution is not None and len(self.design.terms) <= MOST_REFITS:
+            with suppress(DataError):  # a pickle goes without these refits, as it is made for speed
+                self.term_tests()
         write_fit({"design": design_to_state(self.design), "model": self.model.to_state()}, path)
 
     def contrast(self, combination: Any, alpha: float = 0.05, method: IntervalMethod = None) -> pd.DataFrame:
@@ -551,7 +555,7 @@ class FitResult(FittedModel, Summarised):
             Rao and Wu (1988). Resampling inference with complex survey data. Journal of the American Statistical
             Association 83, 231.
         """
-        return Bootstrap(*bootstrap(self.model, replicates, seed))
+        return Bootstrap(*bootstrap(self.model, replicates, seed), self.inference.is_withheld(None))
 
     def predict(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -228,7 +228,8 @@ class Conditions:
             for variable in _variables(design, term):
                 self._users[variable].append(term)
 
-    def __call__(self, name: str, held: Mapping[str, object]) -> str:
+    def __call__(self, name: str, held: Mapping[str, object], said: Collection[str] = ()) -> str:
+        """`said` are the variables whose values the row's label already gives."""
         design, labels, term = self._design, self._labels, self._parts[name]
         own = _variables(design, term)
         sharing = dict.fromkeys(other for variable in own for other in self._users[variable])
@@ -236,7 +237,8 @@ class Conditions:
         partners = dict.fromkeys(
             part for other in sharing if set(term) < set(other) for part in other if part not in term
         )
-        parts = [held_words(held, labels)] if held else []
+        unsaid = {variable: value for variable, value in held.items() if variable not in said}
+        parts = [held_words(unsaid, labels)] if unsaid else []
         parts += [
             _held(design, k, labels.covariate(k))
             for k in partners

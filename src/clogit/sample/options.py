@@ -32,6 +32,7 @@ RowFilter: TypeAlias = str | ArrayLike
 # What counts get without `cluster=`: clusters of either kind, Pearson's dispersion, or the family's own variance.
 DefaultVariance: TypeAlias = Literal["strata", "months", "dispersion", "model"]
 DATE = "date"  # the column that makes a table of counts a daily series
+DATES = (DATE, "Date", "DATE")  # as spreadsheets spell it
 
 WEIGHTS_ARE_AMBIGUOUS = (
     '"Weight" means three different models, so say which you have:\n'

@@ -24,7 +24,7 @@ from clogit.io.labels import Labels, code_labels
 from clogit.messages import at_row, empty_column
 from clogit.sample.default_clusters import Days, read_days
 from clogit.sample.family import Outcomes
-from clogit.sample.options import DATE
+from clogit.sample.options import DATES
 from clogit.sample.source import Source
 from clogit.sample.weights import Weights, read_weights
 from clogit.threads import THREADED_ROWS, map_in_order
@@ -157,8 +157,9 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
     incomplete = either(labels.gaps, weights.missing, gaps)
     missing = either(unknown, incomplete)
     screened = Screened(source, y, unknown, labels, weights, missing, checksums)
-    if options.clusters_by_default and source.table is not None and DATE in source.table.columns:
-        screened.days = read_days(source.table.columns[DATE])
+    if options.clusters_by_default and source.table is not None:
+        dates = (read_days(source.table.columns[name]) for name in DATES if name in source.table.columns)
+        screened.days = next(dates, None)
     if states:
         is_new_data = all(state.is_fixed for state in states.values())
         learnt_from = Rows(variables, screened.dropped()) if is_new_data else screened.written_out()

@@ -45,7 +45,7 @@ from clogit.io.labels import (
 from clogit.io.matrix import Matrix, check_width, column_names_of, read_matrix
 from clogit.messages import in_formula, unknown_column
 from clogit.sample.default_clusters import unread_dates
-from clogit.sample.options import DATE, Options, with_built_columns
+from clogit.sample.options import DATES, Options, with_built_columns
 from clogit.sample.subset import Subset, read_subset, with_labelled_condition
 from clogit.sample.support import ONLY_FIT_TAKES_RANDOM
 
@@ -183,7 +183,7 @@ def open_model(
             return opener(data, optional=marks)
         again = _readable_twice(data)
         try:
-            return opener(again, optional=(*marks, DATE))
+            return opener(again, optional=(*marks, *DATES))
         except DataError as error:  # the model does not need the dates, so a fault in them must not stop the fit
             notes.append(unread_dates(str(error)))
         return opener(again, optional=marks)

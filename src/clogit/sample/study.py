@@ -15,7 +15,8 @@ from clogit.sample.options import Options, StudyKind
 STUDIES = get_args(StudyKind)
 
 _CHOICE_OUTCOMES = {"choice", "chosen", "chose", "choose", "choiceind", "selected", "picked", "bought", "purchase"}
-_CHOICE_COLUMNS = {"alternative", "alt", "price", "task", "chid", "choice_set", "choice_id", "respondent"}
+_CHOICE_COLUMNS = {"price", "task", "chid", "choice_set", "choice_id", "respondent"}
+_TIMES = {"year", "wave", "period", "time", "t", "month", "week", "quarter", "visit", "occasion"}
 _CASE_OUTCOMES = {"case", "cases", "case_control", "casecontrol"}
 
 
@@ -87,9 +88,12 @@ def kind_of_study(options: Options, design: Design, account: Account, columns: C
     if account.stratum_cases[1] > 1:
         # Matching gives every set a case and a control. In a panel, many units keep one outcome throughout.
         constant = account.strata - account.informative_strata - account.strata_lost_to_missing
-        return "panel" if constant and options.counts is None and outcome not in _CASE_OUTCOMES else "stratified"
+        is_repeated = bool(names & _TIMES) or account.stratum_size[0] == account.stratum_size[1]
+        is_panel = constant and is_repeated and options.counts is None and outcome not in _CASE_OUTCOMES
+        return "panel" if is_panel else "stratified"
     if options.built:
         return "case-crossover"
     if COHORT_ROW in columns:
         return "nested"
-    return "choice" if outcome in _CHOICE_OUTCOMES or names & _CHOICE_COLUMNS else "matched"
+    has_choice_columns = "alternative" in names or (outcome not in _CASE_OUTCOMES and names & _CHOICE_COLUMNS)
+    return "choice" if outcome in _CHOICE_OUTCOMES or has_choice_columns else "matched"
