@@ -143,6 +143,20 @@ def test_the_estimate_for_wide_tables_is_close(is_sparse, monkeypatch):
     assert 0.95 < joint / expected.df(np.eye(30)[:8]) < 1  # it errs on the safe side
 
 
+@pytest.mark.parametrize("clusters", [4, 12, 40])
+@pytest.mark.parametrize("is_local", [False, True])
+def test_the_estimate_for_large_clusters_is_close(clusters, is_local, monkeypatch):
+    row = np.arange(1200)
+    data = counts(row % clusters, row % clusters, level=1.5)
+    if is_local:  # each level lies in a few clusters
+        data["f"] = (data.f // 2 + data.s * 30 // clusters) % 30
+    fit, expected = sparse_fit(monkeypatch, data)
+    monkeypatch.setattr(count_sandwich, "_MOST_PRODUCTS", 0)
+    ratios = fit.tidy().df / [expected.df(row) for row in np.eye(30)]
+    # The manual's figures. In the worst case a level meets its reference only through a chain of other levels.
+    assert 1e-6 < np.abs(ratios - 1).max() < (0.125 if is_local and clusters == 4 else 0.015)
+
+
 def test_plenty_of_degrees_of_freedom_are_estimated_closely(monkeypatch):
     data = counts(np.arange(90_000) // 3, 0).assign(o=0.0)
     data["y"] = np.random.default_rng(0).poisson(2, len(data))

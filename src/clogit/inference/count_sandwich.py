@@ -18,13 +18,15 @@ from scipy import sparse, special
 
 from clogit.arrays import Floats, Ints
 from clogit.engine.kernels.count_rows import CountRows, apply_fractions, bound_leverages, project, sum_by_cluster
-from clogit.inference.freedom import ByCluster, Freedom, chunks, own_squares, square
+from clogit.inference.freedom import SAMPLED_CLUSTERS, ByCluster, Freedom, chunks, own_squares, square
 from clogit.inference.sandwich import ALONE
 from clogit.threads import map_in_order
 
 _POLES = 24  # give the inverse root to 1e-10
 _RESIDUAL = 1e-9
 _SURELY_NOT_ALONE = 0.99  # a leverage that is below `ALONE` by far more than rounding
+_FEW_CONTRASTS, _MOST_PRODUCTS = 16, 1e9  # what is always summed over clusters; some seconds' work
+_NEARLY_ALONE = 1 - 1e-4  # such a share adds under 2e-4 to the sum over pairs, and its own square would cost the digits
 _RUN_ROWS = 20_000  # some milliseconds' work for a thread
 _FEW_CLUSTERS = 256  # up to here, taking them pair by pair costs no more than the alternative's overhead
 _LOSES_DIGITS = 100.0  # a square this many times the whole variance's is too large to add in and take out again
@@ -111,9 +113,46 @@ class CountClusters(ByCluster):
         return np.asarray(directions)
 
     def own_variances(self, contrasts: Floats) -> Floats:
-        squares = np.zeros((self.clusters, len(contrasts)))
-        project(self._rows, np.arange(self.clusters), self.solved(contrasts), True, squares)
+        return self._information_along(self.solved(contrasts))
+
+    def _information_along(self, vectors: Floats) -> Floats:
+        """(vectors, clusters) v'H v, for the columns v of `vectors`."""
+        squares = np.zeros((self.clusters, vectors.shape[1]))
+        project(self._rows, np.arange(self.clusters), np.ascontiguousarray(vectors), True, squares)
         return np.ascontiguousarray(squares.T)
+
+    def moments(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        """Where each cluster touches much of a large factor, even a sample of them costs p^2 for each contrast."""
+        columns = np.minimum(self._most_entries, len(self._covariance)).astype(np.float64)
+        products = len(contrasts) * min(self.clusters, SAMPLED_CLUSTERS) * np.mean(columns**2)
+        if len(contrasts) <= _FEW_CONTRASTS or products <= _MOST_PRODUCTS:
+            return super().moments(contrasts)
+        runs = chunks(len(contrasts), 4 * max(self.clusters, len(self._covariance)))
+        totals, squares = zip(
+            *map_in_order(self._moments_in_planes, [contrasts[run] for run in runs], self._threads), strict=True
+        )
+        return np.concatenate(totals), np.concatenate(squares)
+
+    def _moments_in_planes(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        """P_cc exactly, and P_cd as in the model of two directions: C a, and the contrast's own columns.
+
+        For a level of a factor, that plane holds the level and its reference, whose shares decide most of P_cd.
+        """
+        first, second = self.solved(contrasts), contrasts.T * self._covariance.diagonal()[:, None]
+        own, other, both = map(self._information_along, (first, second, first + second))
+        crossed, total = (both - own - other) / 2, own @ self.copies
+        slope = (crossed @ self.copies / total)[:, None]
+        rest = other - 2 * slope * crossed + slope**2 * own
+        whole = rest @ self.copies
+        whole[whole <= (1 - ALONE) * (other @ self.copies)] = np.inf  # the two directions are one
+        between = (crossed - slope * own) / np.sqrt(total * whole)[:, None]
+        shares = np.stack([own / total[:, None], between, between, rest / whole[:, None]], axis=-1)
+        values, axes = np.linalg.eigh(shares.reshape(*own.shape, 2, 2))
+        values[values > _NEARLY_ALONE] = 0.0
+        g = np.einsum("bcik,bck->bci", axes, values / np.sqrt(1 - values) * axes[:, :, 0])
+        pairs = np.square((g * self.copies[:, None]).swapaxes(1, 2) @ g).sum(axis=(1, 2))
+        pairs -= np.square(np.square(g).sum(axis=2)) @ self.copies
+        return total, np.square(own) @ self.copies + total**2 * pairs
 
     def total(self, contrasts: Floats) -> Floats:
         return contrasts @ self.solved(contrasts)

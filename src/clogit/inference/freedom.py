@@ -20,7 +20,7 @@ WORKING_VALUES = 2**22  # the size of a temporary array: 32 MB
 
 # The sum over pairs of clusters is exact if it takes at most this long in nanoseconds, or this long for each row.
 _PATIENCE, _PATIENCE_PER_ROW = 2e9, 4e3
-_SAMPLED_CLUSTERS = 64  # a cluster with over 1/64 of a contrast's variance is then always taken
+SAMPLED_CLUSTERS = 64  # a cluster with over 1/64 of a contrast's variance is then always taken
 _RANDOM_CONTRASTS = 16
 # Past so many degrees of freedom, the whole sum over pairs moves a 95% limit by under 1/4000 of the margin, and usually
 # by a hundredth of that. Its estimate then serves as well.
@@ -125,7 +125,7 @@ class ByCluster(ABC):
         """From a systematic sample of clusters, in proportion to their variances."""
         if not (total := variances.sum()) > 0:
             return 0.0
-        chances = np.clip(variances * (_SAMPLED_CLUSTERS / total), 0.0, 1.0)
+        chances = np.clip(variances * (SAMPLED_CLUSTERS / total), 0.0, 1.0)
         marks = np.cumsum(chances)
         chosen = np.unique(np.searchsorted(marks, np.arange(0.5, marks[-1])))
         return self._between_drawn(contrast[None, None], chosen, chances[chosen]).item()
@@ -136,7 +136,7 @@ class ByCluster(ABC):
         for run in chunks(len(contrasts), self.clusters):
             variances, (total, own, between) = self.own_variances(contrasts[run]), sums[:, run]
             total[:], own[:] = variances @ self.copies, np.square(variances) @ self.copies
-            is_exact = (may_be_exact & (total**2 < _PLENTY * own)) | (self.clusters <= _SAMPLED_CLUSTERS)
+            is_exact = (may_be_exact & (total**2 < _PLENTY * own)) | (self.clusters <= SAMPLED_CLUSTERS)
             if is_exact.any():
                 between[is_exact] = self._between_all(contrasts[run][is_exact, None]) / 2
             for k in np.flatnonzero(~is_exact):
@@ -156,7 +156,7 @@ class ByCluster(ABC):
         contrasts = standardised(contrasts, self.total(contrasts))
         own = self.own_squares(contrasts)
         is_needed = m * (m + 1) < _PLENTY * own
-        if (is_needed or self.clusters <= _SAMPLED_CLUSTERS) and self._can_afford(self.effort(m)):
+        if (is_needed or self.clusters <= SAMPLED_CLUSTERS) and self._can_afford(self.effort(m)):
             between = self._between_all(contrasts[None]).item()
         else:
             # For z on the unit sphere, m (m + 2) E (z'Pz)^2 is the square of P plus tr(P P'): a little too much.
