@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from clogit.arguments import check_alpha, single_columns
-from clogit.arrays import Floats, Ints
+from clogit.arrays import Bools, Floats, Ints
 from clogit.choice.kernels import add_surplus, padded, work_for
 from clogit.choice.sets import ChoiceSets, chooser_variables, read_sets, stacked
 from clogit.choice.sparse import SparseChances
+from clogit.choice.tables import SPREADS, ChoiceTable, columns_of, described
 from clogit.choice.tastes import (
     NO_SLOPE,
     fieller_limits,
@@ -29,8 +30,9 @@ from clogit.engine.columns import chosen_rows
 from clogit.errors import DataError, StudyWarning
 from clogit.formula.parser import variables_of
 from clogit.formula.slopes import Slopes, Variable
+from clogit.groups.study import bracket_columns
 from clogit.inference.combinations import CANCELS, is_unidentified
-from clogit.inference.delta import COLUMNS, Quantity, as_frame
+from clogit.inference.delta import COLUMNS, Quantity
 from clogit.inference.draws import Draws
 from clogit.inference.effects import Where, effects
 from clogit.inference.exposure import Exposure
@@ -40,7 +42,9 @@ from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data, is_file_source, open_table
 from clogit.io.labels import label_texts
 from clogit.messages import joined, shown
+from clogit.report.effect_rows import labelled
 from clogit.report.result import FitResult
+from clogit.report.wording import Conditions, DisplayNames, held_words, level_words
 from clogit.sample.matching import places_among
 from clogit.sample.options import RowValues
 from clogit.sample.screening import screen_variables
@@ -54,7 +58,8 @@ def willingness_to_pay(
     alpha: float = 0.05,
     method: Literal["fieller", "delta"] = "fieller",
     by_class: bool = False,
-) -> pd.DataFrame:
+    labels: Mapping[str, str] | None = None,
+) -> ChoiceTable:
     """The rise in price that makes up for each other effect: minus that effect over the price's.
 
     For a mixed fit it is the mean over the population, which needs a price whose coefficient is fixed or lognormal.
@@ -69,11 +74,12 @@ def willingness_to_pay(
         method: "fieller" gives the r at which b + r b_price is just significant by Wald's test. If the price itself
             is not significant, the limits are infinite. "delta" gives the estimate plus and minus its margin.
         by_class: For a fit with latent classes, give each class's amounts, indexed by (class, term).
+        labels: What to call variables or terms in a saved table, as in `odds_ratios`.
 
     Returns:
         A row for each effect that does not involve the price, as in `odds_ratios`: estimate, std_error (by the delta
         method), conf_low and conf_high. An aliased term's are NaN, and a term that diverges has only an infinite
-        estimate.
+        estimate. A mixed fit adds the population's median and sd, each with columns such as sd_std_error.
 
     Examples:
         >>> long = clogit.choice.from_wide("examples/data/fishing.csv", choice="mode", quiet=True)
@@ -97,14 +103,16 @@ def willingness_to_pay(
     at = {name: Exposure(model, name).read(x) if name in fit.design.variables else x for name, x in at.items()}
     slopes = _slopes_at(attribute, {name: at[name] for name in attribute.partners() if name in at})
     require_known(model, slopes, only_row, price)
-    names, weights, used = _other_effects(model, attribute, at)
+    display = DisplayNames(fit.design, labels)
+    names, words, weights, used = _other_effects(model, attribute, at, display)
     if extra := [name for name in at if name not in (*used, *attribute.partners())]:
         raise DataError(f"at= has no use for {extra[0]!r}: no effect depends on it.")
     weights, values = model.inference.values(weights, is_unidentified(draws.coefficients, weights))
     is_finite = np.isfinite(values)
     numerators = np.zeros((len(names) + 1, weights.shape[1] + 1))
     numerators[:-1, :-1], numerators[-1, -1] = -weights * is_finite[:, None], 1.0
-    ratios = draws.mean_ratios(numerators, _as_matrix(draws, slopes, price, only_row).toarray()[0])
+    denominator = _as_matrix(draws, slopes, price, only_row).toarray()[0]
+    ratios = draws.mean_ratios(numerators, denominator)
     if (reciprocal := ratios.rows(slice(-1, None))).values[0] > 0:
         warnings.warn(
             f"In this fit a higher {price!r} attracts choosers, so what they like has a negative value. Check the "
@@ -113,13 +121,38 @@ def willingness_to_pay(
             stacklevel=2,
         )
     result = _in_money(draws, ratios.rows(slice(-1)), reciprocal, price, alpha, method)
+    columns, sentences = COLUMNS, [f"Amounts are in the units of {display.variable(price)}."]
+    sentences += [f"They are taken {held_words(at, display)}."] if at else []
+    if (spread := draws.spread_of_ratios(numerators, denominator)) is not None:
+        medians, sds = spread
+        with warnings.catch_warnings(action="ignore", category=StudyWarning):  # the means have given it
+            of_medians = _in_money(draws, medians.rows(slice(-1)), medians.rows([-1]), price, alpha, method)
+        random = [j for bracket in bracket_columns(fit.design) for j in bracket]
+        is_random = weights[:, random].any(axis=1) | denominator[random].any()
+        result = np.hstack([result, of_medians, _sds(sds.rows(slice(-1)), is_random, draws, alpha)])
+        columns = [*columns, *(name for measure in SPREADS for name in columns_of(measure))]
+        sentences.append(
+            "The mean, median and standard deviation (SD) are over the population. An SD has Wald's interval."
+        )
     result[~is_finite] = np.nan
     result[~is_finite, 0] = -values[~is_finite] * np.sign(reciprocal.values[0])
-    return as_frame(result, pd.Index(names, name="term"))
+    kind = "Fieller's" if method == "fieller" else "Wald's"
+    sentences.append(f"SE: standard error. CI: {kind} confidence interval.")
+    table = ChoiceTable(result, pd.Index(names, name="term"), columns)
+    return described(table, model, "Willingness to pay", alpha, words, sentences)
 
 
-def _other_effects(model: Model, price: Variable, at: Mapping[str, Any]) -> tuple[list[str], Floats, set[str]]:
-    """The names and weights of the effects that do not involve the price, and the columns of `at` that they need."""
+def _sds(sds: Quantity, is_random: Bools, draws: Draws, alpha: float) -> Floats:
+    """(ratios, 4). An SD that is estimated as 0 has no error. One that is 0 by the model is exact."""
+    table = sds.table(draws.variance, alpha).clip(min=0)
+    table[is_random & (sds.values == 0), 1:] = np.nan
+    return table
+
+
+def _other_effects(
+    model: Model, price: Variable, at: Mapping[str, Any], labels: DisplayNames
+) -> tuple[list[str], list[tuple[str, str]], Floats, set[str]]:
+    """The names, words and weights of the effects that do not involve the price, and the columns of `at` they need."""
     design = model.design
     held = {name: value for name, value in at.items() if name in design.variables}
     slopes, used = {}, set[str]()
@@ -132,24 +165,30 @@ def _other_effects(model: Model, price: Variable, at: Mapping[str, Any]) -> tupl
                 )
             )
             if attribute.curved() and needed <= held.keys():
-                row = screen_variables(
+                point = screen_variables(
                     open_table({k: [held[k]] for k in needed}, None).columns, attribute.part.states(), ()
                 )
-                slope = attribute.slopes(row).matrix(np.zeros(1, np.int64), len(design.names) + 1).toarray()[0, :-1]
+                slope = attribute.slopes(point).matrix(np.zeros(1, np.int64), len(design.names) + 1).toarray()[0, :-1]
                 slopes[name], used = (attribute.positions, slope), used | needed
     taken = {*price.positions, *(j for positions, _ in slopes.values() for j in positions)}
     found = effects(
         model, Where(reference=held), [j for j in range(len(design.names)) if j not in taken], keep=["names"]
     )
-    rows = [
-        (row.columns[0], row.name, weights)
-        for row, weights in zip(found.rows, found.weights, strict=True)
-        if not row.is_reference
-    ]
-    rows += [(positions[0], name, slope) for name, (positions, slope) in slopes.items()]
+    texts = labelled(pd.DataFrame(index=range(len(found.rows))), found.rows, design, labels)
+    bases = dict(texts.loc[texts["is_reference"], ["variable", "level"]].to_numpy())
+    where, rows = Conditions(design, labels), []
+    for row, weights, (variable, level) in zip(
+        found.rows, found.weights, texts[["variable", "level"]].to_numpy(), strict=True
+    ):
+        if not row.is_reference:
+            level = f"{level} against {bases[variable]}" if variable in bases else level
+            condition = "" if row.kind == "curve" else where(row.term, row.held)
+            rows.append((row.columns[0], row.name, (variable, ", ".join(filter(None, [level, condition]))), weights))
+    for name, (positions, slope) in slopes.items():
+        rows.append((positions[0], name, (labels.variable(name), f"slope at {level_words(held[name])}"), slope))
     rows.sort(key=lambda row: row[0])
-    weights = np.reshape([row[2] for row in rows], (len(rows), len(design.names)))
-    return [row[1] for row in rows], weights, used | {name for _, name in found.used}
+    weights = np.reshape([row[3] for row in rows], (len(rows), len(design.names)))
+    return [row[1] for row in rows], [row[2] for row in rows], weights, used | {name for _, name in found.used}
 
 
 def surplus(

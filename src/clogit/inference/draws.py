@@ -66,3 +66,7 @@ class Draws:
         beta = np.append(self.coefficients.beta, 1.0)
         above, below = (Quantity(rows @ beta, rows[:, :-1]) for rows in (numerators, denominator[None]))
         return above.over(below)
+
+    def spread_of_ratios(self, numerators: Floats, denominator: Floats) -> tuple[Quantity, Quantity] | None:
+        """The medians and the SDs of those ratios, if the coefficients have a continuous distribution."""
+        return None

@@ -16,6 +16,7 @@ from clogit.mixed.population import Population
 
 # Errors of integration cancel between choice sets, so a large study deals its draws out among lots of sets.
 _SETS_IN_A_LOT, _FEWEST_DRAWS, _MOST_LOTS = 256, 64, 1024
+_MEDIAN_DRAWS, _NEAR_MEDIAN = 2**16, 2**10  # the second, on each side, are within 0.04 SD of a normal's median
 
 
 class PopulationDraws(Draws):
@@ -74,3 +75,39 @@ class PopulationDraws(Draws):
             return numerators[:, own] @ means / (denominator[own] @ means)
 
         return population.quantity(ratios)
+
+    def spread_of_ratios(self, numerators: Floats, denominator: Floats) -> tuple[Quantity, Quantity]:
+        population, own = self._population, [*self._population.columns, -1]
+        above, below, q = numerators[:, own], denominator[own], len(population.signs)
+        random_price = np.flatnonzero(below[:q])
+
+        def variances(parameters: Any) -> Any:
+            if not len(random_price):
+                spreads = (above[:, :q] @ population.spread(parameters) * above[:, :q]).sum(axis=1)
+                return spreads / (below @ np.append(population.means(parameters), 1.0)) ** 2
+            factor, tilted = population.tilted(parameters, price := random_price[0], 2)
+            squares = (above[:, :q] @ population.spread(tilted) * above[:, :q]).sum(axis=1)
+            squares = squares + (above @ np.append(population.means(tilted), 1.0)) ** 2
+            return (factor * squares - (above @ population.mean_ratios(parameters, price)) ** 2) / below[price] ** 2
+
+        values, gradients = population.quantity(variances)
+        sds = np.sqrt(values.clip(0))
+        return self._medians(above, below), Quantity(sds, gradients / np.where(sds > 0, 2 * sds, np.inf)[:, None])
+
+    def _medians(self, above: Floats, below: Floats) -> Quantity:
+        """A median's gradient is the mean gradient of the ratios near it.
+
+        Each draw has its mirror image, so the median of any rising function of one normal variable is exact.
+        """
+        population, normals = self._population, self._population.normals(_MEDIAN_DRAWS // 2).astype(np.float64)
+        normals, half = np.vstack([normals, -normals]), _MEDIAN_DRAWS // 2
+        draws = np.insert(population.at(normals, population.parameters), len(below) - 1, 1.0, axis=1)
+        prices, medians, gradients = draws @ below, [], []
+        for row in above:
+            ratios = draws[:, row != 0] @ row[row != 0] / prices
+            order = np.argpartition(ratios, [half - _NEAR_MEDIAN, half - 1, half, half + _NEAR_MEDIAN])
+            near = order[half - _NEAR_MEDIAN : half + _NEAR_MEDIAN]
+            slopes = (row - ratios[near, None] * below)[:, :-1] / prices[near, None]
+            medians.append(ratios[order[half - 1 : half + 1]].mean())
+            gradients.append(population.in_parameters(slopes[:, None], normals[near])[0] / len(near))
+        return Quantity(np.array(medians), np.array(gradients))

@@ -69,13 +69,17 @@ class Population(NamedTuple):
         slopes = np.where(is_log, self.means(parameters)[: len(is_log)], 1.0)
         return np.asarray(covariance * np.outer(slopes, slopes))
 
+    def tilted(self, parameters: NDArray[Any], lognormal: int, power: int) -> tuple[Any, NDArray[Any]]:
+        """The mean of a lognormal coefficient to minus that power, and the population that it tilts as a weight."""
+        covariance, tilted = self.normal_covariance(parameters)[lognormal], parameters.copy()
+        # To weight a normal population by exp(-z) is to move its means down by their covariances with z.
+        tilted[: len(covariance)] -= power * covariance
+        size = np.exp(power**2 * covariance[lognormal] / 2 - power * parameters[lognormal])
+        return self.signs[lognormal] ** power * size, tilted
+
     def mean_ratios(self, parameters: NDArray[Any], lognormal: int) -> NDArray[Any]:
         """(p + 1,) the mean of each coefficient over a lognormal one, and last that of 1 over it."""
-        covariance = self.normal_covariance(parameters)[lognormal]
-        reciprocal = self.signs[lognormal] * np.exp(covariance[lognormal] / 2 - parameters[lognormal])
-        # To weight a normal population by exp(-z) is to move its means down by their covariances with z.
-        tilted = parameters.copy()
-        tilted[: len(covariance)] -= covariance
+        reciprocal, tilted = self.tilted(parameters, lognormal, 1)
         return np.asarray(reciprocal * np.append(self.means(tilted), 1.0))
 
     def quantity(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> Quantity:
@@ -100,18 +104,18 @@ class Population(NamedTuple):
         digits = sobol_digits(q, 1 << (count - 1).bit_length())[:, :count] ^ digital_shifts(1, q).T
         return np.asarray(normal_quantiles()[digits].T)
 
-    def _at(self, normals: Floats, parameters: Floats) -> Floats:
+    def at(self, normals: Floats, parameters: Floats) -> Floats:
         loadings = self.loadings(parameters)
         return coefficients_at(loadings[:, 0] + normals @ loadings[:, 1:].T, self.signs)
 
     def draws(self, count: int, parameters: Floats) -> Floats:
         """(count, p) the coefficients at `normals`."""
-        return self._at(self.normals(count), parameters)
+        return self.at(self.normals(count), parameters)
 
     def in_parameters(self, gradients: Floats, normals: Floats) -> Floats:
         """The chain rule, from (draws, values, p) gradients in the coefficients at `normals` to that of their sum."""
         is_log = np.isin(np.arange(len(self.columns)), np.flatnonzero(self.signs))
-        on_normal_scale = gradients * np.where(is_log, self._at(normals, self.parameters), 1.0)[:, None]
+        on_normal_scale = gradients * np.where(is_log, self.at(normals, self.parameters), 1.0)[:, None]
         in_loadings = np.einsum("dvp,dq->vpq", on_normal_scale, np.insert(normals, 0, 1.0, axis=1))
         return np.asarray(in_loadings[:, self.free[:, 0], self.free[:, 1]])
 

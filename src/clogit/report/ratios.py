@@ -232,7 +232,7 @@ def paper_table(table: RatioTable, index: bool = True) -> TextTable:
     whole = ["variable", "level", *_counts(table.words), *_numbers(table.words), "note"]
     whole += ["outcome"] if "outcome" in table else []
     if table._is_rounded or len(table.columns) != len(whole) or set(table.columns) != set(whole):
-        return _cell_by_cell(table, index)
+        return cell_by_cell(table, index)
     keys = [_spelt(key[:-1]) if index and isinstance(key, tuple) else "" for key in table.index]  # of `pd.concat`
     level = "" if table.alpha is None else f"{confidence(table.alpha)} "
     outcomes = list(table["outcome"].fillna("")) if "outcome" in table else [""] * len(table)
@@ -257,7 +257,7 @@ def _once(cells: list[str], groups: list[Any]) -> list[str]:
     return ["" if group == above else cell for cell, group, above in zip(cells, groups, [None, *groups], strict=False)]
 
 
-def _cell_by_cell(table: pd.DataFrame, index: bool) -> TextTable:
+def cell_by_cell(table: pd.DataFrame, index: bool) -> TextTable:
     cells = table.astype(object).where(table.notna(), "")
     titles = [""] * index + [one_line(_spelt(name)) for name in table.columns]
     is_text = [True] * index + [dtype.kind == "O" for dtype in table.dtypes]
