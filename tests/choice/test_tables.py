@@ -76,7 +76,9 @@ def test_part_worths(fit):
 
 def test_importance(fit):
     table = choice.importance(fit, opt_out=NONE)
-    assert_allclose(table[["estimate", "std_error"]].T, by_delta(shares_by_hand, fit.params, fit.cov_params()), rtol=1e-6)
+    assert_allclose(
+        table[["estimate", "std_error"]].T, by_delta(shares_by_hand, fit.params, fit.cov_params()), rtol=1e-6
+    )
     # No levels are tied, so at a limit s the range of big less s times the sum is just significant.
     for s in table.loc["big", ["conf_low", "conf_high"]]:
         weights = {"big": 1 - s, "brand[T.c]": -s, "brand[T.b]": s, "price": 3 * s}
@@ -242,3 +244,22 @@ def test_a_mixed_fit_with_a_lognormal_price(varied):
     places = [("big", "median"), ("big", "sd"), ("brand[T.b]", "median")]
     assert_allclose([table.loc[place] for place in places], values, rtol=2e-3)
     assert_allclose([table.loc[term, f"{name}_std_error"] for term, name in places], errors, rtol=0.02)
+
+
+def test_respondents_bic_and_stars_in_a_table_of_fits(data):
+    formula, data = (
+        "y ~ big + price + z + strata(person, s)",
+        data.assign(z=np.random.default_rng(3).normal(size=len(data))),
+    )
+    plain, clustered = clogit.fit(formula, data), clogit.fit(BASE, data, cluster="person")
+    fits = [pickle.loads(pickle.dumps(plain)), clustered, clogit.fit(f"{BASE} + (big | person)", data)]
+    rows = {
+        line.split()[0]: line.split()[1:]
+        for line in str(clogit.table(fits, scale="coefficient", stars=True)).splitlines()
+        if line.strip()
+    }
+    assert rows["Respondents"] == ["60"] * 3
+    assert rows["BIC"][0] == f"{-2 * plain.llf + 3 * np.log(plain.nobs):.2f}"
+    assert plain.pvalues["price"] < 0.001 and plain.pvalues["z"] > 0.05
+    assert rows["price"][0] == f"{plain.params['price']:.3f}***" and "*" not in rows["z"][0]
+    assert "*" not in str(clogit.table(plain))

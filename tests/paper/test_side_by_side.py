@@ -63,7 +63,7 @@ def test_rows_line_up_and_carry_their_notes():
     assert rows[2][3].endswith("[1]") and "[1] at sex = F." in table.footnote and "Model 3: Variance" in table.footnote
     assert rows[3][2:] == ["", "not estimable [2]", ""]
     assert ["p for nonlinearity", "", f"{fits[1].nonlinearity_test('flc').p_value:.3f}"] in [row[1:4] for row in rows]
-    assert rows[-1][0] == "AIC" and rows[-1][4] == ""
+    assert [row[0] for row in rows[-2:]] == ["AIC", "BIC"] and rows[-1][4] == ""
 
 
 def test_a_trend_needs_ordered_levels_and_outlasts_the_rows():

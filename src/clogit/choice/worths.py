@@ -21,7 +21,7 @@ from clogit.inference.model import Model
 from clogit.inference.variance import Variance
 from clogit.messages import joined
 from clogit.report.result import FitResult
-from clogit.report.wording import DisplayNames, interval_kind, level_words
+from clogit.report.wording import DisplayNames, level_words
 
 _DRAWS = 4096  # of the estimates' errors. They leave a limit within about 0.03 standard errors
 _BISECTIONS = 24  # leave a limit within 1e-7
@@ -70,13 +70,14 @@ def part_worths(
     found = attributes.found()
     weights = np.vstack([each.weights for each in found])
     wanted = model.inference.combine(weights, is_unidentified(model.estimates.coefficients, weights))
-    numbers = np.column_stack([wanted.estimates, wanted.errors, model.inference.limits(wanted, alpha, None)])
+    limits = model.inference.limits(wanted, alpha, "wald" if model.inference.is_profiled(None) else None)
+    numbers = np.column_stack([wanted.estimates, wanted.errors, limits])
     keys = [(each.name, level) for each in found for level in each.levels]
     index = pd.MultiIndex.from_tuples(keys, names=["attribute", "level"])
     sentences = [
         "A part-worth is a level's utility, less the mean over its attribute's levels.",
         *_conditions(attributes, names),
-        f"SE: standard error. CI: {interval_kind(model, None)} confidence interval.",
+        "SE: standard error. CI: Wald confidence interval.",
     ]
     words = [(names.variable(name), level_words(level)) for name, level in keys]
     return described(PartWorths(numbers, index, COLUMNS), model, "Part-worth", alpha, words, sentences)
@@ -198,7 +199,9 @@ def _noise(worths: Sequence[Quantity], variance: Variance, alpha: float) -> tupl
     return chosen, largest - chosen
 
 
-def _limits(ranges: Floats, covariance: Floats, critical: Floats, noise: tuple[Floats, Floats] | None, alpha: float) -> Floats:
+def _limits(
+    ranges: Floats, covariance: Floats, critical: Floats, noise: tuple[Floats, Floats] | None, alpha: float
+) -> Floats:
     """(attributes, 2) the shares s at which an attribute's range, less s times their sum, is just significant."""
     count, place = len(ranges), int((1 - alpha / 2) * _DRAWS)
     own, side = np.eye(count).repeat(2, axis=0), np.tile([1.0, -1.0], count)

@@ -35,7 +35,7 @@ from clogit.sample.new_data import NewData, NewRows, new_sample
 from clogit.sample.options import Options
 from clogit.sample.sample import Sample
 from clogit.sample.sketch import sketch_of
-from clogit.sample.study import STUDIES, Study, kind_of_study, study_words
+from clogit.sample.study import RESPONDENT_COLUMNS, STUDIES, Study, kind_of_study, study_words
 from clogit.solve.solution import Coefficients, Solution, solve_problem
 
 
@@ -190,6 +190,24 @@ class Model:
             STUDIES[int(self.template.inference.recall("study", kind).item())], self.options.family.words
         )
 
+    @property
+    def respondents(self) -> int:
+        """How many people made the choices, if the name of a column of the clusters or the strata tells. Else 0."""
+        if self.study.kind != "choice":
+            return 0
+        if (self.options.described("cluster") or "").lower() in RESPONDENT_COLUMNS:
+            return self.estimates.variance.clusters
+        names = [name for name in self.design.strata if name.lower() in RESPONDENT_COLUMNS]
+        if len(names) != 1 or len(self.design.strata) < 2:  # a lone id is the choice set's
+            return 0
+
+        def count() -> int:
+            if (sample := self.template.sample) is None:
+                return 0
+            return sample.stratum_labels()[sample.problem.strata.informative].get_level_values(names[0]).nunique()
+
+        return int(self.template.inference.recall("respondents", count).item())
+
     def describe(self, label: Callable[[str], str] = str) -> Description:
         """`label` gives the words to show for a coefficient."""
         family = self.options.family
@@ -318,7 +336,7 @@ class Model:
 
     def settle(self) -> None:
         """Compute what is lazy and needs the rows, while they are at hand."""
-        _ = self.study, self.level_counts, self.sketch, self.inference.bias()
+        _ = self.study, self.respondents, self.level_counts, self.sketch, self.inference.bias()
         if self.estimates.prefers_likelihood:
             with suppress(DataError):
                 self.inference.global_tests()

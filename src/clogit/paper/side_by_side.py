@@ -40,6 +40,7 @@ from clogit.report.wording import DisplayNames
 Scale: TypeAlias = Literal["ratio", "coefficient"]
 
 _LONGEST_LIST = 32  # characters; a longer list of adjustments would widen its column, so it goes in the footnote
+_STARRED = (0.05, 0.01, 0.001)
 _BOUNDARY = "at the boundary"
 _IF_NONE = {"Adjusted for": "nothing", "Rows with a missing value": "0"}  # beside a model that has some
 
@@ -55,6 +56,7 @@ def table(
     at: Mapping[str, Any] | None = None,
     reference: Mapping[str, Any] | None = None,
     per: Mapping[str, Any] | None = None,
+    stars: bool = False,
 ) -> ModelTable:
     """Put fits of any family side by side, with their counts, tests for trend, adjustments, samples and fit.
 
@@ -71,6 +73,7 @@ def table(
         at: As in `odds_ratios`, for the fits that have the variable.
         reference: Likewise.
         per: Likewise.
+        stars: Whether to mark each effect's p-value below 0.05, 0.01 and 0.001 with one, two and three stars.
 
     Returns:
         The finished table, which prints, and saves as Word, Excel, LaTeX, HTML, Markdown or CSV.
@@ -98,16 +101,18 @@ def table(
             raise not_in_model(name, "variable or term", known)
     columns = []
     for title, fit in named.items():
-        columns.append(_Column(title, fit, wanted, scale, alpha, method, labels or {}, where))
+        columns.append(_Column(title, fit, wanted, scale, alpha, method, labels or {}, where, stars))
         if fit.inference.is_withheld(method):  # it has no intervals, so the conditional fit stands beside it
             columns.append(
-                _Column(f"{title}, conditional", fit.conditional, wanted, scale, alpha, method, labels or {}, where)
+                _Column(
+                    f"{title}, conditional", fit.conditional, wanted, scale, alpha, method, labels or {}, where, stars
+                )
             )
     refuse_unused(where, *(found for column in columns for found in column.found))
     compared = [column.fit for column in columns if column.fit.model.supports("comparison")]
     has_aic = all(have_same_rows(compared[0], fit) for fit in compared[1:])
     footnote = _footnote(columns) + (
-        "" if has_aic else " There is no AIC, as the fits differ in their rows or likelihood."
+        "" if has_aic else " There is no AIC or BIC, as the fits differ in their rows or likelihood."
     )
     return ModelTable(Document(joined(list(named)), _laid_out(columns, has_aic), footnote), _numbers(columns))
 
@@ -151,7 +156,9 @@ class _Column:
         method: IntervalMethod,
         labels: Mapping[str, str],
         where: Where,
+        stars: bool,
     ) -> None:
+        self.stars = stars
         self.title, self.fit, self.scale, self.method, design = title, fit, scale, method, fit.design
         self.labels = DisplayNames(design, {name: label for name, label in labels.items() if design.spelt(name)})
         self.remarks, self.heading = dict[str, None](), f"Log {fit.words.ratio} (SE)"
@@ -201,6 +208,10 @@ class _Column:
     def _lines(self, rows: pd.DataFrame) -> Iterator[_Line]:
         """Each term's effects, followed by its tests."""
         cells = ratio_cells(rows) if self.scale == "ratio" else list(map(_coefficient, rows.itertuples()))
+        if self.stars:
+            cells = list(map(_starred, cells, rows["p_value"]))
+            levels = "; ".join(f"{'*' * count} p < {level}" for count, level in enumerate(_STARRED, 1))
+            self.remarks[f"{levels}, by the {wording.p_value_kind(self.fit.model, self.method)} test."] = None
         counts = zip(count_cells(rows["cases"]), count_cells(rows["controls"]), strict=True)
         notes = rows["note"].mask(rows["is_reference"], "")
         variables = [row.effect.under_outcome(row.variable, ": ") for row in records(rows)]
@@ -229,6 +240,7 @@ class _Column:
         counts = dict(
             [(study.case[1], account.cases), others, (f"informative {study.stratum[1]}", account.informative_strata)]
         )
+        counts["respondents"] = model.respondents
         counts |= {"rows with a missing value": account.rows_missing, "clusters": fit.estimates.variance.clusters}
         facts |= {
             name.capitalize(): f"{count:,}" if count else ""
@@ -239,6 +251,7 @@ class _Column:
             statistic(fit.llf) if is_shown else ""
         )
         facts["AIC"] = statistic(fit.aic) if model.supports("comparison") and has_aic else ""
+        facts["BIC"] = statistic(fit.bic) if facts["AIC"] else ""
         facts |= model.describe().measures if has_aic else {}
         return facts | {"Dispersion": number(model.dispersion, 3)}
 
@@ -264,6 +277,12 @@ def _coefficient(row: Any) -> str:
         return f"0 ({REFERENCE})"
     error = f" ({number(row.std_error, 3)})" if math.isfinite(row.std_error) else ""
     return "not estimable" if math.isnan(row.estimate) else number(row.estimate, 3) + error
+
+
+def _starred(cell: str, p_value: float) -> str:
+    """The stars follow the estimate, before its bracket."""
+    estimate, space, rest = cell.partition(" (")
+    return estimate + "*" * sum(p_value < level for level in _STARRED) + space + rest
 
 
 def _row_order(models: list[_Column]) -> list[tuple[str, str]]:

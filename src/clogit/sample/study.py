@@ -17,6 +17,7 @@ STUDIES = get_args(StudyKind)
 _CHOICE_OUTCOMES = {"choice", "chosen", "chose", "choose", "choiceind", "selected", "picked", "bought", "purchase"}
 _CHOICE_COLUMNS = {"price", "task", "chid", "choice_set", "choice_id", "respondent"}
 _TIMES = {"year", "wave", "period", "time", "t", "month", "week", "quarter", "visit", "occasion"}
+RESPONDENT_COLUMNS = {"id", "person", "respondent", "respondent_id", "resp_id", "respid", "individual", "subject"}
 _CASE_OUTCOMES = {"case", "cases", "case_control", "casecontrol"}
 
 
