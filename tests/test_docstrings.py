@@ -14,10 +14,10 @@ import clogit
 pytestmark = pytest.mark.manual
 
 EXPORTS = [getattr(clogit, name) for name in [*dir(clogit), "ConditionalLogit"]]
+EXPORTS += [getattr(clogit.choice, name) for name in clogit.choice.__all__]
 FUNCTIONS = [
     *filter(inspect.isfunction, EXPORTS),
     *(getattr(clogit.simulate, n) for n in ("paper", "matched_sets", "panel")),
-    *(getattr(clogit.choice, n) for n in clogit.choice.__all__),
     *(getattr(clogit.datasets, n) for n in clogit.datasets.__all__),
 ]
 

@@ -263,3 +263,19 @@ def test_respondents_bic_and_stars_in_a_table_of_fits(data):
     assert plain.pvalues["price"] < 0.001 and plain.pvalues["z"] > 0.05
     assert rows["price"][0] == f"{plain.params['price']:.3f}***" and "*" not in rows["z"][0]
     assert "*" not in str(clogit.table(plain))
+
+
+def test_latent_classes(varied):
+    plain, fit = clogit.fit(BASE, varied), clogit.fit(f"{BASE} + (big | person)", varied, classes=2)
+    assert_allclose(choice.importance(fit, opt_out=NONE).estimate, shares_by_hand(fit.params))
+    worths, shares = (each(fit, opt_out=NONE, by_class=True) for each in (choice.part_worths, choice.importance))
+    for k, big in enumerate(fit.classes.coefficients.loc["big"], 1):
+        own = fit.params.mask(fit.params.index == "big", big)
+        assert_allclose(worths.estimate[k], np.concatenate(by_hand(own)))
+        assert_allclose(shares.estimate[k], shares_by_hand(own))
+    assert (
+        "Class 2: big" in worths.to_markdown()
+        and "Class 2: big" in choice.willingness_to_pay(fit, by_class=True).to_markdown()
+    )
+    [row] = [line.split() for line in str(clogit.table([plain, fit])).splitlines() if line.startswith("BIC")]
+    assert row[1:] == [f"{-2 * plain.llf + 5 * np.log(120):.2f}", f"{fit.bic:.2f}"]

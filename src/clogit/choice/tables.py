@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from os import PathLike
 from typing import Any, Self, TypeVar
@@ -18,6 +18,7 @@ from clogit.io.paths import write_atomically
 from clogit.report.documents import Document, deliver, document_format
 from clogit.report.plots.figures import GUIDE, INK, Axes, axes_for, plain, wrapped
 from clogit.report.ratios import cell_by_cell
+from clogit.report.result import FitResult
 from clogit.report.tables import TextTable, confidence
 from clogit.report.wording import variance_words
 
@@ -98,49 +99,15 @@ class ChoiceTable(InertFrame):
             )
 
     def to_markdown(self, buf: Any = None, **options: Any) -> Any:
-        """The rounded table and its footnote, as Markdown.
-
-        Args:
-            buf: A path or an open stream. Without one, the text is returned.
-            **options: With any of pandas' options, pandas writes the table.
-
-        Returns:
-            The text, or None if it was written.
-
-        Examples:
-            >>> "| catch " in table.to_markdown()
-            True
-        """
+        """As in pandas, if given any options. Otherwise the rounded table and its footnote, as Markdown."""
         return super().to_markdown(buf, **options) if options else deliver(self._document().markdown(), buf)
 
     def to_latex(self, buf: Any = None, **options: Any) -> Any:
-        """The rounded table and its footnote, as a LaTeX tabular.
-
-        Args:
-            buf: A path or an open stream. Without one, the text is returned.
-            **options: With any of pandas' options, pandas writes the table.
-
-        Returns:
-            The text, or None if it was written.
-
-        Examples:
-            >>> table.to_latex("table.tex")
-        """
+        """As in pandas, if given any options. Otherwise the rounded table and its footnote, as a LaTeX tabular."""
         return super().to_latex(buf, **options) if options else deliver(self._document().latex(), buf)
 
     def to_html(self, buf: Any = None, **options: Any) -> Any:
-        """The rounded table and its footnote, as a page.
-
-        Args:
-            buf: A path or an open stream. Without one, the text is returned.
-            **options: With any of pandas' options, pandas writes the table.
-
-        Returns:
-            The text, or None if it was written.
-
-        Examples:
-            >>> table.to_html("table.html")
-        """
+        """As in pandas, if given any options. Otherwise the rounded table and its footnote, as a page."""
         return super().to_html(buf, **options) if options else deliver(self._document().html(), buf)
 
     def _repr_html_(self) -> str:
@@ -199,6 +166,23 @@ def described(
     source = f"From the {model.describe().estimator}. Variance: {variance_words(model)}."
     table.footnote = " ".join([*filter(None, sentences), source])
     return table
+
+
+def for_each_class(model: Model, tabulate: Callable[[FitResult], Table]) -> Table:
+    """The tables of a latent-class fit's classes, with the class as the first level of the index."""
+    tables = {}
+    for k, own in enumerate(model.by_class(), 1):
+        try:
+            tables[k] = tabulate(FitResult(own))
+        except DataError as error:
+            raise DataError(f"In class {k}: {error}") from error
+    first, whole = tables[1], type(tables[1])(pd.concat(tables, names=["class"]))
+    words = [
+        (f"Class {k}: {name}", level) for k, each in tables.items() for name, level in (each._words or {}).values()
+    ]
+    whole._title, whole._alpha, whole._words = first._title, first._alpha, dict(zip(whole.index, words, strict=True))
+    whole.footnote = first.footnote
+    return whole
 
 
 def _rounded(table: pd.DataFrame) -> tuple[list[str], list[str], list[str]]:

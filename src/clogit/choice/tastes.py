@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from clogit.arrays import Floats, Ints
 from clogit.engine.columns import chosen_rows
@@ -18,7 +16,6 @@ from clogit.inference.model import Model
 from clogit.inference.prediction import along_direction
 from clogit.inference.variance import Variance, critical_values
 from clogit.messages import some
-from clogit.report.result import FitResult
 
 NO_SLOPE = "Compare the shares() of two scenarios, or refit with it as a number."
 _BISECTIONS = 50  # leave an angle within a few units of rounding
@@ -31,17 +28,6 @@ def model_of_choice(fit: FittedModel) -> Model:
         )
     fit.estimates.options.require("choices")
     return fit.model
-
-
-def for_each_class(fit: FittedModel, tabulate: Callable[[FitResult], pd.DataFrame]) -> pd.DataFrame:
-    """The tables of a latent-class fit's classes, with the class as the first level of the index."""
-    tables = {}
-    for k, model in enumerate(model_of_choice(fit).by_class(), 1):
-        try:
-            tables[k] = tabulate(FitResult(model))
-        except DataError as error:
-            raise DataError(f"In class {k}: {error}") from error
-    return pd.concat(tables, names=["class"])
 
 
 def quantity_of(rows: Floats) -> Quantity:

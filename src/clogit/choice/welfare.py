@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,11 +17,10 @@ from clogit.arrays import Bools, Floats, Ints
 from clogit.choice.kernels import add_surplus, padded, work_for
 from clogit.choice.sets import ChoiceSets, chooser_variables, read_sets, stacked
 from clogit.choice.sparse import SparseChances
-from clogit.choice.tables import SPREADS, ChoiceTable, columns_of, described
+from clogit.choice.tables import SPREADS, ChoiceTable, columns_of, described, for_each_class
 from clogit.choice.tastes import (
     NO_SLOPE,
     fieller_limits,
-    for_each_class,
     free_directions,
     model_of_choice,
     quantity_of,
@@ -95,7 +95,10 @@ def willingness_to_pay(
     """
     _check(alpha, method)
     if by_class:
-        return for_each_class(fit, lambda each: willingness_to_pay(each, price, at=at, alpha=alpha, method=method))
+        return for_each_class(
+            model_of_choice(fit),
+            partial(willingness_to_pay, price=price, at=at, alpha=alpha, method=method, labels=labels),
+        )
     model, at = model_of_choice(fit), {} if at is None else at
     attribute, draws, only_row = _price(fit, price), model.draws(), np.zeros(1, np.int64)
     if not isinstance(at, Mapping) or any(np.ndim(value) or pd.isna(value) for value in at.values()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from clogit.arguments import check_alpha
 from clogit.arrays import Bools, Floats
 from clogit.choice.attributes import Attribute, Attributes
-from clogit.choice.tables import ChoiceTable, PartWorths, described
+from clogit.choice.tables import ChoiceTable, PartWorths, described, for_each_class
 from clogit.choice.tastes import model_of_choice
 from clogit.errors import DataError
 from clogit.formula.parser import variables_of
@@ -35,6 +36,7 @@ def part_worths(
     opt_out: Mapping[str, Any] | None = None,
     at: Mapping[str, Any] | None = None,
     alpha: float = 0.05,
+    by_class: bool = False,
     labels: Mapping[str, str] | None = None,
 ) -> PartWorths:
     """The utility of every level of every attribute, less the mean over that attribute's levels.
@@ -50,6 +52,7 @@ def part_worths(
             values. Any other number has five, evenly over its range. A chooser's own column is held at its median or,
             if it is a factor or has two values, averaged over its levels.
         alpha: One minus the confidence level.
+        by_class: For a fit with latent classes, give each class's rows, with the class first in the index.
         labels: What to call the attributes in a saved table and in the plot.
 
     Returns:
@@ -66,6 +69,8 @@ def part_worths(
     """
     check_alpha(alpha)
     model = model_of_choice(fit)
+    if by_class:
+        return for_each_class(model, partial(part_worths, opt_out=opt_out, at=at, alpha=alpha, labels=labels))
     attributes, names = Attributes(model, opt_out, at), DisplayNames(fit.design, labels)
     found = attributes.found()
     weights = np.vstack([each.weights for each in found])
@@ -89,6 +94,7 @@ def importance(
     opt_out: Mapping[str, Any] | None = None,
     at: Mapping[str, Any] | None = None,
     alpha: float = 0.05,
+    by_class: bool = False,
     labels: Mapping[str, str] | None = None,
 ) -> ChoiceTable:
     """Each attribute's range of `part_worths`, as a share of the sum of all the ranges.
@@ -98,6 +104,7 @@ def importance(
         opt_out: As in `part_worths`.
         at: As in `part_worths`. An attribute's importance grows with the range of its levels.
         alpha: One minus the confidence level.
+        by_class: For a fit with latent classes, give each class's rows, with the class first in the index.
         labels: What to call the attributes in a saved table.
 
     Returns:
@@ -115,6 +122,8 @@ def importance(
     """
     check_alpha(alpha)
     model = model_of_choice(fit)
+    if by_class:
+        return for_each_class(model, partial(importance, opt_out=opt_out, at=at, alpha=alpha, labels=labels))
     attributes, names = Attributes(model, opt_out, at), DisplayNames(fit.design, labels)
     found, variance = attributes.found(), model.estimates.variance
     worths = [_in_order(model, each) for each in found]
@@ -154,7 +163,7 @@ def _conditions(attributes: Attributes, names: DisplayNames) -> list[str]:
         f"Interactions are taken at {joined(settings(held))}." if held else "",
         f"Interactions are averaged equally over the levels of {joined(averaged)}." if averaged else "",
         "The offset is left out." if design.offsets else "",
-        "Utilities are the population's means." if model.options.group is not None else "",
+        "" if model.draws().is_one else "Utilities are the population's means.",
     ]
 
 

@@ -114,7 +114,10 @@ def table(
     footnote = _footnote(columns) + (
         "" if has_aic else " There is no AIC or BIC, as the fits differ in their rows or likelihood."
     )
-    return ModelTable(Document(joined(list(named)), _laid_out(columns, has_aic), footnote), _numbers(columns))
+    # Latent classes count groups, and the BICs of a table can be compared only if they all count alike.
+    units = max((fit.model.height.units for fit in compared), default=0) if has_aic else 0
+    footnote += f" Each BIC has the sample size {units:,}, the number of groups in the latent classes." if units else ""
+    return ModelTable(Document(joined(list(named)), _laid_out(columns, has_aic, units), footnote), _numbers(columns))
 
 
 def _named(fits: object) -> dict[str, FitResult]:
@@ -227,8 +230,8 @@ class _Column:
                     name = f"{test.name}, in all outcomes" if last else test.name
                     yield _Line(term_lines[-1].variable, name, journal_p_value(test.p_value) or "none", is_test=True)
 
-    def facts(self, has_aic: bool = True) -> dict[str, str]:
-        """The rows under the estimates."""
+    def facts(self, has_aic: bool = True, units: int = 0) -> dict[str, str]:
+        """The rows under the estimates. `units` is BIC's sample size, if that is not the number of individuals."""
         fit, account, model, study = self.fit, self.fit.account, self.fit.model, self.fit.model.study
         terms = term_labels(fit.design, self.labels)
         facts = {
@@ -251,7 +254,8 @@ class _Column:
             statistic(fit.llf) if is_shown else ""
         )
         facts["AIC"] = statistic(fit.aic) if model.supports("comparison") and has_aic else ""
-        facts["BIC"] = statistic(fit.bic) if facts["AIC"] else ""
+        height = model.height if facts["AIC"] else None
+        facts["BIC"] = statistic(height.parameters * math.log(units or fit.nobs) - 2 * height.loglik) if height else ""
         facts |= model.describe().measures if has_aic else {}
         return facts | {"Dispersion": number(model.dispersion, 3)}
 
@@ -302,11 +306,11 @@ def _marks(models: list[_Column]) -> dict[str, str]:
     return {note: f"[{n}]" for n, note in enumerate(notes, 1)}
 
 
-def _laid_out(models: list[_Column], has_aic: bool) -> TextTable:
+def _laid_out(models: list[_Column], has_aic: bool, units: int) -> TextTable:
     keys, marks, blank = _row_order(models), _marks(models), _Line("", "", "")
     found = [{line[:2]: line for lines in model.sections for line in lines} for model in models]
     grid = [[lines.get(key, blank) for key in keys] for lines in found]
-    facts = [model.facts(has_aic) for model in models]
+    facts = [model.facts(has_aic, units) for model in models]
     for own in facts:
         own["Adjusted for"] = f"see {marks[others]}" if (others := own["Adjusted for"]) in marks else others
     measures = sorted(
