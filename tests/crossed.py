@@ -133,7 +133,6 @@ KINDS = {
     "classes": Kind("chosen", {"classes": 2, "membership": "I(g % 4)"}, " + (shock | g)"),
     "random survey": Kind("chosen", {"survey": clogit.Survey("set_weight", psu="g")}, " + (shock | g)"),
     "random counts": Kind("events", {"family": "poisson"}, " + (shock | g)"),
-    "classes": Kind("chosen", {"classes": 2, "membership": "I(g % 2)"}, " + (shock | g)"),
     "pooled": Kind("chosen", make=imputed),
     "pooled counts": Kind("events", {"family": "quasipoisson"}, make=imputed),
     "dask": Kind("chosen", make=lambda fit, data: fit(dd.from_pandas(data, npartitions=2))),
