@@ -71,7 +71,7 @@ DESIGNS = [
             partial(one_slope, sizes=np.geomspace(10, 600, n).round().astype(int)),
             share,
         )
-        for n, share in ((3, 3), (4, 1), (8, 1))
+        for n, share in ((3, 1), (4, 1), (8, 1))
     ),
     Design("mixed: a trait of 2 groups in 6", partial(one_slope, sizes=[100] * 6, has_trait=True)),
     *(Design(f"mixed: 20 groups, an SD of {sd}", partial(one_slope, sizes=[50] * 20, spread=sd)) for sd in (0.05, 0.3)),

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from mixed_oracle import GRID, arrangements, likelihood_roots, loglik, loglik_of_two, study
 from scipy import special, stats
@@ -96,3 +97,19 @@ def test_a_pickled_fit_keeps_the_limits_that_were_asked_for():
     assert saved.random.tidy(0.1).equals(asked) and saved.random.tidy().equals(fit.random.tidy())
     with pytest.raises(clogit.DataError, match=r"alpha=0\.2 needs the study's rows"):
         saved.random.tidy(0.2)
+
+
+def test_unequal_groups_get_kenward_and_rogers_error():
+    """Large groups are a meta-analysis of their own estimates, for which the adjustment has a closed form."""
+    rng, sizes = np.random.default_rng(1), [60, 400, 3000]
+    group = np.arange(3).repeat(sizes)
+    gap = rng.normal(size=len(group))
+    first = rng.logistic(size=len(group)) < np.array([0.5, 0.42, 0.58])[group] * gap
+    data = pd.DataFrame({"y": np.c_[first, ~first].ravel(), "x": np.c_[gap, 0 * gap].ravel(), "g": group.repeat(2)})
+    data["s"] = data.index // 2
+    fit = clogit.fit("y ~ (x | g) + strata(s)", data)
+    own = np.array([clogit.fit("y ~ x + strata(s)", rows).bse.item() for _, rows in data.groupby("g")])
+    s1, s2, s3 = (((own**2 + fit.random.sd.item() ** 2) ** -k).sum() for k in (1, 2, 3))
+    adjusted = 1 / s1 + 2 * (s3 - s2**2 / s1) / s1**2 / (s2 / 2 - s3 / s1 + (s2 / s1) ** 2 / 2)
+    assert adjusted > 1.3 / s1
+    assert fit.bse.item() == pytest.approx(np.sqrt(adjusted), rel=0.03)  # a group's likelihood is not quite quadratic

@@ -28,7 +28,7 @@ from clogit.mixed.prediction import draws_needed
 from clogit.mixed.profile import profile_limits
 from clogit.mixed.quadrature import Quadrature
 from clogit.mixed.random import Estimation, LogLikelihood, RandomCoefficients
-from clogit.mixed.variance import variance_of_parameters
+from clogit.mixed.variance import variance_of_parameters, with_kenward_roger
 from clogit.progress import Progress
 from clogit.sample.sample import Sample
 from clogit.threads import SERIAL_BLAS
@@ -62,7 +62,9 @@ def fit_mixed(sample: Sample, lognormal: Mapping[str, str] | None, reml: bool | 
             loglik, nodes, error = accurate_loglik(fits.quadrature(1.0), top)
         return LogLikelihood(loglik + constant, nodes, error)
 
-    variance = variance_of_parameters(maximum, study.sampling, len(blocks) < len(signs), options.thread_count)
+    is_adjusted = is_restricted and len(study.groups) < _FEW_GROUPS and study.sampling.clusters is None
+    adjusted = with_kenward_roger(maximum, blocks) if is_adjusted else maximum
+    variance = variance_of_parameters(adjusted, study.sampling, len(blocks) < len(signs), options.thread_count)
     population = Population(study.columns, signs, maximum.free, maximum.parameters, variance)
     draws = draws_needed(population, fits.structure.within, int(study.likelihoods.rows.sum()))
     estimation = Estimation(

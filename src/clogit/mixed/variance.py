@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -48,6 +49,31 @@ def variance_of_parameters(maximum: Maximum, sampling: GroupSampling, is_correla
     (groups, p), q = maximum.modes.score.shape, maximum.modes.u.shape[1]
     is_between[q:p] = _is_between_groups(maximum.modes.information, q)
     return MixedVariance(maximum.covariance, None, groups, is_between, is_correlated)
+
+
+def with_kenward_roger(maximum: Maximum, blocks: Sequence[Sequence[int]]) -> Maximum:
+    """Add to the means' covariance what comes from estimating the groups' weights (Kenward and Roger, 1997).
+
+    Each group's likelihood is taken as its quadratic at the mode. The addition is 0 if all groups inform alike.
+    """
+    each = maximum.modes.mean_information(maximum.loadings[:, 1:])
+    (groups, p, _), q = each.shape, maximum.modes.u.shape[1]
+    pulls = np.linalg.solve(each.sum(axis=0), each[:, :, :q])  # of each group's random effects on the means
+    residual = -np.einsum("gki,hkj->ghij", each[:, :, :q], pulls)  # the blocks of REML's projection
+    residual[range(groups), range(groups)] += each[:, :q, :q]
+    pairs = [(i, j) for block in blocks for i in block for j in block if i >= j]
+    slopes = np.zeros((len(pairs), q, q))  # of the groups' covariance, in each of its free entries
+    for slope, (i, j) in zip(slopes, pairs, strict=True):
+        slope[i, j] = slope[j, i] = 1 / math.sqrt(each[:, i, i].sum() * each[:, j, j].sum())
+    information = (
+        np.einsum("aij,jkil,bkl->ab", slopes, np.tensordot(residual, residual, ((0, 1), (0, 1))), slopes, optimize=True)
+        / 2
+    )
+    spread = np.einsum("ab,aij,bkl->ijkl", np.linalg.pinv(information, hermitian=True), slopes, slopes, optimize=True)
+    middle = np.tensordot(residual, spread, ((2, 3), (1, 2)))
+    covariance = maximum.covariance.copy()
+    covariance[:p, :p] += 2 * np.einsum("gmi,ghil,hnl->mn", pulls, middle, pulls, optimize=True)
+    return maximum._replace(covariance=covariance)
 
 
 def variance_of_means(of_parameters: Variance, gradients: Floats, columns: Ints, width: int) -> Variance:
