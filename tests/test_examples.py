@@ -18,6 +18,7 @@ FINDINGS = {
     "case_series": "4.81 (2.65 to 8.34)",
     "step_selection": "1.45 (1.15 to 1.8",
     "fishing": "0.358 (0.110)",
+    "camera": "0.819*** (0.042)",
     "weights": "20.76 (15.83 to 27.21)",
 }
 
@@ -28,5 +29,5 @@ def test_study(study, tmp_path):
         runpy.run_path(f"examples/{study}.py", run_name="__main__")
     output = tmp_path / "examples" / "output"
     for table in (output / f"{study}.md", output / f"{study}.tex", ROOT / "examples" / "README.md"):
-        assert FINDINGS[study] in table.read_text("utf-8")
+        assert FINDINGS[study] in table.read_text("utf-8").replace("\\*", "*").replace("{*}", "*")
     assert pyplot.imread(output / f"{study}.png").std() > 0

@@ -163,15 +163,18 @@ def described(
 ) -> Table:
     """The table, ready for export. `words` are each row's attribute and level."""
     table._title, table._alpha, table._words = title, alpha, dict(zip(table.index, words, strict=True))
-    source = f"From the {model.describe().estimator}. Variance: {variance_words(model)}."
-    table.footnote = " ".join([*filter(None, sentences), source])
+    table.footnote = " ".join([*filter(None, sentences), _source(model)])
     return table
+
+
+def _source(model: Model) -> str:
+    return f"From the {model.describe().estimator}. Variance: {variance_words(model)}."
 
 
 def for_each_class(model: Model, tabulate: Callable[[FitResult], Table]) -> Table:
     """The tables of a latent-class fit's classes, with the class as the first level of the index."""
     tables = {}
-    for k, own in enumerate(model.by_class(), 1):
+    for k, own in enumerate(classes := model.by_class(), 1):
         try:
             tables[k] = tabulate(FitResult(own))
         except DataError as error:
@@ -181,7 +184,7 @@ def for_each_class(model: Model, tabulate: Callable[[FitResult], Table]) -> Tabl
         (f"Class {k}: {name}", level) for k, each in tables.items() for name, level in (each._words or {}).values()
     ]
     whole._title, whole._alpha, whole._words = first._title, first._alpha, dict(zip(whole.index, words, strict=True))
-    whole.footnote = first.footnote
+    whole.footnote = first.footnote.removesuffix(_source(classes[0])) + _source(model)
     return whole
 
 

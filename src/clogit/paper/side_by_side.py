@@ -315,7 +315,7 @@ def _laid_out(models: list[_Column], has_aic: bool, units: int) -> TextTable:
         own["Adjusted for"] = f"see {marks[others]}" if (others := own["Adjusted for"]) in marks else others
     measures = sorted(
         dict.fromkeys(name for own in facts for name, text in own.items() if text),
-        key=lambda name: next(list(own).index(name) for own in facts if name in own),
+        key=lambda name: max(list(own).index(name) for own in facts if name in own),
     )
     below = [""] * len(measures)
     variables = ["" if i and keys[i - 1][0] == variable else variable for i, (variable, _) in enumerate(keys)]
