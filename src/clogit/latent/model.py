@@ -215,6 +215,9 @@ class _OneClass(Model):
     def template(self) -> Model:
         return self._whole
 
+    def describe(self, label: Callable[[str], str] = str) -> Description:
+        return self._whole.describe(label)
+
     def draws(self) -> Draws:
         shared = self._whole.shared._replace(beta=self.estimates.coefficients.beta)
         return ClassDraws(

@@ -115,7 +115,9 @@ class Population(NamedTuple):
         if isinstance(variance, ClusterVariance):
             return variance.in_terms_of(gradients @ variance.basis)
         df = np.nanmin(variance.degrees_of_freedom(gradients), initial=variance.df)
-        return Variance(variance.identified, gradients @ variance.basis, float(df))
+        part = Variance(variance.identified, gradients @ variance.basis, float(df))
+        part.clusters = variance.clusters  # those of a saved sandwich
+        return part
 
     def of_means(self, plain: Coefficients) -> tuple[Coefficients, Variance]:
         (own, _, shares), limits, p = self.values, self.parts(self.limits), len(self.columns)
