@@ -171,9 +171,12 @@ def results_of(fit):
 def test_a_pickled_or_saved_fit_gives_the_same(options, tmp_path):
     fit = clogit.fit(FORMULA, DATA, classes=2, membership="scale(z) + C(z > 0)", **options)
     fit.save(tmp_path / "fit.json")
+    amounts = clogit.choice.willingness_to_pay(fit, by_class=True)
+    assert "latent classes" in amounts.footnote
     for copy in (pickle.loads(pickle.dumps(fit)), clogit.load(tmp_path / "fit.json")):
         assert str(copy.summary()) == str(fit.summary())
         assert_allclose(results_of(copy), results_of(fit), rtol=1e-9)
+        assert clogit.choice.willingness_to_pay(copy, by_class=True).footnote == amounts.footnote
         with pytest.raises(clogit.DataError, match=r"classes\.posterior"):
             copy.influence()
 

@@ -30,8 +30,8 @@ class LatentClasses:
         entropy (float): From 0, if the data say nothing of any group's class, to 1 if every group's class is certain.
 
     Examples:
-        >>> formula = "union ~ (married | nr) + strata(nr)"
-        >>> classes = clogit.fit(formula, "examples/data/wagepan_union.csv", classes=2).classes
+        >>> formula = "choice ~ brand + zoom + (price | id) + strata(id, task)"
+        >>> classes = clogit.fit(formula, "examples/data/camera.csv", classes=2).classes
     """
 
     def __init__(
@@ -84,7 +84,7 @@ class LatentClasses:
 
         Examples:
             >>> classes.posterior().shape
-            (246, 2)
+            (332, 2)
         """
         return pd.DataFrame(self.posteriors, self.groups, self._index, copy=True)
 

@@ -25,8 +25,8 @@ class LatentClassPlots(FitPlots):
     """What `LatentClassResult.plot` gives. `forest` and `dose_response` show the population's means.
 
     Examples:
-        >>> formula = "union ~ (married | nr) + strata(nr)"
-        >>> fit = clogit.fit(formula, "examples/data/wagepan_union.csv", classes=2)
+        >>> formula = "choice ~ brand + zoom + (price | id) + strata(id, task)"
+        >>> fit = clogit.fit(formula, "examples/data/camera.csv", classes=2)
     """
 
     def _for_report(self, alpha: float, labels: Mapping[str, str] | None) -> Iterator[tuple[Axes, str]]:

@@ -15,8 +15,8 @@ class LatentClassResult(FitResult):
     `influence`, `concordance`, `semi_elasticities` and `bootstrap` are refused.
 
     Examples:
-        >>> formula = "union ~ (married | nr) + strata(nr)"
-        >>> fit = clogit.fit(formula, "examples/data/wagepan_union.csv", classes=2)
+        >>> formula = "choice ~ brand + zoom + (price | id) + strata(id, task)"
+        >>> fit = clogit.fit(formula, "examples/data/camera.csv", classes=2)
 
     References:
         Greene and Hensher (2003). A latent class model for discrete choice analysis: contrasts with mixed logit.
