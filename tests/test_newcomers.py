@@ -56,6 +56,9 @@ def test_the_method_exact_points_to_the_function():
         lambda fit: clogit.subgroups(fit, "a", "sex"),
         lambda fit: clogit.exact(FORMULA, STUDY, "a"),
         lambda fit: clogit.penalized_path(FORMULA, STUDY),
+        lambda fit: clogit.fit("chosen ~ (shock | g) + strata(s)", STUDY).random,
+        lambda fit: clogit.fit("chosen ~ (shock | g) + strata(s)", STUDY, classes=2).classes,
+        lambda fit: clogit.choice.willingness_to_pay(clogit.fit("chosen ~ a + price + strata(s)", STUDY)),
         lambda fit: clogit.replication_path(FORMULA, STUDY, [1, 2]),
     ],
 )

@@ -7,6 +7,7 @@
 
 Ask for help on any of these names, as in help(clogit.fit). For what a fit can do, see help(clogit.FitResult).
 
+    Plan a study        power
     Fit a model         fit, fit_arrays, exact, scan, penalized_path, replication_path
     Describe its data   Survey, FileOptions
     Build the strata    from_pairs, case_crossover, case_series, nested_case_control, add_lags, choice.from_wide

@@ -99,7 +99,7 @@ def test_a_pickled_fit_keeps_the_limits_that_were_asked_for():
         saved.random.tidy(0.2)
 
 
-def test_unequal_groups_get_kenward_and_rogers_error():
+def test_unequal_groups_get_kenward_and_rogers_error(monkeypatch):
     """Large groups are a meta-analysis of their own estimates, for which the adjustment has a closed form."""
     rng, sizes = np.random.default_rng(1), [60, 400, 3000]
     group = np.arange(3).repeat(sizes)
@@ -108,8 +108,11 @@ def test_unequal_groups_get_kenward_and_rogers_error():
     data = pd.DataFrame({"y": np.c_[first, ~first].ravel(), "x": np.c_[gap, 0 * gap].ravel(), "g": group.repeat(2)})
     data["s"] = data.index // 2
     fit = clogit.fit("y ~ (x | g) + strata(s)", data)
-    own = np.array([clogit.fit("y ~ x + strata(s)", rows).bse.item() for _, rows in data.groupby("g")])
-    s1, s2, s3 = (((own**2 + fit.random.sd.item() ** 2) ** -k).sum() for k in (1, 2, 3))
-    adjusted = 1 / s1 + 2 * (s3 - s2**2 / s1) / s1**2 / (s2 / 2 - s3 / s1 + (s2 / s1) ** 2 / 2)
-    assert adjusted > 1.3 / s1
-    assert fit.bse.item() == pytest.approx(np.sqrt(adjusted), rel=0.03)  # a group's likelihood is not quite quadratic
+    chance = special.expit(fit.random.by_group()["estimate"].to_numpy()[group] * gap)
+    within = 1 / np.bincount(group, chance * (1 - chance) * gap**2)
+    s1, s2, s3 = (((within + fit.random.sd.item() ** 2) ** -k).sum() for k in (1, 2, 3))
+    added = 2 * (s3 - s2**2 / s1) / s1**2 / (s2 / 2 - s3 / s1 + (s2 / s1) ** 2 / 2)
+    monkeypatch.setattr("clogit.mixed.fit.with_kenward_roger", lambda maximum, _: maximum)
+    unadjusted = clogit.fit("y ~ (x | g) + strata(s)", data).bse.item()
+    assert added > 0.3 / s1
+    assert fit.bse.item() ** 2 - unadjusted**2 == pytest.approx(added, rel=0.01)  # means stand in for the modes

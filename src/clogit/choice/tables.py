@@ -113,6 +113,9 @@ class ChoiceTable(InertFrame):
     def _repr_html_(self) -> str:
         return self._document().fragment()
 
+    def _repr_markdown_(self) -> str:
+        return self._document().markdown()
+
 
 class PartWorths(ChoiceTable):
     """What `clogit.choice.part_worths` returns: a `ChoiceTable` with a plot.

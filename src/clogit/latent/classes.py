@@ -10,16 +10,19 @@ import pandas as pd
 from scipy import special
 
 from clogit.arrays import Floats
+from clogit.display import Summarised
 from clogit.formula.design import Design
 from clogit.inference.delta import COLUMNS, Quantity, Scale
 from clogit.inference.variance import t_p_values
 from clogit.latent.membership import CONSTANT
 from clogit.latent.population import Population
 from clogit.latent.search import Search
+from clogit.report.summary import Summary
+from clogit.report.tables import TextTable, number
 from clogit.solve.solution import Coefficients
 
 
-class LatentClasses:
+class LatentClasses(Summarised):
     """What `LatentClassResult.classes` gives. The classes are numbered from 1, in order of falling share.
 
     Attributes:
@@ -53,8 +56,20 @@ class LatentClasses:
     def __len__(self) -> int:
         return self.population.classes
 
-    def __repr__(self) -> str:
-        return repr(pd.concat([self.shares.to_frame().T, self.coefficients]))
+    def summary(self) -> Summary:
+        """Each class's share and coefficients. The fit's own summary has their errors too.
+
+        Returns:
+            Text when printed, and HTML in a notebook.
+
+        Examples:
+            >>> classes.summary().coefficients.header
+            ('', 'Class 1', 'Class 2')
+        """
+        values = pd.concat([self.shares.to_frame().T, self.coefficients])
+        columns = {f"Class {k}": map(number, column) for k, column in values.items()}
+        facts = {"Groups": f"{len(self.groups):,}", "Entropy": f"{self.entropy:.3f}"}
+        return Summary("Latent classes", facts, TextTable.of({"": values.index, **columns}), ())
 
     @property
     def _index(self) -> pd.Index[int]:

@@ -25,7 +25,7 @@ from clogit.mixed.draws import PopulationDraws
 from clogit.mixed.held_out import new_groups_loglik
 from clogit.mixed.plots import MixedPlots
 from clogit.mixed.prediction import average_outcomes, drawn_shifts, group_shift
-from clogit.mixed.random import RandomCoefficients
+from clogit.mixed.random import RandomCoefficients, random_tables, spreads
 from clogit.mixed.result import MixedResult
 from clogit.mixed.storage import random_from, random_state
 from clogit.sample.options import Options
@@ -61,7 +61,7 @@ class Mixed(GroupedModel):
         return super().notes(columns) + wording.notes(self, self.random)
 
     def more_tables(self, alpha: float, shown: Collection[str]) -> dict[str, list[Mapping[str, Iterable[str]]]]:
-        return {"Random coefficients": wording.random_tables(self.random, alpha, shown)}
+        return {"Random coefficients": random_tables(self.random, alpha, shown)}
 
     def more_values(self, alpha: float) -> dict[str, Any]:
         return super().more_values(alpha) | {
@@ -73,7 +73,7 @@ class Mixed(GroupedModel):
         }
 
     def spreads(self, alpha: float) -> pd.DataFrame:
-        return wording.spreads(self.random, alpha)
+        return spreads(self.random, alpha)
 
     @property
     def height(self) -> Height:

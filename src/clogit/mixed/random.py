@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -13,10 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from clogit.arguments import check_alpha
 from clogit.arrays import Floats
+from clogit.display import Summarised
 from clogit.errors import DataError
 from clogit.mixed.deferred import Deferred, DeferredLimits
 from clogit.mixed.population import Population, Posteriors
 from clogit.mixed.quadrature import MOST_NODES
+from clogit.report.summary import Summary
+from clogit.report.tables import TextTable, confidence, interval_text, number
 
 _PERFECT = 1 - 1e-9  # a correlation of 1, but for rounding
 
@@ -60,7 +63,7 @@ class Estimation(NamedTuple):
     draws: int
 
 
-class RandomCoefficients:
+class RandomCoefficients(Summarised):
     """What `MixedResult.random` gives. SDs and correlations are of the coefficients themselves, lognormal ones too.
 
     Attributes:
@@ -251,5 +254,42 @@ class RandomCoefficients:
         frame = pd.DataFrame(population.draws(int(count), values), columns=self._names)
         return frame.iloc[:, population.columns.argsort()]
 
-    def __repr__(self) -> str:
-        return f"Random coefficients in {len(self.groups):,} groups\n{self.tidy().to_string(index=False)}"
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The SDs and correlations, with their intervals.
+
+        Args:
+            alpha: One minus the confidence level.
+
+        Returns:
+            Text when printed, and HTML in a notebook.
+
+        Examples:
+            >>> random.summary().facts["Groups"]
+            '4'
+        """
+        first, *others = map(TextTable.of, random_tables(self, alpha, self._names))
+        return Summary("Random coefficients", {"Groups": f"{len(self.groups):,}"}, first, (), more=tuple(others))
+
+
+def spreads(random: RandomCoefficients, alpha: float) -> pd.DataFrame:
+    """`random.tidy`, with the column `terms`: the one or two coefficients that each row is about."""
+    terms = random.terms
+    about = [*((term,) for term in terms), *((terms[i], terms[j]) for i, j in random.pairs)]
+    return random.tidy(alpha).assign(terms=pd.Series(about))
+
+
+def random_tables(
+    random: RandomCoefficients, alpha: float, shown: Collection[str]
+) -> list[Mapping[str, Iterable[str]]]:
+    rows, logs = spreads(random, alpha), random.lognormal()
+    rows, logs = rows[rows["terms"].map(set(shown).issuperset)], logs[logs.index.isin(list(shown))]
+    spread = {
+        "Between groups": rows["kind"].replace("sd", "SD") + " of " + rows["term"],
+        "estimate": map(number, rows["estimate"]),
+        "std. error": map(number, rows["std_error"]),
+        f"{confidence(alpha)} profile CI": [
+            interval_text(low, high, 3) for low, high in rows[["conf_low", "conf_high"]].to_numpy()
+        ],
+    }
+    titles = {"mean": "mean", "median": "median", "log_mean": "mean of log", "log_sd": "SD of log"}
+    return [spread, {"Lognormal": logs.index, **{title: map(number, logs[name]) for name, title in titles.items()}}]

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from clogit.inference.model import Description, Model
 from clogit.messages import counted, joined, named
 from clogit.mixed.dispersion import SAME_DISPERSION
 from clogit.mixed.random import RandomCoefficients
-from clogit.report.tables import confidence, interval_text, number
 
 _NOTABLE_DISPERSION = 1.5  # chance seldom gives more, once 30 degrees of freedom are left
 
@@ -85,27 +83,3 @@ def notes(model: Model, random: RandomCoefficients) -> list[str]:
     if logs := _lognormal_terms(random):
         found.append(f"{named(logs)}: a lognormal coefficient cannot be 0, so its test does not bear on its sign.")
     return found
-
-
-def spreads(random: RandomCoefficients, alpha: float) -> pd.DataFrame:
-    """`random.tidy`, with the column `terms`: the one or two coefficients that each row is about."""
-    terms = random.terms
-    about = [*((term,) for term in terms), *((terms[i], terms[j]) for i, j in random.pairs)]
-    return random.tidy(alpha).assign(terms=pd.Series(about))
-
-
-def random_tables(
-    random: RandomCoefficients, alpha: float, shown: Collection[str]
-) -> list[Mapping[str, Iterable[str]]]:
-    rows, logs = spreads(random, alpha), random.lognormal()
-    rows, logs = rows[rows["terms"].map(set(shown).issuperset)], logs[logs.index.isin(list(shown))]
-    spread = {
-        "Between groups": rows["kind"].replace("sd", "SD") + " of " + rows["term"],
-        "estimate": map(number, rows["estimate"]),
-        "std. error": map(number, rows["std_error"]),
-        f"{confidence(alpha)} profile CI": [
-            interval_text(low, high, 3) for low, high in rows[["conf_low", "conf_high"]].to_numpy()
-        ],
-    }
-    titles = {"mean": "mean", "median": "median", "log_mean": "mean of log", "log_sd": "SD of log"}
-    return [spread, {"Lognormal": logs.index, **{title: map(number, logs[name]) for name, title in titles.items()}}]
