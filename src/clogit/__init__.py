@@ -29,6 +29,7 @@ from clogit.errors import StudyWarning as StudyWarning
 # Each name is imported on first use, so that `import clogit` loads neither Numba nor pandas.
 _HOMES = {
     "Account": "clogit.sample.account",
+    "BaselineTable": "clogit.paper.baseline",
     "Bootstrap": "clogit.report.diagnostics",
     "ConditionalLogit": "clogit.penalized.estimator",
     "CrossValidation": "clogit.validation",
@@ -68,6 +69,7 @@ _HOMES = {
     "choice": "clogit.choice",
     "cross_validate": "clogit.validation",
     "datasets": "clogit.datasets",
+    "describe": "clogit.paper.baseline",
     "exact": "clogit.exact_inference.exact",
     "fit": "clogit.fitting",
     "fit_arrays": "clogit.fitting",
@@ -109,6 +111,8 @@ if TYPE_CHECKING:
     from clogit.mixed.plots import MixedPlots as MixedPlots
     from clogit.mixed.random import RandomCoefficients as RandomCoefficients
     from clogit.mixed.result import MixedResult as MixedResult
+    from clogit.paper.baseline import BaselineTable as BaselineTable
+    from clogit.paper.baseline import describe as describe
     from clogit.paper.pooling import PooledResult as PooledResult
     from clogit.paper.pooling import pool as pool
     from clogit.paper.side_by_side import ModelTable as ModelTable

@@ -12,7 +12,6 @@ from clogit.cli.options import (
     alpha_option,
     check_outputs,
     cluster_option,
-    column_or_number,
     counts_option,
     family_option,
     json_option,
@@ -21,9 +20,11 @@ from clogit.cli.options import (
     method_option,
     stratum_counts_option,
     subset_option,
+    survey_of,
     threads_option,
     with_effect_options,
     with_file_options,
+    with_survey_options,
 )
 from clogit.errors import DataError, import_extra
 from clogit.families import family_named
@@ -105,10 +106,7 @@ _WEIGHTS_ARE_AMBIGUOUS = (
 @counts_option
 @stratum_counts_option
 @cluster_option
-@click.option("--survey-weights", metavar="COLUMN", help="Overall sampling weights.")
-@click.option("--stratum-weights", metavar="COLUMN|N", callback=column_or_number, help="A survey's weights of strata.")
-@click.option("--psu", metavar="COLUMN", help="A survey's primary sampling units.  [default: the strata]")
-@click.option("--design-strata", metavar="COLUMN", help="A survey's design strata.")
+@with_survey_options
 @click.option("--weights", hidden=True)
 @click.option(
     "--study",
@@ -144,10 +142,6 @@ def command(
     file: str,
     formula: str,
     *,
-    survey_weights: str | None,
-    stratum_weights: str | int | None,
-    psu: str | None,
-    design_strata: str | None,
     weights: str | None,
     alpha: float,
     intervals: Any,
@@ -172,18 +166,11 @@ def command(
       clogit fit steps.csv "case ~ forest + (forest | animal) + strata(animal, step)"
       clogit fit tasks.csv "chosen ~ (price + size | person) + strata(person, task)" --classes 3 --membership age
     """
-    import clogit
     from clogit.io.export import strict_json
 
     if weights is not None:
         raise DataError(_WEIGHTS_ARE_AMBIGUOUS)
-    if survey_weights is not None:
-        options["survey"] = clogit.Survey(survey_weights, stratum_weights, psu, design_strata)
-    elif (stratum_weights, psu, design_strata) != (None, None, None):
-        raise DataError(
-            "--stratum-weights, --psu and --design-strata describe a survey, so they need --survey-weights. "
-            "Without weights, use --cluster."
-        )
+    options["survey"] = survey_of(options)
     if labels and report is None and table is None:
         raise DataError("--label is for --report and --table. Add one of them, or leave it out.")
     if as_json and (terms or not ratios):

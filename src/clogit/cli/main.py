@@ -16,6 +16,7 @@ from clogit.errors import ConvergenceError, DataError, MissingExtraError, Separa
 COMMANDS = (
     "fit",
     "exact",
+    "describe",
     "meta",
     "power",
     "path",

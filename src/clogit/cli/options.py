@@ -58,17 +58,48 @@ def _values(_context: click.Context, parameter: click.Parameter, values: tuple[s
     return {name: read_value(text) for name, text in texts.items()} or None
 
 
+def _effect_option(flag: str, metavar: str, text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option(flag, metavar=metavar, multiple=True, callback=_values, help=f"{text} Repeatable.")
+
+
+per_option = _effect_option("--per", "NAME=STEP", "The step for a straight line's effect, such as o3=10 or o3=IQR.")
+reference_option = _effect_option(
+    "--reference", "NAME=VALUE", "The value to compare with: a number, a level, a percentile or minimum."
+)
+_at_option = _effect_option("--at", "NAME=VALUES", "The values at which to show a variable, such as temp=-15,30,p99.")
+
+
 def with_effect_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    helps = {
-        "--per": ("NAME=STEP", "The step for a straight line's effect, such as o3=10 or o3=IQR."),
-        "--reference": ("NAME=VALUE", "The value to compare with: a number, a level, a percentile or minimum."),
-        "--at": ("NAME=VALUES", "The values at which to show a variable, such as temp=-15,30,p99."),
-    }
-    for flag, (metavar, text) in helps.items():
-        function = click.option(flag, metavar=metavar, multiple=True, callback=_values, help=f"{text} Repeatable.")(
-            function
-        )
+    return _at_option(reference_option(per_option(function)))
+
+
+_SURVEY_OPTIONS = (
+    click.option("--survey-weights", metavar="COLUMN", help="Overall sampling weights."),
+    click.option(
+        "--stratum-weights", metavar="COLUMN|N", callback=column_or_number, help="A survey's weights of strata."
+    ),
+    click.option("--psu", metavar="COLUMN", help="A survey's primary sampling units.  [default: the strata]"),
+    click.option("--design-strata", metavar="COLUMN", help="A survey's design strata."),
+)
+
+
+def with_survey_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_SURVEY_OPTIONS):
+        function = option(function)
     return function
+
+
+def survey_of(options: dict[str, Any]) -> Any:
+    """Take the flags of `with_survey_options` out of `options`, and return their `Survey` or None."""
+    from clogit.sample.options import Survey
+
+    weights, *design = (options.pop(name) for name in ("survey_weights", "stratum_weights", "psu", "design_strata"))
+    if weights is None and design != [None] * 3:
+        raise DataError(
+            "--stratum-weights, --psu and --design-strata describe a survey, so they need --survey-weights. "
+            "Without weights, use --cluster."
+        )
+    return None if weights is None else Survey(weights, *design)
 
 
 label_option = click.option(
@@ -77,7 +108,7 @@ label_option = click.option(
     metavar="NAME=TEXT",
     multiple=True,
     callback=_labels,
-    help="What the report and the table call a variable or term. Repeatable.",
+    help="What to call a variable, a term or a level, such as sex[F]=Female. Repeatable.",
 )
 lognormal_option = click.option(
     "--lognormal",

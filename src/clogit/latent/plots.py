@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from clogit.errors import DataError
 from clogit.formula.names import columns_shown
 from clogit.latent.result import LatentClassResult
 from clogit.messages import listed
+from clogit.report.labels import LabelTexts
 from clogit.report.plots.figures import GUIDE, Axes, axes_for, detached_axes, wrapped
 from clogit.report.plots.methods import FitPlots
 from clogit.report.tables import confidence
@@ -29,7 +30,7 @@ class LatentClassPlots(FitPlots):
         >>> fit = clogit.fit(formula, "examples/data/camera.csv", classes=2)
     """
 
-    def _for_report(self, alpha: float, labels: Mapping[str, str] | None) -> Iterator[tuple[Axes, str]]:
+    def _for_report(self, alpha: float, labels: LabelTexts | None) -> Iterator[tuple[Axes, str]]:
         yield self.classes(alpha=alpha, labels=labels, ax=detached_axes()), "Each class's coefficients."
 
     def classes(
@@ -37,7 +38,7 @@ class LatentClassPlots(FitPlots):
         terms: str | Sequence[str] | None = None,
         *,
         alpha: float = 0.05,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Each class's coefficients, with their intervals. An infinite estimate is an arrow at the edge.

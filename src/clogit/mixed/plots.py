@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from clogit.inference.variance import critical_values
 from clogit.messages import listed
 from clogit.mixed.random import RandomCoefficients
 from clogit.mixed.result import MixedResult
+from clogit.report.labels import LabelTexts
 from clogit.report.plots.figures import GUIDE, INK, Axes, axes_for, detached_axes, plain, wrapped
 from clogit.report.plots.methods import FitPlots
 from clogit.report.tables import confidence
@@ -36,7 +37,7 @@ class MixedPlots(FitPlots):
         assert isinstance(self._fit, MixedResult)
         return self._fit.random
 
-    def _for_report(self, alpha: float, labels: Mapping[str, str] | None) -> Iterator[tuple[Axes, str]]:
+    def _for_report(self, alpha: float, labels: LabelTexts | None) -> Iterator[tuple[Axes, str]]:
         # A group's label is often a person's identifier, and a report gets passed around.
         ax = self.groups(alpha=alpha, labels=labels, legend=False, ax=detached_axes())
         yield ax, "Each group's coefficients, in order of size, beside the population's mean."
@@ -46,7 +47,7 @@ class MixedPlots(FitPlots):
         terms: str | Sequence[str] | None = None,
         *,
         alpha: float = 0.05,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         legend: bool = True,
         ax: Axes | None = None,
     ) -> Axes:

@@ -32,6 +32,7 @@ from clogit.report.effect_rows import (
     term_labels,
     without_bases,
 )
+from clogit.report.labels import LabelTexts, labels_within, read_labels
 from clogit.report.result import FitResult
 from clogit.report.shape_tests import shape_tests
 from clogit.report.tables import WIDTH, TextTable, confidence, interval_text, journal_p_value, number, statistic
@@ -52,7 +53,7 @@ def table(
     scale: Scale = "ratio",
     alpha: float = 0.05,
     method: IntervalMethod = None,
-    labels: Mapping[str, str] | None = None,
+    labels: LabelTexts | None = None,
     at: Mapping[str, Any] | None = None,
     reference: Mapping[str, Any] | None = None,
     per: Mapping[str, Any] | None = None,
@@ -94,9 +95,9 @@ def table(
         raise DataError('scale="coefficient" shows standard errors, not intervals. Leave out alpha= and method=.')
     named, where = _named(fits), Where(at, reference, per).checked()
     wanted = None if terms is None else listed_names(terms)
-    DisplayNames(next(iter(named.values())).design, labels if not isinstance(labels, Mapping) else None)
+    labelled = [each.name for each in read_labels(labels, lambda x: any(fit.design.spelt(x) for fit in named.values()))]
     known = [name for fit in named.values() for name in (*fit.design.variables, *fit.design.terms, *fit.design.names)]
-    for name in (*(wanted or ()), *(labels or ()), *(name for _, name in where.names())):
+    for name in (*(wanted or ()), *labelled, *(name for _, name in where.names())):
         if not any(fit.design.spelt(name) for fit in named.values()):
             raise not_in_model(name, "variable or term", known)
     columns = []
@@ -157,13 +158,13 @@ class _Column:
         scale: Scale,
         alpha: float,
         method: IntervalMethod,
-        labels: Mapping[str, str],
+        labels: LabelTexts,
         where: Where,
         stars: bool,
     ) -> None:
         self.stars = stars
         self.title, self.fit, self.scale, self.method, design = title, fit, scale, method, fit.design
-        self.labels = DisplayNames(design, {name: label for name, label in labels.items() if design.spelt(name)})
+        self.labels = DisplayNames(design, labels_within(labels, design))
         self.remarks, self.heading = dict[str, None](), f"Log {fit.words.ratio} (SE)"
         if scale == "ratio":
             self.heading = fit.words.ratio.capitalize() + (

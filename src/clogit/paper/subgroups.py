@@ -30,6 +30,7 @@ from clogit.io.frames import own_name
 from clogit.messages import as_typed, counted, not_in_model, too_many_columns
 from clogit.report import wording
 from clogit.report.effect_rows import REFERENCE, effect_numbers, labelled, remark, term_labels, without_bases
+from clogit.report.labels import Label, LabelTexts, level_key, level_texts, read_labels, split_key
 from clogit.report.plots.figures import Axes, axes_for, plain, wrapped
 from clogit.report.plots.forest import draw_forest, forest_rows, forest_size
 from clogit.report.ratios import RatioTable, as_ratio_table, beside_conditional, paper_table
@@ -319,7 +320,7 @@ class Subgroups(Summarised):
         self,
         alpha: float = 0.05,
         *,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         at: Mapping[str, Any] | None = None,
         reference: Mapping[str, Any] | None = None,
         per: Mapping[str, Any] | None = None,
@@ -344,13 +345,14 @@ class Subgroups(Summarised):
             Where(*(a or b for a, b in zip((at, reference, per), self._where, strict=True))),
         )
         footnote = [f"{self._title(by, names)}.", f"{self._test()}.", *self._source(names)]
-        rows = self._rows(alpha, by, names, where)
+        rows = self._rows(alpha, labels, where)
         if self._conditional is not None:
-            rows = beside_conditional(rows, self._conditional._rows(alpha, by, names, where))
+            rows = beside_conditional(rows, self._conditional._rows(alpha, labels, where))
         return as_ratio_table(rows, self._model, alpha, footnote)
 
-    def _rows(self, alpha: float, by: str, names: DisplayNames, where: Where) -> pd.DataFrame:
+    def _rows(self, alpha: float, labels: LabelTexts | None, where: Where) -> pd.DataFrame:
         """`effect_rows`, whose variable is the subgroup."""
+        (by, names), texts = self._named(labels), self._group_names(labels)
         design, found, split = self._model.design, effects(self._model, where, self._own), self._split
         refuse_unused(where, found)
         numbers = effect_numbers(self._inference, *self._in_each(found.weights[:, self._own]), alpha, None)
@@ -370,10 +372,10 @@ class Subgroups(Summarised):
             if rows["variable"].nunique() > 1:
                 rows["level"] = [": ".join(filter(None, pair)) for pair in rows[["variable", "level"]].to_numpy()]
             keys = pd.Index([f"{name} ({self.by} = {group})" for name in rows.index], name="term")
-            parts.append(rows.assign(variable=f"{by}: {group}").set_axis(keys))
+            parts.append(rows.assign(variable=f"{by}: {texts[g]}").set_axis(keys))
         return pd.concat(parts)
 
-    def plot(self, alpha: float = 0.05, *, labels: Mapping[str, str] | None = None, ax: Axes | None = None) -> Axes:
+    def plot(self, alpha: float = 0.05, *, labels: LabelTexts | None = None, ax: Axes | None = None) -> Axes:
         """A forest plot of the rows of `table`, with their counts and the test of heterogeneity.
 
         Args:
@@ -388,7 +390,7 @@ class Subgroups(Summarised):
             >>> ax = groups.plot()
         """
         by, names = self._named(labels)
-        rows = forest_rows(self._rows(alpha, by, names, self._where))
+        rows = forest_rows(self._rows(alpha, labels, self._where))
         rows["label"] = [
             wrapped(
                 ", ".join(filter(None, [variable, level])) + ("" if pd.isna(cases) else f" ({cases:,} / {controls:,})"),
@@ -432,11 +434,23 @@ class Subgroups(Summarised):
             refit=self._inference.estimates,
         )
 
-    def _named(self, labels: Mapping[str, str] | None) -> tuple[str, DisplayNames]:
-        if not isinstance(labels, Mapping) or self.by in self._model.design.variables:
-            return (names := DisplayNames(self._model.design, labels)).variable(self.by), names
-        others = {name: label for name, label in labels.items() if name != self.by}
-        return labels.get(self.by, self.by), DisplayNames(self._model.design, others)
+    def _named(self, labels: LabelTexts | None) -> tuple[str, DisplayNames]:
+        """`by` and its levels may have labels, though the model lacks it."""
+        others = {} if labels is None else labels
+        if own := self._own_labels(labels):
+            others = {key: value for key, value in others.items() if split_key(key, self.by.__eq__)[0] != self.by}
+        text = next((each.text for each in own if each.level is None), None)
+        if text is not None and self.by in self._model.design.variables:
+            others = {**others, self.by: text}
+        return text or self.by, DisplayNames(self._model.design, others)
+
+    def _own_labels(self, labels: LabelTexts | None) -> list[Label]:
+        return [each for each in read_labels(labels, self.by.__eq__) if each.name == self.by]
+
+    def _group_names(self, labels: LabelTexts | None) -> list[str]:
+        keys, given = list(map(level_key, self._split.groups)), self._own_labels(labels)
+        texts = level_texts(self.by, (each for each in given if each.level is not None), {key: key for key in keys})
+        return [texts.get(key, key) for key in keys]
 
     def _title(self, by: str, names: DisplayNames) -> str:
         terms = map(term_labels(self._model.design, names).__getitem__, self._terms)

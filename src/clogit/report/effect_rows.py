@@ -18,7 +18,7 @@ from clogit.inference.effects import Effect, Effects
 from clogit.inference.model import Model
 from clogit.messages import as_typed, in_formula
 from clogit.report.tables import needs_rescaling, ratios
-from clogit.report.wording import Conditions, DisplayNames, held_words, level_words, stand_ins
+from clogit.report.wording import Conditions, DisplayNames, held_words, stand_ins
 
 REFERENCE, SEPARATION, NO_VALUES = "reference", "separation", "a curve: give its values in at="
 ALLOWS_FOR_BIAS = "limits allow for bias"
@@ -110,18 +110,26 @@ def labelled(numbers: pd.DataFrame, effects: Sequence[Effect], design: Design, l
     terms = term_labels(design, labels)
     levels = {each.term: dict(zip(each.levels, level_labels(each), strict=True)) for each in design.factors}
 
+    parts = dict(zip(design.terms, design.model.terms, strict=True))
+
     def words(effect: Effect) -> tuple[str, str]:
         if (exposure := effect.exposure) is not None:
             lags = f", over lags {exposure.lags_in_words()}" if len(exposure.columns) > 1 else ""
             held = f", {held_words(effect.held, labels)}" if effect.held else ""
             detail = f" ({effect.detail})" if effect.detail else ""
-            return labels.curve(effect.term, exposure.variable) + lags + held, level_words(effect.levels[0]) + detail
+            return labels.curve(effect.term, exposure.variable) + lags + held, labels.level(
+                exposure.variable, effect.levels[0]
+            ) + detail
         if effect.is_within:
             return labels.column(effect.name.removeprefix(effect.under_outcome(""))), effect.detail
         if effect.kind in ("basis", "contrast"):
             return terms[effect.term], ":".join(re.findall(r"\[(?:T\.)?([^][]*)\](?=:|$)", effect.name))
         own = levels.get(effect.term, {})
-        level = ":".join(own.get(each, str(as_typed(each))) for each in effect.levels if each is not None)
+        texts = (
+            labels.switch(name) if each is None else labels.level(name, each, own.get(each, str(as_typed(each))))
+            for name, each in zip(parts[effect.term], effect.levels, strict=True)
+        )
+        level = ":".join(filter(None, texts))
         return terms[effect.term], ", ".join(filter(None, [level, effect.detail]))
 
     def with_setting(effect: Effect) -> tuple[str, str]:

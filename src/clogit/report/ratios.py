@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ from clogit.report.effect_rows import (
     ratio_cells,
     without_bases,
 )
+from clogit.report.labels import LabelTexts
 from clogit.report.tables import TextTable, confidence, journal_p_value, p_equals
 from clogit.report.wording import DisplayNames
 from clogit.sample.family import Vocabulary
@@ -178,7 +179,7 @@ def _mixed_footnote(tables: list[Any]) -> str:
 
 
 def ratio_table(
-    model: Model, alpha: float, method: IntervalMethod, labels: Mapping[str, str] | None, where: Where
+    model: Model, alpha: float, method: IntervalMethod, labels: LabelTexts | None, where: Where
 ) -> RatioTable:
     found, names = effects(model, where), DisplayNames(model.design, labels)
     refuse_unused(where, found)

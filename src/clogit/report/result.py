@@ -37,6 +37,7 @@ from clogit.io.fit_file import check_fit_path, write_fit
 from clogit.io.frames import Data
 from clogit.io.paths import PathLike
 from clogit.report.diagnostics import Bootstrap, Influence
+from clogit.report.labels import LabelTexts
 from clogit.report.plots.methods import FitPlots
 from clogit.report.ratios import RatioTable, ratio_table
 from clogit.report.report import MOST_REFITS, write_report
@@ -120,7 +121,7 @@ class FitResult(FittedModel, Summarised):
         alpha: float = 0.05,
         method: IntervalMethod = None,
         *,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         at: Mapping[str, Any] | None = None,
         reference: Mapping[str, Any] | None = None,
         per: Mapping[str, Any] | None = None,
@@ -132,7 +133,8 @@ class FitResult(FittedModel, Summarised):
         Args:
             alpha: One minus the confidence level.
             method: As in `conf_int`.
-            labels: The words to show for variables and terms, such as `{"bmi": "Body mass index"}`.
+            labels: The words to show for variables and terms, such as `{"bmi": "Body mass index"}`. For a factor's
+                levels give a dict, `{"sex": {"F": "Female"}}`, or a pair of the label and that dict.
             at: The values at which to show a variable, such as `{"temp": [-15, 30, "p99"]}`. "p99" is a percentile.
             reference: The values to compare with, such as `{"temp": 20}`, `{"temp": "minimum"}` or a factor's level.
                 The effects that interact with such a variable are taken at that value.
@@ -156,7 +158,7 @@ class FitResult(FittedModel, Summarised):
         alpha: float = 0.05,
         method: IntervalMethod = None,
         *,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         at: Mapping[str, Any] | None = None,
         reference: Mapping[str, Any] | None = None,
         per: Mapping[str, Any] | None = None,
@@ -195,7 +197,7 @@ class FitResult(FittedModel, Summarised):
         alpha: float = 0.05,
         method: IntervalMethod = None,
         *,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         at: Mapping[str, Any] | None = None,
         reference: Mapping[str, Any] | None = None,
         per: Mapping[str, Any] | None = None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import compress
@@ -22,6 +22,7 @@ from clogit.inference.model import Model
 from clogit.messages import counted, named, one_line, some
 from clogit.report import wording
 from clogit.report.effect_rows import effect_rows, records
+from clogit.report.labels import LabelTexts
 from clogit.report.tables import (
     WIDTH,
     TextTable,
@@ -140,7 +141,7 @@ class SummaryOptions(NamedTuple):
     method: IntervalMethod
     terms: str | Sequence[str] | None = None
     ratios: bool = True
-    labels: Mapping[str, str] | None = None
+    labels: LabelTexts | None = None
     where: Where = Where()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -17,6 +18,7 @@ from clogit.inference.combinations import INDEPENDENT_COUNTS, IntervalMethod
 from clogit.inference.estimates import Estimates
 from clogit.inference.model import Model
 from clogit.messages import as_typed, counted, joined, not_in_model, some
+from clogit.report.labels import Label, LabelTexts, level_key, level_texts, read_labels
 from clogit.report.tables import confidence
 from clogit.sample.account import Account
 from clogit.sample.study import Study
@@ -28,23 +30,54 @@ _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|[\w.]++(?!\(|\s*=[^=])""")
 class DisplayNames:
     """The user's `labels`, checked against a design. Whatever has no label keeps its own name."""
 
-    def __init__(self, design: Design, given: Mapping[str, str] | None = None) -> None:
-        if not isinstance(given, Mapping | None):
-            raise DataError(f'labels must be a dict such as {{"est": "Oestrogen"}}, not {given!r}.')
-        self._design, self._given = design, dict[str, str]()
+    def __init__(self, design: Design, given: LabelTexts | None = None) -> None:
+        self._design, self._given, self._levels = design, dict[str, str](), dict[str, dict[str, str]]()
         known = dict.fromkeys([*design.variables, *design.terms, *design.covariates, design.outcome])
-        for name, label in (given or {}).items():
-            if (found := design.spelt(name)) is None or (found in design.names and found not in known):
-                raise not_in_model(name, "variable or term", known)
-            if not isinstance(label, str) or not label.strip():
-                raise DataError(f"The label of {name} must be text, not {label!r}.")
-            self._given[found] = label
+        of_levels: dict[str, list[Label]] = {}
+        for entry in read_labels(given, design.spelt):
+            if (found := design.spelt(entry.name)) is None or (found in design.names and found not in known):
+                raise not_in_model(entry.name, "variable or term", known)
+            if entry.level is None:
+                self._given[found] = entry.text
+            else:
+                of_levels.setdefault(found, []).append(entry)
+        for name, labels in of_levels.items():
+            self._name_levels(name, labels)
         owners: dict[str, str] = {}
         for term, label in self.terms().items() if self._given else ():
             if owners.setdefault(label, term) != term and label in self._given.values():
                 raise DataError(
                     f"{owners[label]} and {term} would both be shown as {label!r}. Give each its own label."
                 )
+
+    def _name_levels(self, name: str, labels: list[Label]) -> None:
+        """A variable's levels are those of each factor that is made of it alone. A number may have 0 and 1."""
+        covariates = self._design.covariates
+        own = [key for key, each in covariates.items() if name == key or each.expression.variables == (name,)]
+        factors = [key for key in own if covariates[key].coding is not None]
+        if not own:
+            raise DataError(f"{name} is no factor among the covariates, so it has no levels to label.")
+        for key in factors or [key for key in own if key == name] or own[:1]:
+            if (coding := covariates[key].coding) is not None:
+                pairs = [*zip(coding.values, coding.levels, strict=True), *((x, x) for x in coding.levels)]
+            elif key == name and {label.level for label in labels} <= {"0", "1", "False", "True"}:
+                off, on = (False, True) if covariates[key].is_logical else (0, 1)
+                pairs = [(0, off), (1, on), (False, off), (True, on)]
+            else:
+                raise DataError(f"{name} is no factor in the model, so it has no levels to label. Write C({name}).")
+            self._levels[key] = level_texts(name, labels, {level_key(x): level_key(level) for x, level in pairs})
+            if short_name(self._design, key) != key:
+                self._levels[short_name(self._design, key)] = self._levels[key]
+
+    def level(self, name: str, level: object, default: str | None = None) -> str:
+        """A level of a covariate, or a value of a variable."""
+        return self._levels.get(name, {}).get(level_key(level)) or (level_words(level) if default is None else default)
+
+    def switch(self, name: str) -> str:
+        """Such as "Ever against Never", for a covariate of 0 and 1 whose levels are labelled. Otherwise empty."""
+        if name not in self._levels or (covariate := self._design.covariates[name]).coding is not None:
+            return ""
+        return " against ".join(self.level(name, x) for x in ((True, False) if covariate.is_logical else (1, 0)))
 
     def variable(self, name: str) -> str:
         return self._given.get(name, name)
@@ -65,8 +98,12 @@ class DisplayNames:
 
     def column(self, name: str) -> str:
         """A coefficient's name, with each covariate in it replaced by its label."""
-        if not self._given:
+        if not self._given and not self._levels:
             return name
+        for covariate, levels in self._levels.items():
+            if covariate in self._design.covariates and levels:
+                pattern = rf"(?<![^:])({re.escape(covariate)}\[(?:T\.)?)({'|'.join(map(re.escape, levels))})(?:\.0)?\]"
+                name = re.sub(pattern, partial(_with_level, levels), name)
         covariates = "|".join(map(re.escape, sorted(self._design.covariates, key=len, reverse=True)))
         return re.sub(rf"(?<![^:])({covariates})(?![^\[:])", lambda found: self.covariate(found[1]), name)
 
@@ -76,6 +113,10 @@ class DisplayNames:
             term: self._given.get(term) or ":".join(map(self.covariate, parts))
             for term, parts in zip(self._design.terms, self._design.model.terms, strict=True)
         }
+
+
+def _with_level(levels: Mapping[str, str], found: re.Match[str]) -> str:
+    return f"{found[1]}{levels[found[2]]}]"
 
 
 def level_words(value: object) -> str:
@@ -239,11 +280,7 @@ class Conditions:
         )
         unsaid = {variable: value for variable, value in held.items() if variable not in said}
         parts = [held_words(unsaid, labels)] if unsaid else []
-        parts += [
-            _held(design, k, labels.covariate(k))
-            for k in partners
-            if not (held and known >= {*_variables(design, (k,))})
-        ]
+        parts += [_held(design, k, labels) for k in partners if not (held and known >= {*_variables(design, (k,))})]
         rivals = [other for other in sharing if len(term) == 1 and term[0] not in other]
         if rivals and not (held and all(known >= {*_variables(design, other)} > {*own} for other in rivals)):
             parts.append(f"with {some([self._names[':'.join(other)] for other in rivals])} held fixed")
@@ -251,7 +288,9 @@ class Conditions:
 
 
 def held_words(held: Mapping[str, object], labels: DisplayNames) -> str:
-    return "at " + " and ".join(f"{labels.variable(name)} = {level_words(value)}" for name, value in held.items())
+    return "at " + " and ".join(
+        f"{labels.variable(name)} = {labels.level(name, value)}" for name, value in held.items()
+    )
 
 
 def stand_ins(model: Model) -> dict[int, int]:
@@ -280,10 +319,11 @@ def _variables(design: Design, term: tuple[str, ...]) -> dict[str, None]:
     return dict.fromkeys(variable for name in term for variable in design.covariates[name].expression.variables)
 
 
-def _held(design: Design, name: str, label: str) -> str:
-    coding = design.covariates[name].coding
+def _held(design: Design, name: str, labels: DisplayNames) -> str:
+    coding, label = design.covariates[name].coding, labels.covariate(name)
     if coding is None:
-        return f"at {label} = 0"
+        return f"at {label} = {labels.level(name, False if design.covariates[name].is_logical else 0, '0')}"
     if coding.reference is None:
         return f"averaged over {label}"
-    return f"at {label} = {as_typed(coding.levels[coding.reference])}"
+    level = coding.levels[coding.reference]
+    return f"at {label} = {labels.level(name, level, str(as_typed(level)))}"

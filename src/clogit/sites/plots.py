@@ -12,6 +12,7 @@ import pandas as pd
 from clogit.errors import DataError
 from clogit.formula.transforms import FEW_VALUES
 from clogit.inference.exposure import is_number
+from clogit.report.labels import LabelTexts
 from clogit.report.plots.dose_response import DoseResponse, draw_curve
 from clogit.report.plots.figures import GUIDE, Axes, axes_for, wrapped
 from clogit.report.plots.forest import MAX_ROWS, draw_forest, forest_rows, forest_size
@@ -41,7 +42,7 @@ class MetaPlots:
         moderators: Mapping[str, Any] | None = None,
         sites: bool = False,
         alpha: float = 0.05,
-        labels: Mapping[str, Any] | None = None,
+        labels: LabelTexts | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The pooled curve, or one site's, with a pointwise band. It draws `curve`.

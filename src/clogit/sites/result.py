@@ -15,6 +15,7 @@ from clogit.errors import DataError
 from clogit.inference.delta import Quantity
 from clogit.inference.fitted import table_of_tests
 from clogit.inference.variance import Test, t_p_values
+from clogit.report.labels import LabelTexts
 from clogit.report.ratios import RatioTable
 from clogit.report.summary import Summary
 from clogit.sites import wording
@@ -124,7 +125,7 @@ class MetaResult(Summarised):
         site: Any = None,
         moderators: Mapping[str, Any] | None = None,
         alpha: float = 0.05,
-        labels: Mapping[str, Any] | None = None,
+        labels: LabelTexts | None = None,
     ) -> RatioTable:
         """The curve as a table for a paper, like a fit's `odds_ratios` or `rate_ratios`.
 

@@ -13,6 +13,7 @@ from clogit.inference.exposure import Exposure
 from clogit.inference.fitted import table_of_tests
 from clogit.messages import as_typed, counted, joined, listed, shown
 from clogit.report.effect_rows import REFERENCE, effect_numbers, labelled
+from clogit.report.labels import LabelTexts
 from clogit.report.ratios import RatioTable, as_ratio_table
 from clogit.report.summary import Summary, tests_table
 from clogit.report.tables import TextTable, confidence, p_equals, p_value, statistic, with_intervals
@@ -90,7 +91,7 @@ def ratio_table(
     at: Any,
     reference: Any,
     alpha: float,
-    labels: Mapping[str, Any] | None,
+    labels: LabelTexts | None,
 ) -> RatioTable:
     exposure = stage.chosen(site, moderators)
     rows = curve_rows(stage, exposure, at, reference, alpha, DisplayNames(exposure.design, labels))

@@ -17,7 +17,7 @@ from clogit.inference.exposure import Exposure, is_number
 from clogit.inference.model import Model
 from clogit.report.plots.figures import GUIDE, INK, Axes, plain, ratio_range, set_ratio_axis, wrapped
 from clogit.report.tables import exponentiated
-from clogit.report.wording import DisplayNames, level_words
+from clogit.report.wording import DisplayNames
 
 _REACH = 1e30
 _DODGE = 0.025  # of the axis, between the intervals of different outcomes at one value
@@ -92,13 +92,15 @@ def draw_curve(ax: Axes, curve: DoseResponse, label: str, labels: DisplayNames) 
         ax.vlines(marks, 0, 0.025, transform=ax.get_xaxis_transform(), color=GUIDE, linewidth=0.6)
     else:
         ax.margins(x=0.1)
-        _name_values(ax, x, values, has_numbers)
-    reference = level_words(first["reference"])
+        _name_values(ax, x, [labels.level(exposure.variable, value) for value in values], has_numbers)
+    reference = labels.level(exposure.variable, first["reference"])
     if "reference_low" in first:
         ax.axvspan(first["reference_low"], first["reference_high"], color=GUIDE, alpha=0.12, linewidth=0)
         ax.axvline(first["reference"], color=GUIDE, linewidth=0.8, linestyle=":")
         reference = f"the minimum, {first['reference']:.4g}"
-    held = "".join(f", at {labels.variable(name)} = {level_words(value)}" for name, value in exposure.held.items())
+    held = "".join(
+        f", at {labels.variable(name)} = {labels.level(name, value)}" for name, value in exposure.held.items()
+    )
     when = f", over lags {exposure.lags_in_words(curve.over)}" * (len(exposure.columns) > 1)
     when = f", at lag {first['lag']:.0f}" if "lag" in first else when
     ax.set_xlabel(wrapped(f"{labels.variable(exposure.variable)}{when} (reference: {reference}{held})", 70))
@@ -120,8 +122,8 @@ def _draw_line(ax: Axes, x: Floats, line: Floats, limits: Any, color: str, *, is
     return drawn
 
 
-def _name_values(ax: Axes, places: Any, values: list[Any], has_numbers: bool) -> None:
-    labels = [plain(level_words(value)) for value in values]
+def _name_values(ax: Axes, places: Any, texts: list[str], has_numbers: bool) -> None:
+    labels = list(map(plain, texts))
     is_crowded = max(map(len, labels)) * len(labels) > 60
     if not has_numbers:
         ax.set_xticks(places, labels, rotation=45 * is_crowded, ha="right" if is_crowded else "center")

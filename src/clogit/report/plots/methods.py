@@ -17,6 +17,7 @@ from clogit.inference.effects import Where, effects, refuse_unused
 from clogit.inference.fitted import FittedModel
 from clogit.report import wording
 from clogit.report.effect_rows import effect_rows, without_bases
+from clogit.report.labels import LabelTexts
 from clogit.report.plots.diagnostics import draw_influence, draw_profile, find_profile, measure_by_stratum
 from clogit.report.plots.dose_response import draw_curve, find_curve
 from clogit.report.plots.figures import Axes, axes_for
@@ -41,7 +42,7 @@ class FitPlots:
         *,
         alpha: float = 0.05,
         method: IntervalMethod = None,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         at: Mapping[str, Any] | None = None,
         reference: Mapping[str, Any] | None = None,
         per: Mapping[str, Any] | None = None,
@@ -82,7 +83,7 @@ class FitPlots:
         over: tuple[int, int] | None = None,
         alpha: float = 0.05,
         method: IntervalMethod = None,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The odds ratio along a variable, through all the terms that use it, with a pointwise band. It draws `curve`.
@@ -116,7 +117,7 @@ class FitPlots:
         *,
         alpha: float = 0.05,
         method: IntervalMethod = None,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The ratio at each lag, for one value of a variable against the reference.
@@ -156,7 +157,7 @@ class FitPlots:
         reference: Any = None,
         *,
         values: Any = None,
-        labels: Mapping[str, str] | None = None,
+        labels: LabelTexts | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The ratio over a variable and its lags, as filled contours with a colour bar.
@@ -210,7 +211,7 @@ class FitPlots:
         return draw_influence(axes_for(ax), values, label)
 
     def profile(
-        self, term: str, *, alpha: float = 0.05, labels: Mapping[str, str] | None = None, ax: Axes | None = None
+        self, term: str, *, alpha: float = 0.05, labels: LabelTexts | None = None, ax: Axes | None = None
     ) -> Axes:
         """A coefficient's profile likelihood and limits, beside the parabola that Wald's interval assumes.
 
@@ -234,6 +235,6 @@ class FitPlots:
         profile = find_profile(self._fit, term, alpha)
         return draw_profile(axes_for(ax), profile._replace(term=names.column(profile.term)), alpha, self._fit.words)
 
-    def _for_report(self, alpha: float, labels: Mapping[str, str] | None) -> Iterator[tuple[Axes, str]]:
+    def _for_report(self, alpha: float, labels: LabelTexts | None) -> Iterator[tuple[Axes, str]]:
         """The plots that a kind of model adds to the report, each with its caption."""
         yield from ()
