@@ -65,3 +65,49 @@ def test_the_report_is_labelled(tmp_path):
     assert "of Cancer on Dose, Sex at birth, Grade and Age <b>," in text_of(page)
     assert "<b>" not in page
     assert 'class="note"' not in page
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"sex": {"F": "Women", "M": "Men"}},
+        {"sex": ("sex", {"F": "Women", "M": "Men"})},
+        {"sex[F]": "Women", "C(sex)[T.M]": "Men"},
+    ],
+)
+def test_levels_are_labelled_wherever_they_stand(labels):
+    fit = fit_of("C(sex) * x")
+    table = fit.odds_ratios(labels=labels)
+    assert table.level.tolist() == ["Women", "Men", "", "Men"] and table.note["x"] == "at sex = Women"
+    assert table.index.equals(fit.odds_ratios().index)
+    assert fit_of("C(sex):x").odds_ratios(labels=labels).variable.tolist() == ["sex[Women]:x", "sex[Men]:x"]
+    assert "at sex = Men" in fit_of("C(sex) * ns(x, 2)").odds_ratios(labels=labels).to_markdown()
+    assert clogit.table({"a": fit_of("z"), "b": fit}, labels=labels).tidy().level.tolist()[1:3] == ["Women", "Men"]
+    ax = fit_of("C(sex)").plot.dose_response("sex", labels=labels, ax=detached_axes())
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["Women", "Men"]
+
+
+def test_levels_of_groups_switches_and_subgroups():
+    data = sets().assign(on=lambda rows: (rows.z > 0) * 1)
+    labels = {"x": {"Q1": "Low", "Q2": "High"}, "on": {0: "Off", 1: "On"}}
+    assert fit_of("quantiles(x, 2) + on", data).odds_ratios(labels=labels).level.tolist() == [
+        "Low",
+        "High",
+        "On against Off",
+    ]
+    table = clogit.subgroups(fit_of("x"), "x", "sex").table(labels={"sex": ("Sex", {"F": "Women"})})
+    assert table.variable.tolist() == ["Sex: Women", "Sex: M"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "words"),
+    [
+        ({"sex": {"f": "Women"}}, "no level 'f'"),
+        ({"sex[F]": "M"}, "would both be shown"),
+        ({"sex": {"F": 1}}, "must be text"),
+        ({"x": {2: "Two"}}, "no factor"),
+    ],
+)
+def test_bad_labels_of_levels(labels, words):
+    with pytest.raises(clogit.DataError, match=words):
+        fit_of("sex + x").odds_ratios(labels=labels)

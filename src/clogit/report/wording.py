@@ -40,7 +40,8 @@ class DisplayNames:
             if entry.level is None:
                 self._given[found] = entry.text
             else:
-                of_levels.setdefault(found, []).append(entry)
+                for covariate in self._with_levels(found):
+                    of_levels.setdefault(covariate, []).append(entry)
         for name, labels in of_levels.items():
             self._name_levels(name, labels)
         owners: dict[str, str] = {}
@@ -50,24 +51,25 @@ class DisplayNames:
                     f"{owners[label]} and {term} would both be shown as {label!r}. Give each its own label."
                 )
 
-    def _name_levels(self, name: str, labels: list[Label]) -> None:
-        """A variable's levels are those of each factor that is made of it alone. A number may have 0 and 1."""
+    def _with_levels(self, name: str) -> list[str]:
+        """The covariates whose levels a name means: itself, or the factors that are made of that variable alone."""
         covariates = self._design.covariates
-        own = [key for key, each in covariates.items() if name == key or each.expression.variables == (name,)]
-        factors = [key for key in own if covariates[key].coding is not None]
-        if not own:
+        factors = [key for key, each in covariates.items() if each.coding and each.expression.variables == (name,)]
+        if not factors and name not in covariates:
             raise DataError(f"{name} is no factor among the covariates, so it has no levels to label.")
-        for key in factors or [key for key in own if key == name] or own[:1]:
-            if (coding := covariates[key].coding) is not None:
-                pairs = [*zip(coding.values, coding.levels, strict=True), *((x, x) for x in coding.levels)]
-            elif key == name and {label.level for label in labels} <= {"0", "1", "False", "True"}:
-                off, on = (False, True) if covariates[key].is_logical else (0, 1)
-                pairs = [(0, off), (1, on), (False, off), (True, on)]
-            else:
-                raise DataError(f"{name} is no factor in the model, so it has no levels to label. Write C({name}).")
-            self._levels[key] = level_texts(name, labels, {level_key(x): level_key(level) for x, level in pairs})
-            if short_name(self._design, key) != key:
-                self._levels[short_name(self._design, key)] = self._levels[key]
+        return factors or [name]
+
+    def _name_levels(self, name: str, labels: list[Label]) -> None:
+        covariate = self._design.covariates[name]
+        if (coding := covariate.coding) is not None:
+            pairs = [*zip(coding.values, coding.levels, strict=True), *((x, x) for x in coding.levels)]
+        elif {label.level for label in labels} <= {"0", "1", "False", "True"}:
+            off, on = (False, True) if covariate.is_logical else (0, 1)
+            pairs = [(0, off), (1, on), (False, off), (True, on)]
+        else:
+            raise DataError(f"{name} is no factor in the model, so it has no levels to label. Write C({name}).")
+        texts = level_texts(name, labels, {level_key(spelling): level_key(level) for spelling, level in pairs})
+        self._levels[name] = self._levels[short_name(self._design, name)] = texts
 
     def level(self, name: str, level: object, default: str | None = None) -> str:
         """A level of a covariate, or a value of a variable."""

@@ -12,7 +12,7 @@ from clogit.sample.account import Account
 from clogit.sample.family import Vocabulary
 from clogit.sample.options import Options, StudyKind
 
-STUDIES = get_args(StudyKind)
+STUDIES = (*get_args(StudyKind), "case series")
 
 _CHOICE_OUTCOMES = {"choice", "chosen", "chose", "choose", "choiceind", "selected", "picked", "bought", "purchase"}
 _CHOICE_COLUMNS = {"price", "task", "chid", "choice_set", "choice_id", "respondent"}
