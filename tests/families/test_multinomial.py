@@ -141,6 +141,13 @@ def test_an_outcome_that_no_stratum_compares():
         fit(data=data.replace("zoo", "army"))
 
 
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_lagged_outcome_gets_a_warning(is_shuffled):
+    data = pd.read_csv(PATH).assign(before=lambda d: d.groupby("nr").occ.shift())
+    with pytest.warns(clogit.StudyWarning, match=r"before\[T.service\] and before\[T.white\] equals the outcome"):
+        fit("occ ~ union + before + strata(nr)", data.sample(frac=1, random_state=0) if is_shuffled else data)
+
+
 def test_tables_are_grouped_by_outcome():
     result = fit("occ ~ C(union) + ns(exper, df=2) + strata(nr)")
     table = result.odds_ratios(at={"exper": [9]}, reference={"exper": 7})

@@ -10,6 +10,7 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,6 +108,13 @@ def lagged_outcomes(problem: Problem, screened: Screened) -> list[str]:
     return [name for name in found if name in problem.names] or found
 
 
+def _forms(y: NDArray[Any], screened: Screened) -> list[NDArray[Any]]:
+    """What a lag of these outcomes may be written as: they themselves, their opposite, or one level's indicator."""
+    if outcomes := screened.response().outcomes:
+        return [y == code for code in range(len(outcomes))]
+    return [y, ~y] if y.dtype.kind == "b" else [y]
+
+
 def _lags_in_order(columns: Named, kept: Codes, screened: Screened) -> list[str]:
     """Those that equal the outcome of the stratum's previous input row. That shows in few strata, or short ones."""
     y, codes = screened.y, screened.labels.codes
@@ -118,7 +126,7 @@ def _lags_in_order(columns: Named, kept: Codes, screened: Screened) -> list[str]
         if screened.unknown_outcome is not None:
             follows &= ~screened.unknown_outcome[earlier]
         later, before = later[follows], y[earlier[follows]]
-        forms = (before, ~before) if y.dtype.kind == "b" else (before,)
+        forms = _forms(before, screened)
         found = [name for name in names if any(np.array_equal(columns[name][later], form) for form in forms)]
         return found, before
 
@@ -136,8 +144,7 @@ def _lags_in_any_order(columns: Named, strata: Strata, screened: Screened) -> li
     probed = probed[strata.sizes[probed].cumsum() <= _PROBED_ROWS]
     if len(probed) < 2:  # strata so long that a lag does little harm
         return []
-    forms = (screened.y, ~screened.y) if screened.y.dtype.kind == "b" else (screened.y,)
-    candidates = [(name, y) for name in columns for y in forms]
+    candidates = list(product(columns, _forms(screened.y, screened)))
     for chosen in (probed, np.flatnonzero(tells)):
         places = np.full(len(tells) + 1, -1, np.int32)
         places[chosen] = np.arange(len(chosen))
