@@ -57,6 +57,20 @@ def test_against_enumeration(outcomes, size):
     assert_same(likelihood(beta, X, y, strata), summed(by_enumeration, beta, X, y, strata), 1e-12 * max(size, 10))
 
 
+def test_predictors_on_two_scales():
+    """The tilt must travel far along a narrow ridge, as it does for a profile under complete separation."""
+    eta = [
+        [-4.45, -17438, -16350],
+        [-3.39, 11527, 12138],
+        [-6.72, -867, 551],
+        [0.37, 28977, 28645],
+        [0.61, 34106, 33679],
+        [6.92, -32484, -33651],
+    ]
+    arguments = np.transpose(eta), np.eye(6), np.array([0, 3, 3, 2, 2, 1])
+    assert_same(likelihood(*arguments, np.zeros(6)), by_enumeration(*arguments), 1e-10)
+
+
 @pytest.mark.parametrize(
     ("sizes", "chances", "size"),
     [

@@ -150,9 +150,10 @@ def multinomial_pass(
         height = find_tilt(work, room, first, rows, beta)
         size = lay_grid(room)
         total, placed = _total_weight(work, room, rows, size)
-        loglik += shared * where(total > 0, height - log(total / size), math.nan)  # only absurd predictors give NaN
+        is_sound = (height < 1) & (total > 0)  # or else the predictors are too large to have any digits left
+        loglik += shared * where(is_sound, height - log(total / size), math.nan)
         _clear_averages(work, room, rows)
-        number, scale = 0, 1 / total
+        number, scale = 0, where(is_sound, 1 / total, math.nan)
         while 2 * number < size:
             nodes, number = (placed, size) if placed else place_batch(work, room, rows, number, size)
             for node in range(nodes):

@@ -8,8 +8,8 @@ import math
 from clogit.arrays import Floats
 from clogit.engine.jit import step, subroutine
 from clogit.engine.kernels.elementary import clipped_exp, log
-from clogit.engine.kernels.lanes import Lanes, any_lane, maximum, minimum, multiply_add, splat, sqrt, where
-from clogit.engine.kernels.tiles import Work, across, predictor
+from clogit.engine.kernels.lanes import Lanes, absolute, any_lane, maximum, minimum, multiply_add, splat, sqrt, where
+from clogit.engine.kernels.tiles import Work, across, largest_across, predictor
 from clogit.families.multinomial.kernels.room import Room, indicator
 
 _RULED_OUT = -1e300  # as a move's predictor
@@ -17,15 +17,19 @@ _RULED_OUT = -1e300  # as a move's predictor
 _NUDGE, _GOLDEN = 0.2, (math.sqrt(5) - 1) / 2
 _DAMPING = 0.05  # with no variance at all, the expected counts must still come within its root of the observed ones
 _LEAST_DAMPING = 1e-12  # well above the rounding of a variance, for each row that it sums over
-_MAX_STEPS = 500  # predictors that lie 1e6 apart take about 100
+_MAX_STEPS = 500  # for one scale of the predictors, which seldom takes 20
+# Far larger predictors make the height a polyhedron, across whose edges Newton's steps zigzag. So they are first shrunk
+# to this size, and then grow back by this factor at a time.
+_MODERATE, _GROWTH = 32.0, 4.0
+_LEAST_SCALE = 1e-100  # so that an infinite predictor cannot keep them shrunk for ever
 _LOPSIDED = 1e4  # unequal flows cost a nearly certain row's residual the root of their ratio in relative accuracy
 _ROWS_TO_A_LOG = 128  # each at most multiplies a product by the number of slots, and it must not overflow
 
 
 @step
-def _read_rows(work: Work, room: Room, first: int, rows: int, beta: Floats) -> None:
-    """Fill `own`, `eta` and `count`, and start the tilt from the counts and the mean predictors."""
-    slots, members = room.slots, splat(0.0)
+def _read_rows(work: Work, room: Room, first: int, rows: int, beta: Floats) -> Lanes:
+    """Fill `own`, `eta` and `count`. Returns the first scale, for which it starts the tilt from the mean predictors."""
+    slots, members, largest = room.slots, splat(0.0), splat(_MODERATE)
     for j in range(slots):
         room.count[j] = room.tilt[j] = splat(0.0)
     for i in range(rows):
@@ -40,18 +44,21 @@ def _read_rows(work: Work, room: Room, first: int, rows: int, beta: Floats) -> N
                 above = where(work.sign[slab + j] > 0, predictor(work, slab + j, beta), _RULED_OUT)
             room.eta[i, j] = eta = where(own > j, above, where(maximum(own, 0.0) < j, below, 0.0))
             room.count[j] += indicator(own, j)
-            room.tilt[j] -= where(eta > _RULED_OUT, eta, 0.0)
-            below = above
+            eta = where(eta > _RULED_OUT, eta, 0.0)
+            room.tilt[j] -= eta
+            below, largest = above, maximum(largest, absolute(eta))
+    scale = maximum(_MODERATE / largest_across(largest, work.spread), _LEAST_SCALE)
     for j in range(slots):
         room.count[j] = across(room.count[j], work.spread)
         members += room.count[j]
     for j in range(slots):
         nudge = _NUDGE * (j * _GOLDEN % 1) / sqrt(room.count[j])
-        room.tilt[j] = log(room.count[j]) + across(room.tilt[j], work.spread) / members + nudge
+        room.tilt[j] = log(room.count[j]) + scale * across(room.tilt[j], work.spread) / members + nudge
+    return scale
 
 
 @subroutine
-def _evaluate(room: Room, rows: int, spread: bool) -> Lanes:
+def _evaluate(room: Room, rows: int, scale: Lanes, spread: bool) -> Lanes:
     """Fill the chances, flows and couplings at the tilt. Returns the sum of log p over the observed outcomes."""
     slots, height, product = room.slots, splat(0.0), splat(1.0)
     for j in range(slots):
@@ -61,15 +68,16 @@ def _evaluate(room: Room, rows: int, spread: bool) -> Lanes:
     for i in range(rows):
         own, top, own_tilt, total, moving = room.own[i], splat(_RULED_OUT), room.tilt[0], splat(0.0), splat(0.0)
         for j in range(slots):
-            top, own_tilt = maximum(top, room.eta[i, j] + room.tilt[j]), where(own < j, own_tilt, room.tilt[j])
+            room.chance[i, j] = log_odds = multiply_add(scale, room.eta[i, j], room.tilt[j])
+            top, own_tilt = maximum(top, log_odds), where(own < j, own_tilt, room.tilt[j])
         for j in range(slots):
-            odds = where(room.eta[i, j] > _RULED_OUT, clipped_exp(room.eta[i, j] + room.tilt[j] - top), 0.0)
+            odds = where(room.eta[i, j] > _RULED_OUT, clipped_exp(room.chance[i, j] - top), 0.0)
             room.chance[i, j], total = odds, total + odds
-        height, product, scale = height + (own_tilt - top), product * total, 1 / total
+        height, product, inverse = height + (own_tilt - top), product * total, 1 / total
         if i % _ROWS_TO_A_LOG == _ROWS_TO_A_LOG - 1:
             height, product = height - log(product), splat(1.0)
         for j in range(slots):
-            room.chance[i, j] = chance = room.chance[i, j] * scale
+            room.chance[i, j] = chance = room.chance[i, j] * inverse
             arriving = chance * (1 - indicator(maximum(own, 0.0), j))
             room.gained[j] += arriving
             moving += arriving
@@ -115,31 +123,43 @@ def _damped_step(room: Room, damping: Lanes) -> Lanes:
 
 
 @subroutine
-def find_tilt(work: Work, room: Room, first: int, rows: int, beta: Floats) -> Lanes:
-    """Levenberg and Marquardt's method, to within a standard deviation. Leaves and returns what `_evaluate` does."""
-    _read_rows(work, room, first, rows, beta)
-    height, damping = _evaluate(room, rows, work.spread), splat(_DAMPING)
+def _climb(room: Room, rows: int, scale: Lanes, spread: bool) -> Lanes:
+    """Levenberg and Marquardt's method, to within a standard deviation. The height is NaN if it fails."""
+    height, damping = _evaluate(room, rows, scale, spread), splat(_DAMPING)
     for _ in range(_MAX_STEPS):
         decrement = _damped_step(room, damping)
         unsolved = decrement * maximum(damping / _DAMPING, 1.0) > 1
         if not any_lane(unsolved):
-            break
+            return height
         for j in range(room.slots):
             room.last_tilt[j] = room.tilt[j]
             room.tilt[j] += where(unsolved, room.newton[j], 0.0)
-        trial = _evaluate(room, rows, work.spread)
-        failed = unsolved & (trial - height < 0.1 * decrement)
+        trial = _evaluate(room, rows, scale, spread)
+        failed = unsolved & (trial - height < 0.25 * decrement)
         if any_lane(failed):
             for j in range(room.slots):
                 room.tilt[j] = where(failed, room.last_tilt[j], room.tilt[j])
-            trial = _evaluate(room, rows, work.spread)
+            trial = _evaluate(room, rows, scale, spread)
         relaxed = where(unsolved, maximum(damping / 4, _LEAST_DAMPING * rows), damping)
         height, damping = trial, where(failed, 8 * damping, relaxed)
+    return splat(math.nan)
+
+
+@subroutine
+def find_tilt(work: Work, room: Room, first: int, rows: int, beta: Floats) -> Lanes:
+    """Leaves and returns what `_evaluate` does."""
+    scale = _read_rows(work, room, first, rows, beta)
+    height = _climb(room, rows, scale, work.spread)
+    while any_lane(scale < 1):
+        grown = minimum(_GROWTH * scale, 1.0)
+        for j in range(room.slots):
+            room.tilt[j] *= grown / scale
+        scale, height = grown, _climb(room, rows, grown, work.spread)
     # Where the outcomes are nearly certain, any small flows pass that test. Equalising them only raises the height.
     for j in range(room.slots):
         gained, lost = room.gained[j], room.lost[j]
         lopsided = maximum(gained, lost) > _LOPSIDED * minimum(gained, lost)
         if any_lane(lopsided):
             room.tilt[j] += where(lopsided, 0.5 * log(lost / gained), 0.0)
-            height = _evaluate(room, rows, work.spread)
+            height = where(height < 1, _evaluate(room, rows, scale, work.spread), math.nan)
     return height
