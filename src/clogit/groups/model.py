@@ -35,6 +35,8 @@ from clogit.sample.sample import Sample
 from clogit.solve.separation import Recession
 from clogit.solve.solution import Coefficients
 
+NOTABLE_DISPERSION = 1.5  # chance seldom gives more, once 30 degrees of freedom are left
+
 
 class GroupRows(NamedTuple):
     """What the model keeps of its rows, besides the sample.

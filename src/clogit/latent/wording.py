@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from clogit.groups.model import NOTABLE_DISPERSION
 from clogit.inference.model import Description, Model
 from clogit.latent.boundary import Surplus
 from clogit.latent.classes import LatentClasses
@@ -17,7 +18,6 @@ from clogit.messages import counted, joined, named
 from clogit.report.tables import confidence, interval_text, number, p_value, statistic
 
 _FEW_MEMBERS = 10
-_NOTABLE_DISPERSION = 1.5  # chance seldom gives more, once 30 degrees of freedom are left
 
 
 def describe(model: Model, classes: LatentClasses, caic: float, label: Callable[[str], str]) -> Description:
@@ -108,7 +108,7 @@ def other_notes(model: Model, classes: LatentClasses) -> list[str]:
             f"Fewer than {_FEW_MEMBERS} {model.study.group[1]} are in class {joined(small)}, which is too few to rely "
             "on the intervals. A class so small may only reflect chance."
         )
-    if model.dispersion > _NOTABLE_DISPERSION:
+    if model.dispersion > NOTABLE_DISPERSION:
         allowed = "The intervals allow for it." if model.estimates.variance.clusters else "Leave out cluster=False."
         notes.append(
             f"The counts are overdispersed (Pearson's dispersion is {model.dispersion:.2f}), which makes AIC, BIC and "

@@ -7,12 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from clogit.groups.model import NOTABLE_DISPERSION
 from clogit.inference.model import Description, Model
 from clogit.messages import counted, joined, named
 from clogit.mixed.dispersion import SAME_DISPERSION
 from clogit.mixed.random import RandomCoefficients
-
-_NOTABLE_DISPERSION = 1.5  # chance seldom gives more, once 30 degrees of freedom are left
 
 
 def describe(model: Model, random: RandomCoefficients, label: Callable[[str], str]) -> Description:
@@ -74,7 +73,7 @@ def notes(model: Model, random: RandomCoefficients) -> list[str]:
             f"correlations{' on the log scale' if population.signs.any() else ''} are at the boundary. "
             "The groups may be too few to estimate them: consider ||."
         )
-    if model.dispersion > _NOTABLE_DISPERSION and not model.options.family.is_quasi:
+    if model.dispersion > NOTABLE_DISPERSION and not model.options.family.is_quasi:
         found.append(
             f"The counts are overdispersed (Pearson's dispersion is {model.dispersion:.2f}), which makes the estimates "
             f"of the SDs too large. {'The' if model.estimates.variance.clusters else 'With cluster=False none of the'} "
