@@ -51,6 +51,7 @@ def fit(
     Args:
         formula: Such as "case ~ dose + C(smoking) + offset(z) + strata(centre, set)". A bracket such as
             "(dose + age | centre)" lets coefficients vary between groups, and with "||" they vary independently.
+            "absorb(firm)" adds an effect for each of a factor's levels, however many, and does not report them.
             Counts without strata() are one stratum.
         data: A pandas, Polars, Arrow or Dask table, a dict of columns, or a file's path. It is not modified.
             A Dask frame is fitted where it lies, on the current client if there is one.
@@ -134,6 +135,10 @@ def fit(
 
         return _warned(result_of(fit_classes(formula, data, options, classes, membership)))
     sample = prepare(from_formula(formula, data, options, takes_random=True), takes_sparse=True)
+    if sample.design.model.absorbed:
+        from clogit.absorbed.model import fit_absorbed
+
+        return _warned(result_of(fit_absorbed(sample)))
     if sample.options.group is None:
         return _warned(fit_sample(sample))
     from clogit.mixed.fit import fit_mixed

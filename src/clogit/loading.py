@@ -21,6 +21,7 @@ _MODELS = {
     "multinomial": ("clogit.families.multinomial.model", "MultinomialModel"),
     "mixed": ("clogit.mixed.model", "Mixed"),
     "latent_classes": ("clogit.latent.model", "Latent"),
+    "absorbed": ("clogit.absorbed.model", "Absorbed"),
     "pooled": ("clogit.paper.pooling", "Pooled"),
 }
 

@@ -138,8 +138,8 @@ class FittedModel:
 
     @property
     def llnull(self) -> float:
-        """`llf` with every coefficient 0 and the offset kept."""
-        return self.model.height.null_loglik
+        """`llf` with every coefficient 0 and the offset and any absorbed effects kept."""
+        return self.model.null_loglik
 
     def _criterion(self, penalty: float) -> float:
         self.estimates.options.require("comparison")

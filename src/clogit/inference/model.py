@@ -261,6 +261,11 @@ class Model:
         return Height(peak.loglik, peak.null_loglik, self.estimates.rank, peak.fingerprint)
 
     @property
+    def null_loglik(self) -> float:
+        """That of `height`, unless it takes a refit."""
+        return self.height.null_loglik
+
+    @property
     def dispersion(self) -> float:
         peak = self.estimates.peak
         return math.nan if peak is None or peak.dispersion is None else peak.dispersion.value
@@ -268,7 +273,7 @@ class Model:
     @property
     def qaic(self) -> float:
         is_plain = self.estimates.has_likelihood and self.options.method == "conditional"
-        return -2 * self.height.loglik + 2 * self.estimates.rank * self.dispersion if is_plain else math.nan
+        return -2 * self.height.loglik + 2 * self.height.parameters * self.dispersion if is_plain else math.nan
 
     @property
     def variation(self) -> Variation:
@@ -281,6 +286,10 @@ class Model:
     @property
     def intercepts(self) -> pd.Series:
         raise _only_unconditional("intercepts")
+
+    @property
+    def absorbed_effects(self) -> dict[str, pd.Series]:
+        return {}
 
     # Its predictions
 

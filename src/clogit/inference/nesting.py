@@ -58,6 +58,11 @@ def lr_test(smaller: FittedModel, larger: FittedModel) -> Test:
         raise DataError("The two fits differ in their outcome's levels or reference level. Give both the same outcome.")
     if smaller.method != larger.method:
         raise DataError(f"One fit is {smaller.method} and the other {larger.method}. Fit both by the same method.")
+    if len({frozenset(map(frozenset, fit.design.model.absorbed)) for fit in (smaller, larger)}) > 1:
+        raise DataError(
+            "The two fits absorb different factors, and with many levels the test would not hold its level. Give both "
+            "the same absorb(). To test a factor, write it as a term, C(f)."
+        )
     shared = [name for name in smaller.design.coefficient_names if name in larger.design.coefficient_names]
     if smaller.design.formula is None or larger.design.formula is None:
         shared = shared if _same_rows(smaller, larger, shared) else []  # x1 may name different columns of arrays

@@ -22,7 +22,7 @@ def separation_note(estimates: Estimates) -> str:
     ]
     others = " The other terms are at their finite limits." if "finite" in coefficients.status else ""
     condition = "" if estimates.has_likelihood else " (which takes neither cluster= nor survey=)"
-    has_firth = "firth" not in options.family.refuses and options.group is None
+    has_firth = "firth" not in options.family.refuses and options.features.isdisjoint({"random", "absorb"})
     firth = f' use method="firth"{condition}, or' if has_firth else ""
     what = "an outcome is ruled out" if options.family.has_outcomes else "the outcome is predicted perfectly"
     return (

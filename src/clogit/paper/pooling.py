@@ -55,7 +55,8 @@ def pool(fits: Iterable[FitResult]) -> PooledResult:
     for number, fit in enumerate(given, 1):
         if not isinstance(fit, FitResult) or isinstance(fit, PooledResult):
             raise DataError(f"pool takes a list of results of clogit.fit, but item {number} is a {type(fit).__name__}.")
-        replace(fit.estimates.options, purpose=("pooled",))  # the support table refuses what cannot be pooled
+        options = fit.estimates.options
+        replace(options, purpose=(*options.purpose, "pooled"))  # the support table refuses what cannot be pooled
         _require_alike(given[0], fit, f"Fits 1 and {number}")
     if len(given) < 2:
         raise DataError(f"pool needs a fit for each of at least 2 imputations, not {len(given)}. Use 20 or more.")

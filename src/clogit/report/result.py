@@ -729,6 +729,14 @@ class FitResult(FittedModel, Summarised):
         """An unconditional fit's intercepts, by stratum: -inf with no case, and inf with no control."""
         return self.model.intercepts
 
+    @property
+    def absorbed_effects(self) -> dict[str, pd.Series]:
+        """The levels' estimates for each `absorb()`, without errors. Levels that the strata compare have a mean of 0.
+
+        A level with no case or event has -inf, and one with no control inf. One that no stratum informs has NaN.
+        """
+        return self.model.absorbed_effects
+
     @cached_property
     def conditional(self) -> FitResult:
         """For an unconditional fit, the conditional fit to the same rows."""

@@ -15,7 +15,7 @@ from clogit.engine.columns import Columns
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
 from clogit.formula.design import OFFSET, Design
-from clogit.formula.parser import variables_of
+from clogit.formula.parser import labels_of, variables_of
 from clogit.formula.value_labels import as_the_model_uses
 from clogit.io.columns import Column, as_column, if_any
 from clogit.io.file_options import FileOptions
@@ -75,12 +75,13 @@ def read_new(
 
     It reads once, as the input may be a pipe. So it takes the groups of any random terms too, and their traits.
     """
-    model, strata = design.model, design.model.strata if has_strata else ()
-    needed = [*model.predictor_variables, *variables_of(*(each for each in strata if each.code is not None))]
+    model = design.model
+    labelled = labels_of(model)[0 if has_strata else len(model.strata) :]
+    needed = [*model.predictor_variables, *variables_of(*(each for each in labelled if each.code is not None))]
     needed += [name for name in also if isinstance(name, str)]
     traits = () if design.membership is None else design.membership.variables
     optional = [name for name in (*optional, *model.group_columns, *traits) if isinstance(name, str)]
-    labels = model.label_columns if has_strata else ()
+    labels = variables_of(*(each for each in labelled if each.code is None))
     return as_the_model_uses(open_table(new.data, needed, labels, new.file_options, optional=optional), model)
 
 

@@ -25,7 +25,7 @@ from clogit.messages import at_row, empty_column
 from clogit.sample.default_clusters import Days, read_days
 from clogit.sample.family import Outcomes
 from clogit.sample.options import DATES
-from clogit.sample.source import Source
+from clogit.sample.source import Source, absorbed_labels
 from clogit.sample.weights import Weights, read_weights
 from clogit.threads import THREADED_ROWS, map_in_order
 
@@ -46,6 +46,7 @@ class Screened:
         calculations: The terms that the formula calculates.
         notes: What a reader must know of the outcome.
         days: (rows,) the table's dates, if they may give the default clusters.
+        absorbed: The levels of each `absorb()`.
     """
 
     source: Source
@@ -58,6 +59,7 @@ class Screened:
     calculations: Mapping[Expression, Calculation] = field(default_factory=dict)
     notes: Sequence[str] = ()
     days: Days | None = None
+    absorbed: Sequence[Labels] = ()
     _response: Response | None = field(default=None, init=False)
 
     def dropped(self) -> Bools | None:
@@ -108,7 +110,8 @@ class Screened:
 
     def refuse_empty_column(self) -> None:
         """Raise `DataError` if one column is missing in every row."""
-        columns = [*zip(self.labels.names, self.labels.columns, strict=True), *self.source.variables.items()]
+        labels = (pair for each in (self.labels, *self.absorbed) for pair in zip(each.names, each.columns, strict=True))
+        columns = [*labels, *self.source.variables.items()]
         gaps = [(self.source.model.outcome.name, self.unknown_outcome), *((name, x.missing()) for name, x in columns)]
         for name, missing in gaps:
             if missing is not None and missing.all():
@@ -154,9 +157,10 @@ def screen(source: Source, states: Mapping[Expression, State]) -> Screened:
         sampled = labels if options.survey is None else code_labels(source.strata_names, source.strata)
         weights = read_weights(options, source.table, labels, subset.excluded, sampled)
     gaps = _missing_rows(variables, checksums, model.only_in_code if states else ())
-    incomplete = either(labels.gaps, weights.missing, gaps)
+    absorbed = absorbed_labels(model, source.table)
+    incomplete = either(labels.gaps, weights.missing, gaps, *(each.gaps for each in absorbed))
     missing = either(unknown, incomplete)
-    screened = Screened(source, y, unknown, labels, weights, missing, checksums)
+    screened = Screened(source, y, unknown, labels, weights, missing, checksums, absorbed=absorbed)
     if options.clusters_by_default and source.table is not None:
         dates = (read_days(source.table.columns[name]) for name in DATES if name in source.table.columns)
         screened.days = next(dates, None)

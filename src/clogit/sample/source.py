@@ -18,7 +18,7 @@ from clogit.formula.design import OFFSET, array_model
 from clogit.formula.expressions import Expression
 from clogit.formula.factors import Coding
 from clogit.formula.outcomes import learn_outcomes
-from clogit.formula.parser import Model, ParsedFormula, parse_formula, resolve, variables_of
+from clogit.formula.parser import Model, ParsedFormula, labels_of, parse_formula, resolve, variables_of
 from clogit.formula.value_labels import as_the_model_uses
 from clogit.io.columns import Column, arrays_of, as_column, library_of, require_numbers
 from clogit.io.frames import (
@@ -40,6 +40,8 @@ from clogit.io.labels import (
     SITE_MONTH,
     STRATUM,
     STRATUM_COUNT,
+    Labels,
+    code_labels,
     crossed_labels,
 )
 from clogit.io.matrix import Matrix, check_width, column_names_of, read_matrix
@@ -47,7 +49,7 @@ from clogit.messages import in_formula, unknown_column
 from clogit.sample.default_clusters import unread_dates
 from clogit.sample.options import DATES, Options, with_built_columns
 from clogit.sample.subset import Subset, read_subset, with_labelled_condition
-from clogit.sample.support import ONLY_FIT_TAKES_RANDOM
+from clogit.sample.support import ONLY_FIT_ABSORBS, ONLY_FIT_TAKES_RANDOM
 
 _MOSTLY_FILLED = 0.25  # a column of a sparse matrix with more values than this share is quicker to use whole
 _ONE_STRATUM = "(all rows)"  # no column's name
@@ -123,7 +125,7 @@ class OpenedModel(NamedTuple):
     def source(self, *, has_outcome: bool = True) -> Source:
         model, options, table, notes = self
         outcome = value_of(model.outcome, table) if has_outcome else None
-        strata = [table.labels[each.name] if each.code is None else value_of(each, table) for each in model.strata]
+        strata = label_values(model.strata, table)
         variables = {name: table.columns[name] for name in model.predictor_variables}
         index = common_index(options.weighting, table.index) if options.weighting else table.index
         strata, subset = strata or _one_stratum(table.rows), read_subset(options, table, table.rows)
@@ -158,7 +160,9 @@ def open_model(
     parsed = parse_formula(formula)
     options = _with_cluster(options, parsed.cluster)
     if parsed.absorbed:
-        raise DataError("This call takes no absorb(). Write the factor as a term, C(f).")
+        options = replace(options, purpose=(*options.purpose, "absorb"))
+        if not takes_random:  # as only `fit` does
+            raise DataError(ONLY_FIT_ABSORBS)
     if parsed.group is not None:
         if not takes_random:
             raise DataError(f"The formula has random terms for {parsed.group}, but {ONLY_FIT_TAKES_RANDOM}")
@@ -172,7 +176,7 @@ def open_model(
     builders = (SITE_MONTH, STRATUM_COUNT) if STRATUM in bare_strata else ()
     marks: tuple[str, ...] = builders and (*builders, COHORT_ROW, ALTERNATIVE)
     marks += (DAYS, FIRST_DAY) if EVENTS in parsed.outcome.variables else ()
-    labels = [*bare_strata, *labels, *also_labels]
+    labels = [*(each.name for each in labels_of(parsed) if each.code is None), *labels, *also_labels]
     notes: list[str] = []
 
     def read(columns: Collection[str] | None) -> Table:
@@ -247,7 +251,7 @@ def _reads_as_formula(argument: object) -> bool:
 
 def _resolve_dot(formula: ParsedFormula, available: list[str], in_options: list[str], needs_strata: bool) -> Model:
     """Let `.` stand for the columns that have no other role."""
-    taken = [*variables_of(formula.outcome, *formula.strata, *formula.offsets), *in_options]
+    taken = [*variables_of(formula.outcome, *labels_of(formula), *formula.offsets), *in_options]
     known = set(available)
     for name in (*taken, *formula.named):
         if name not in known:
@@ -258,6 +262,18 @@ def _resolve_dot(formula: ParsedFormula, available: list[str], in_options: list[
 
 def value_of(expression: Expression, table: Table) -> Column:
     return table.columns[expression.name] if expression.code is None else calculate_column(expression, table.columns)
+
+
+def label_values(expressions: Iterable[Expression], table: Table) -> list[Column]:
+    """The arguments of a `strata()` or an `absorb()`."""
+    return [table.labels[each.name] if each.code is None else value_of(each, table) for each in expressions]
+
+
+def absorbed_labels(model: Model, table: Table | None) -> list[Labels]:
+    """The levels of each `absorb()`. A fit to arrays has none."""
+    if table is None:
+        return []
+    return [code_labels(tuple(each.name for each in term), label_values(term, table)) for term in model.absorbed]
 
 
 def read_covariates(

@@ -18,6 +18,7 @@ OPTIONS = {
     "dask": "a Dask frame",
     "random": "random terms",
     "classes": "classes=",
+    "absorb": "absorb()",
     "pooled": "pool()",
     "scan": "scan()",
     "exact": "exact inference",
@@ -57,6 +58,8 @@ ONLY_FIT_TAKES_RANDOM = (
     "scan, exact, penalized_path, replication_path and a fit on Dask take no random terms. Leave out the bracket with "
     "the |, or use clogit.fit on a table in memory or a file."
 )
+_AS_A_TERM = "Write the factor as a term, C(f), in place of absorb(f)."
+ONLY_FIT_ABSORBS = f"scan, exact, penalized_path and replication_path take no absorb(). {_AS_A_TERM}"
 _SHARED_COEFFICIENTS = "That is defined for strata that share their coefficients. Use the fit without random terms."
 _SEVERAL_LIKELIHOODS = (
     "Each imputation has its own likelihood. Use the Wald tests and intervals, which are the default."
@@ -82,6 +85,15 @@ _REFUSED = {
     ("stratum_counts", "simulation"): "Each copy of a stratum needs outcomes of its own. Write the strata out, or fit "
     'the daily counts with family="poisson".',
     ("unconditional", "meta"): "Its estimates are biased, and pooling would keep the bias. Leave out method=.",
+    ("absorb", "dask"): "Call .compute() on the frame.",
+    **{("absorb", option): _AS_A_TERM for option in ("unconditional", "firth", "survey", "random", "pooled")},
+    **{
+        ("absorb", result): f"That needs the levels' uncertainty, or refits without some of them. {_AS_A_TERM}"
+        for result in (
+            *("influence", "concordance", "bootstrap", "attributable"),
+            *("semi_elasticities", "cross_validation", "choices"),
+        )
+    },
     ("unconditional", "choices"): "Its chances are not those of one choice from a set. Leave out method=.",
     ("pairwise", "cross_validation"): "A sum over pairs is no likelihood to score. Use an unweighted fit.",
     (
@@ -160,6 +172,8 @@ def refusal(family: Family, features: Collection[str], key: str) -> tuple[str, s
         return f'family="{family.name}"', "Its coefficients are log odds ratios: use odds_ratios()."
     if key == "random" and not family.takes_random:
         return f'family="{family.name}"', "Leave them out. To allow for the groups, pass them as cluster=."
+    if key == "absorb" and family.expands:
+        return f'family="{family.name}"', _AS_A_TERM
     for option in sorted(features):
         if reason := _reason(option, key):
             return OPTIONS[option], reason
@@ -200,14 +214,25 @@ def _family_cell(row: str, family: Family) -> str:
 
 def markdown_table(families: Sequence[Family]) -> str:
     """The manual's table, with a column for each family that refuses something."""
-    columns = ("unconditional", "firth", "cluster", "survey", "dask", "random", "pooled", "saved")
+    columns = ("unconditional", "firth", "cluster", "survey", "dask", "random", "absorb", "pooled", "saved")
     families = [family for family in families if family.refuses]
     titles = [
         *(OPTIONS.get(column, "a saved fit") for column in columns),
         *(f'family="{family.name}"' for family in families),
     ]
     lines = ["| | " + " | ".join(titles) + " |", "|---" * (len(titles) + 1) + "|"]
-    for row in ("unconditional", "firth", "counts", "stratum_counts", "cluster", "survey", "dask", "random", *RESULTS):
+    for row in (
+        "unconditional",
+        "firth",
+        "counts",
+        "stratum_counts",
+        "cluster",
+        "survey",
+        "dask",
+        "random",
+        "absorb",
+        *RESULTS,
+    ):
         cells = [_cell(row, column) for column in columns]
         cells += [_family_cell(row, family) for family in families]
         lines.append(f"| {(OPTIONS | RESULTS)[row]} | " + " | ".join(cells) + " |")

@@ -1,0 +1,1 @@
+"""Absorbed effects: factors whose levels are estimated, and never made into columns."""
