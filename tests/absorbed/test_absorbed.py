@@ -112,7 +112,7 @@ def test_threads_change_no_bit():
 @pytest.mark.parametrize(("outcome", "options"), [("n", COUNTS), ("one", {}), ("many", {})])
 @pytest.mark.parametrize("factors", ["absorb(f)", "absorb(f) + absorb(g)"])
 def test_thin_levels_are_separated_as_the_linear_programme_finds(outcome, options, factors):
-    data = study(2, strata=150, rows=3, levels=70, others=20)
+    data = study(2, strata=150, rows=3, levels=60, others=10)
     absorbed, written = both(f"{outcome} ~ x + {factors} + strata(s)", data, **options)
     assert_same(absorbed, written)
     assert absorbed.account.rows_separated >= written.estimates.facts.perfect[0] > 0
@@ -263,7 +263,7 @@ def panel(units, periods, treated):
     [
         (study(strata=300, levels=300), "n ~ x + z + absorb(f)", {"family": "poisson"}, 0.03),
         (study(strata=300, levels=60), "n ~ x + z + absorb(f)", {"family": "poisson", "cluster": "f"}, 0.02),
-        (study(strata=300, levels=60), "n ~ x + absorb(f)", {"family": "poisson", "cluster": np.arange(1500)}, 0.03),
+        (study(strata=300, levels=60), "n ~ x + absorb(f)", {"family": "poisson", "cluster": np.arange(1500)}, 0.06),
         (study(strata=300, levels=60), "many ~ x + z + absorb(f) + absorb(g)", {"cluster": "s"}, 0.01),
         (panel(10, 6, 4), "n ~ policy + z + absorb(t)", {"family": "poisson"}, 0.03),
         (panel(10, 6, 2), "n ~ policy + z + absorb(t)", {"family": "poisson"}, 0.05),

@@ -64,8 +64,6 @@ def place_levels(
     for tile in range(len(tiles.weight)):
         (base, strata, size, stride), last = _places(tiles, tile, omits_anchor), tiles.start[tile + 1]
         for own in range(strata):
-            if tiles.weight[tile, own] == 0:
-                continue
             first, end = base + own, base + own + size * stride
             for place in range(first, end, stride):
                 slab, k = place // LANES - tile, place % LANES
@@ -78,19 +76,22 @@ def place_levels(
                 for place in range(first, end, stride):
                     if varies and row[place] >= 0:
                         levels[place, f] = codes[f, row[place]]
+            for place in range(first, end if tiles.weight[tile, own] == 0 else first, stride):
+                row[place] = -1  # a lane that is left over repeats a stratum
 
 
 @kernel
-def add_effects(tiles: Tiles, levels: PlacedLevels, effects: Floats, sums: Floats) -> None:
-    """sums (slabs, any, 8) += Z @ effects (levels + 1, columns), less that of an omitted anchor."""
+def add_effects(tiles: Tiles, levels: PlacedLevels, omits_anchor: bool, effects: Floats, sums: Floats) -> None:
+    """sums (slabs, any, 8) += Z @ effects (levels + 1, columns), less that of the stratum's anchor or first row."""
     columns = effects.shape[1]
     effect, result = number_grid(effects, 0, columns), number_grid(sums, 0, LANES * sums.shape[1])
     for tile in range(len(tiles.weight)):
         first, last = tiles.start[tile], tiles.start[tile + 1]
+        anchor = LANES * (tile + (last if omits_anchor else first))
         for f in range(levels.shape[1]):
             for j in range(columns):
                 for k in range(LANES):
-                    origin = effect[levels[LANES * (last + tile) + (0 if tiles.spread else k), f], j]
+                    origin = effect[levels[anchor + (0 if tiles.spread else k), f], j]
                     for slab in range(first, last):
                         change = effect[levels[LANES * (slab + tile) + k, f], j] - origin
                         result[slab, LANES * j + k] += change if tiles.sign[slab, k] else 0.0

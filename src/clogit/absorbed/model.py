@@ -60,8 +60,8 @@ class AbsorbedInference(Inference):
 
     def bias(self) -> Floats:
         def compute() -> Floats:
-            solution = self._refitting("The bias")
-            assert self.maximum is not None and solution.finite is not None
+            solution = self.solution
+            assert self.maximum is not None and solution is not None and solution.finite is not None
             # Overdispersion makes the levels' estimates vary more, whether or not the variance is scaled by it.
             dispersion = self.estimates.peak and self.estimates.peak.dispersion
             scale = np.nan_to_num(dispersion.value, nan=1.0) if dispersion else 1.0

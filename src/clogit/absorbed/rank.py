@@ -13,8 +13,7 @@ from clogit.absorbed.study import Layout, Point, Study, reciprocal
 from clogit.arrays import Codes, Floats
 from clogit.engine.blocks import each_block
 from clogit.engine.kernels.lanes import LANES
-from clogit.engine.objective import Evaluation, PackedLikelihood
-from clogit.engine.packed import Packed
+from clogit.engine.objective import PackedLikelihood
 from clogit.engine.packing import pack
 from clogit.engine.problem import Problem
 from clogit.solve.linalg import is_positive_definite
@@ -24,7 +23,7 @@ from clogit.solve.solution import check_scales
 # A rough regression on the levels settles the rank if every direction keeps this share of its information. What the
 # regression misses is its tolerance squared, times the levels' condition number.
 _ROUGH, _CLEARLY_KEPT = 1e-6, 1e-4
-_FINE = 1e-12
+_FINE = 1e-13  # a little above the rounding of the sums by level
 ABSORBED = 1e-9  # a column that keeps a smaller share of its length is explained by the levels
 _SURVIVES = 1e-4  # a random vector keeps about 1 of each null direction, and `_FINE` times the condition of any other
 _LEAST_PROBES, _MOST_PROBES, _PROBED_PLACES = 32, 512, 2**23
@@ -52,11 +51,16 @@ def identify_columns(problem: Problem, levels: Levels, threads: int, on_pass: Ca
     study = Study(packed, layout, np.zeros((layout.size, p)), threads, on_pass)
     point = at_zero(study)
     given, diagonal = point.evaluation, point.diagonal
-    rough = point.regress(_ROUGH, diagonal, has_step=False)
-    study.take_out(rough.loadings)
-    if not is_positive_definite(rough.profiled.information - _CLEARLY_KEPT * np.diag(given.information.diagonal())):
-        study.take_out(at_zero(study).regress(_FINE, diagonal, has_step=False).loadings)
-    model = identify(_with_noise(study, given))._replace(null_fingerprint=given)
+    found, sizes = point.regress(_ROUGH, diagonal, has_step=False), given.information.diagonal()
+    study.take_out(found.loadings)
+    if not is_positive_definite(found.profiled.information - _CLEARLY_KEPT * np.diag(sizes)):
+        found = at_zero(study).regress(_FINE, diagonal, has_step=False, sizes=sizes)
+        study.take_out(found.loadings)
+    # The regression's error is passed off as rounding, for which `identify` allows.
+    reach = np.where(found.profiled.information.diagonal() > ABSORBED**2 * sizes, study.reach(), 0.0)
+    centres = packed.max_abs_centre + ABSORBED * np.sqrt(sizes / -given.loglik) / ROUNDING
+    model = identify(study.packed._replace(max_abs_centred=reach, max_abs_centre=centres))
+    model = model._replace(null_fingerprint=given)
     packed = model.likelihood.packed
     if model.whitening is None and not model.is_plain:
         packed = packed.substituted(model.kept, np.eye(len(model.kept)))
@@ -67,13 +71,6 @@ def identify_columns(problem: Problem, levels: Levels, threads: int, on_pass: Ca
 def at_zero(study: Study) -> Point:
     """Without the offset, so that the rows of a stratum weigh alike."""
     return study.at(study.coefficients(np.zeros(study.columns), offset=0.0))
-
-
-def _with_noise(study: Study, given: Evaluation) -> Packed:
-    """The regression's error is passed off as rounding, for which `identify` already allows."""
-    noise = ABSORBED * np.sqrt(given.information.diagonal() / -given.loglik)
-    packed = study.packed
-    return packed._replace(max_abs_centred=study.reach(), max_abs_centre=packed.max_abs_centre + noise / ROUNDING)
 
 
 class Overlap(NamedTuple):

@@ -106,8 +106,8 @@ class Study:
 
     def _add_effects(self, effects: Floats, target: Callable[[Block], Floats]) -> None:
         def add(k: int) -> None:
-            block = self.blocks[k]
-            kernels.add_effects(block.tiles, self.layout.levels[self.layout.spans[k]], effects, target(block))
+            block, levels = self.blocks[k], self.layout.levels[self.layout.spans[k]]
+            kernels.add_effects(block.tiles, levels, block.kernel.omits_anchor, effects, target(block))
 
         map_in_order(add, range(len(self.blocks)), self.threads)
 
@@ -285,4 +285,4 @@ class Regression(NamedTuple):
 
 def reciprocal(values: NDArray[Any]) -> Floats:
     """0 for what is not positive."""
-    return np.divide(1.0, values, out=np.zeros(len(values)), where=values > 0)
+    return np.asarray(np.divide(1.0, values, out=np.zeros(len(values)), where=values > 0))
