@@ -13,12 +13,15 @@ from clogit.absorbed.study import reciprocal
 from clogit.arrays import Floats
 
 _STEP = 1e-6  # in the predictor. A difference then keeps about six digits
+_MOST_SHARE = 0.75  # a row that is all of its level has no part in the estimates, so a larger mean would mislead
 
 
 def level_cumulant(maximum: Maximum) -> Floats:
     """(rank,) the gradient of log det A, the levels' information, as theta moves and the levels follow.
 
     The determinant is that of A's diagonal, and for several factors less what each pair of them has in common.
+    The diagonal credits a stratum with all its rows, though a thin level uses up a share of each. So the gradient is
+    divided by one less the usual share.
     """
     study, theta, shares = maximum.study, maximum.last.top.theta, maximum.free_shares()
     levels = study.layout.levels
@@ -37,4 +40,12 @@ def level_cumulant(maximum: Maximum) -> Floats:
     for j, step in enumerate(np.diag(steps)):
         moved, moved_common = parts(theta + step)
         gradient[j] = (weights @ (moved - diagonal) - (moved_common - common)) / steps[j]
-    return gradient
+    return gradient / (1 - min(_usual_share(maximum), _MOST_SHARE))
+
+
+def _usual_share(maximum: Maximum) -> float:
+    """The part of its level's variance that a row has, on average."""
+    point, levels = maximum.last.top.point, maximum.study.layout.levels
+    variances, totals = point.terms()[:, VARIANCE].ravel(), point.sums[:, VARIANCE]
+    weights = maximum.free_shares() * reciprocal(totals)
+    return float(variances**2 @ weights[levels].sum(axis=1) / (variances @ weights[levels].any(axis=1) or 1.0))

@@ -5,7 +5,7 @@ together. One more level, the last, stands for none. A *table* (levels + 1, 8) h
 """
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.lanes import LANES, multiply_add, splat, where
-from clogit.engine.kernels.memory import grid, number_grid
+from clogit.engine.kernels.memory import Grid, grid, number_grid
 from clogit.engine.kernels.sparse import MAX_RANK, Covariance, planes_at
-from clogit.engine.kernels.tiles import Tiles, across
+from clogit.engine.kernels.tiles import Tiles, across, aligned_slabs
 
 PlacedLevels: TypeAlias = NDArray[np.uint32]
 
@@ -23,6 +23,12 @@ RESIDUAL, VARIANCE, PRODUCTS = range(3)  # a row's terms: r, its own entry of C,
 NESTED = 1 - 1e-7  # a cluster with this share of a level has all of it, apart from rounding
 # The approximate leverages can pass 1, which the true ones cannot. This bound lets a residual grow about fourfold.
 MOST_LEVERAGE = 0.95
+
+
+@step
+def _level(levels: PlacedLevels, place: int, factor: int) -> Any:
+    """An unsigned index spares the test for one that counts from the end."""
+    return levels[np.uint64(place), np.uint64(factor)]
 
 
 @step
@@ -81,20 +87,24 @@ def place_levels(
 
 
 @kernel
-def add_effects(tiles: Tiles, levels: PlacedLevels, omits_anchor: bool, effects: Floats, sums: Floats) -> None:
+def add_effects(
+    tiles: Tiles, levels: PlacedLevels, omits_anchor: bool, effects: Floats, memory: Floats, sums: Floats
+) -> None:
     """sums (slabs, any, 8) += Z @ effects (levels + 1, columns), less that of the stratum's anchor or first row."""
     columns = effects.shape[1]
-    effect, result = number_grid(effects, 0, columns), number_grid(sums, 0, LANES * sums.shape[1])
+    effect, result = number_grid(effects, 0, columns), grid(sums, 0, sums.shape[1])
+    sign, found, gathered = grid(tiles.sign, 0, 1), number_grid(memory, 0, LANES), grid(memory, 0, 1)
     for tile in range(len(tiles.weight)):
-        first, last = tiles.start[tile], tiles.start[tile + 1]
-        anchor = LANES * (tile + (last if omits_anchor else first))
+        first, depth = tiles.start[tile], tiles.start[tile + 1] - tiles.start[tile]
         for f in range(levels.shape[1]):
             for j in range(columns):
-                for k in range(LANES):
-                    origin = effect[levels[anchor + (0 if tiles.spread else k), f], j]
-                    for slab in range(first, last):
-                        change = effect[levels[LANES * (slab + tile) + k, f], j] - origin
-                        result[slab, LANES * j + k] += change if tiles.sign[slab, k] else 0.0
+                for i in range(depth + omits_anchor):
+                    for k in range(LANES):
+                        found[i, k] = effect[_level(levels, LANES * (first + tile + i) + k, f), j]
+                anchor = depth if omits_anchor else 0
+                origin = splat(found[anchor, 0]) if tiles.spread else gathered[anchor]
+                for i in range(depth):
+                    result[first + i, j] += sign[first + i] * sign[first + i] * (gathered[i] - origin)
 
 
 @kernel
@@ -140,7 +150,7 @@ def add_by_level(levels: PlacedLevels, terms: Floats, sums: Floats) -> None:
         for slab in range(len(terms)):
             for j in range(width):
                 for k in range(LANES):
-                    result[levels[LANES * slab + k, f], j] += term[slab, LANES * j + k]
+                    result[_level(levels, LANES * slab + k, f), j] += term[slab, LANES * j + k]
 
 
 @kernel
@@ -159,9 +169,9 @@ def add_diagonal(
             for f in range(levels.shape[1]):
                 for k in range(1, 1 + rank):
                     for i in range(size):
-                        totals[levels[base + own + i * stride, f]] += plane[k, own + i * stride]
+                        totals[_level(levels, base + own + i * stride, f)] += plane[k, own + i * stride]
                     for i in range(size):
-                        level = levels[base + own + i * stride, f]
+                        level = _level(levels, base + own + i * stride, f)
                         own_part = plane[0, own + i * stride] if k == 1 else 0.0
                         shared = plane[k, LANES * (depth + 1) + own] * totals[level] * totals[level]
                         result[level] += weight * (own_part + shared)
@@ -169,7 +179,44 @@ def add_diagonal(
 
 
 def product_memory(tiles: Tiles) -> Floats:
-    return np.empty((MAX_RANK + 1 + (tiles.depth + 1) * (LANES if tiles.spread else 1), LANES))
+    return aligned_slabs(MAX_RANK + 1 + (tiles.depth + 1) * (LANES if tiles.spread else 1), 1)
+
+
+@step
+def _add_tile_product(
+    tiles: Tiles,
+    tile: int,
+    levels: PlacedLevels,
+    omits_anchor: bool,
+    plane: Grid,
+    rank: int,
+    factors: int,
+    grids: tuple[Grid, Grid, Grid, Grid],
+) -> None:
+    (given, result, totals, moved), (base, strata, size, stride) = grids, _places(tiles, tile, omits_anchor)
+    weights = LANES * (tiles.start[tile + 1] - tiles.start[tile] + 1)
+    for own in range(strata):
+        first, weight = splat(0.0), tiles.weight[tile, own]
+        for i in range(size):
+            place = own + i * stride
+            value = given[_level(levels, base + place, 0)]
+            for f in range(1, factors):
+                value += given[_level(levels, base + place, f)]
+            moved[i], first = value, multiply_add(plane[1, place], value, first)
+        first *= plane[1, weights + own]
+        for k in range(2, 1 + rank):
+            total = splat(0.0)
+            for i in range(size):
+                total = multiply_add(plane[k, own + i * stride], moved[i], total)
+            totals[k] = total * plane[k, weights + own]
+        for i in range(size):
+            place = own + i * stride
+            value = multiply_add(plane[0, place], moved[i], plane[1, place] * first)
+            for k in range(2, 1 + rank):
+                value = multiply_add(plane[k, place], totals[k], value)
+            for f in range(factors):
+                level = _level(levels, base + place, f)
+                result[level] = multiply_add(weight, value, result[level])
 
 
 @kernel
@@ -183,37 +230,16 @@ def add_product(
     product: Floats,
 ) -> None:
     """product += Z'C Z @ table."""
-    given, result, factors = grid(table, 0, 1), grid(product, 0, 1), levels.shape[1]
-    totals, moved, used = grid(memory, 0, 1), grid(memory, MAX_RANK + 1, 1), 0
+    grids = grid(table, 0, 1), grid(product, 0, 1), grid(memory, 0, 1), grid(memory, MAX_RANK + 1, 1)
+    factors, used = levels.shape[1], 0
     for tile in range(len(tiles.weight)):
         depth, rank = tiles.start[tile + 1] - tiles.start[tile], covariance.rank[tile]
-        base, strata, size, stride = _places(tiles, tile, omits_anchor)
         plane = number_grid(covariance.values, used, LANES * (depth + 2))
         used += (1 + rank) * (depth + 2)
-        for own in range(strata):
-            first, weight = splat(0.0), tiles.weight[tile, own]
-            for i in range(size):
-                place = own + i * stride
-                value = given[levels[base + place, 0]]
-                for f in range(1, factors):
-                    value += given[levels[base + place, f]]
-                moved[i], first = value, multiply_add(plane[1, place], value, first)
-            first *= plane[1, LANES * (depth + 1) + own]
-            for k in range(2, 1 + rank):
-                total = splat(0.0)
-                for i in range(size):
-                    total = multiply_add(plane[k, own + i * stride], moved[i], total)
-                totals[k] = total * plane[k, LANES * (depth + 1) + own]
-            for i in range(size):
-                place = own + i * stride
-                value = multiply_add(plane[0, place], moved[i], plane[1, place] * first)
-                for k in range(2, 1 + rank):
-                    value = multiply_add(plane[k, place], totals[k], value)
-                level = levels[base + place, 0]
-                result[level] = multiply_add(weight, value, result[level])
-                for f in range(1, factors):
-                    level = levels[base + place, f]
-                    result[level] = multiply_add(weight, value, result[level])
+        if rank == 1 and factors == 1:  # with constants the compiler drops the inner loops
+            _add_tile_product(tiles, tile, levels, omits_anchor, plane, 1, 1, grids)
+        else:
+            _add_tile_product(tiles, tile, levels, omits_anchor, plane, rank, factors, grids)
 
 
 @kernel
@@ -271,7 +297,7 @@ def adjust_for_levels(
         for item in range(start[c], start[c + 1]):
             place = order[item]
             for f in range(levels.shape[1]):
-                level = levels[place, f]
+                level = _level(levels, place, f)
                 if slot_of[level] < 0:
                     slot_of[level], listed[cells] = cells, level
                     for j in range(width):

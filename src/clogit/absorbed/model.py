@@ -10,20 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clogit.absorbed.bias import level_cumulant
 from clogit.absorbed.effects import EFFECT, LevelEffects, expected_with_levels, total_effect
+from clogit.absorbed.inference import AbsorbedInference
 from clogit.absorbed.levels import Levels
 from clogit.absorbed.sandwich import absorbed_variance
 from clogit.absorbed.solution import Maximum, maximise_absorbed
 from clogit.arrays import Floats
-from clogit.errors import ConvergenceError
 from clogit.formula.design import Design
 from clogit.inference.combinations import Inference
 from clogit.inference.estimates import Estimates, Peak, StudyFacts
 from clogit.inference.model import Description, Height, Model
 from clogit.inference.notes import notes_of
 from clogit.inference.storage import Families, State, estimates_from
-from clogit.inference.variance import Test, model_variance
+from clogit.inference.variance import model_variance
 from clogit.messages import counted, joined, named
 from clogit.progress import Progress
 from clogit.sample.account import Account
@@ -31,8 +30,6 @@ from clogit.sample.family import Dispersion
 from clogit.sample.new_data import NewRows, with_totals
 from clogit.sample.sample import Sample
 from clogit.sample.source import absorbed_labels
-from clogit.solve.bias import bias_shift
-from clogit.solve.linalg import solve
 from clogit.threads import SERIAL_BLAS
 
 
@@ -51,51 +48,6 @@ class AbsorbedAccount(Account):
     absorbed_parameters: int
     levels_separated: int
     rows_separated: int
-
-
-class AbsorbedInference(Inference):
-    """Its bias includes the levels' part, and its null model has the levels."""
-
-    maximum: Maximum | None = None
-
-    def bias(self) -> Floats:
-        def compute() -> Floats:
-            solution = self.solution
-            assert self.maximum is not None and solution is not None and solution.finite is not None
-            # Overdispersion makes the levels' estimates vary more, whether or not the variance is scaled by it.
-            dispersion = self.estimates.peak and self.estimates.peak.dispersion
-            scale = np.nan_to_num(dispersion.value, nan=1.0) if dispersion else 1.0
-            scale = scale if self.estimates.options.family.is_quasi else max(scale, 1.0)
-            inverse = solution.inverse_information()
-            with SERIAL_BLAS:
-                of_levels = solution.finite.beta(inverse @ level_cumulant(self.maximum)) * (scale / 2)
-            return of_levels + bias_shift(solution, inverse * self.estimates.likelihood_scale.scale)
-
-        return self.recall("bias", compute)
-
-    def null_model(self) -> Floats:
-        """The log-likelihood with the levels alone, and the score statistic there."""
-
-        def compute() -> list[float]:
-            solution, peak = self._refitting("The null model"), self.estimates.peak
-            assert peak is not None
-            try:
-                with SERIAL_BLAS:
-                    loglik, score, information = solution.objective(np.zeros(len(solution.whole.kept)))
-            except ConvergenceError:
-                return [np.nan, np.nan]
-            step = solve(information, score)
-            return [peak.loglik + (loglik - solution.loglik), np.nan if step is None else float(score @ step)]
-
-        return self.recall("null model", compute)
-
-    def global_tests(self) -> dict[str, Test]:
-        estimates = self.estimates
-        if estimates.prefers_likelihood and estimates.peak is not None:
-            loglik, statistic = self.null_model().tolist()
-            estimates.kept["score statistic"] = [statistic]
-            estimates = replace(estimates, peak=estimates.peak._replace(null_loglik=loglik))
-        return Inference(estimates, self.solution).global_tests()
 
 
 class Absorbed(Model):

@@ -107,7 +107,8 @@ class Study:
     def _add_effects(self, effects: Floats, target: Callable[[Block], Floats]) -> None:
         def add(k: int) -> None:
             block, levels = self.blocks[k], self.layout.levels[self.layout.spans[k]]
-            kernels.add_effects(block.tiles, levels, block.kernel.omits_anchor, effects, target(block))
+            memory = np.empty((block.tiles.depth + 1, LANES))
+            kernels.add_effects(block.tiles, levels, block.kernel.omits_anchor, effects, memory, target(block))
 
         map_in_order(add, range(len(self.blocks)), self.threads)
 

@@ -41,7 +41,7 @@ ALLOWS_FOR_BIAS = (
 )
 UNCONVERGED = "unconverged"  # the name under which a fit keeps the columns whose refits failed
 
-_TOLERABLE_BIAS = 0.5  # standard errors. More takes a 95% interval's coverage below 92.1%
+TOLERABLE_BIAS = 0.5  # standard errors. More takes a 95% interval's coverage below 92.1%
 _MOST_KEPT = 500  # rows of one request, beyond one for each coefficient: a default curve has about 200
 _KEY_DIGITS = 9  # of a combination's weights, so that another machine's rounding gives it the same name
 
@@ -104,7 +104,7 @@ def is_unidentified(coefficients: Coefficients, weights: Floats) -> Bools:
 
 
 def is_biased(shifts: Floats, errors: Floats) -> Bools:
-    return np.abs(shifts) > _TOLERABLE_BIAS * errors
+    return np.abs(shifts) > TOLERABLE_BIAS * errors
 
 
 class Inference(NamedTuple):
@@ -386,7 +386,8 @@ class Inference(NamedTuple):
         if not self.is_profiled(method):
             with np.errstate(invalid="ignore"):  # 0 / 0 for a profile compared with itself
                 statistics, corrected = gaps / wanted.errors, (gaps + self.shifts(wanted, method)) / wanted.errors
-            p_values = t_p_values(np.minimum(np.abs(statistics), np.abs(corrected)), wanted.df)
+            nearest = np.clip(0.0, np.minimum(statistics, corrected), np.maximum(statistics, corrected))
+            p_values = t_p_values(nearest, wanted.df)
             return statistics, np.full(len(gaps), np.nan) if self.is_withheld(method) else p_values
         self.estimates.options.require("likelihood")
         statistics, scale = np.full(len(values), np.nan), self.estimates.likelihood_scale
@@ -426,8 +427,12 @@ class Inference(NamedTuple):
         """Where any mixture of the rows is biased, the p-value is the larger of the plain and the corrected one."""
         test_of = partial(self.estimates.variance.wald_test, weights)
         test = test_of(gaps)
-        if self._allows_for_bias(method) and test_of(shifts := weights @ self.bias()).statistic > _TOLERABLE_BIAS**2:
+        if self._allows_for_bias(method) and test_of(shifts := weights @ self.bias()).statistic > TOLERABLE_BIAS**2:
             return replace(test, p_value=max(test.p_value, test_of(gaps + shifts).p_value))
+        return test
+
+    def allowing_for_bias(self, test: Test, weights: Floats, values: Floats | float = 0.0) -> Test:
+        """A test of weights @ beta = `values`, with the larger p-value that absorbed effects may call for."""
         return test
 
     def _noted(self, test: Test, method: TestMethod) -> Test:

@@ -13,7 +13,7 @@ from clogit.errors import DataError
 from clogit.inference.combinations import INDEPENDENT_COUNTS
 from clogit.inference.fitted import FittedModel
 from clogit.inference.variance import Test, chi_square_test
-from clogit.solve.rank import identify
+from clogit.solve.rank import identify, unit_columns
 
 _SAME = 1e-9  # well above the rounding of a sum taken in another order, and below one row's share of a sum
 
@@ -83,6 +83,8 @@ def lr_test(smaller: FittedModel, larger: FittedModel) -> Test:
     if len(shared) < len(smaller.design.coefficient_names) or not same_offset:
         _require_nested(smaller, larger)
     test = chi_square_test(2 * (larger.llf - smaller.llf), larger.df_model - smaller.df_model + len(added) + of_classes)
+    is_new = ~larger.params.index.isin(shared) & (larger.term_status != "aliased")
+    test = larger.inference.allowing_for_bias(test, unit_columns(len(is_new), np.flatnonzero(is_new)).T)
     test = _on_boundary(test) if any(len(pair) == 1 for pair in added) else test
     if larger.method == "unconditional":
         return replace(test, note="The unconditional test rejects too often in small strata. Use the conditional fits.")

@@ -89,6 +89,8 @@ def _coefficient_notes(inference: Inference, columns: Ints) -> list[str]:
     cause = "the model has many coefficients for its data, which biases"
     if estimates.options.group is not None:
         cause, remedy = "overdispersion biases", 'Use family="quasipoisson"'
+    if "absorb" in estimates.options.features:
+        cause, remedy = "absorbed levels with few cases or events bias", "Coarser levels would narrow the limits"
     reasons = {
         "no standard error or test, as part of the information comes from one cluster alone, whose variation a "
         "sandwich cannot tell.": is_lone,
