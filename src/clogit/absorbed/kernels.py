@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from clogit.arrays import Bools, Codes, Floats, Ints
 from clogit.engine.jit import kernel, step
 from clogit.engine.kernels.lanes import LANES, multiply_add, splat, where
-from clogit.engine.kernels.memory import Grid, grid, number_grid
+from clogit.engine.kernels.memory import Grid, grid, number_grid, prefetch
 from clogit.engine.kernels.sparse import MAX_RANK, Covariance, planes_at
 from clogit.engine.kernels.tiles import Tiles, across, aligned_slabs
 
@@ -23,6 +23,7 @@ RESIDUAL, VARIANCE, PRODUCTS = range(3)  # a row's terms: r, its own entry of C,
 NESTED = 1 - 1e-7  # a cluster with this share of a level has all of it, apart from rounding
 # The approximate leverages can pass 1, which the true ones cannot. This bound lets a residual grow about fourfold.
 MOST_LEVERAGE = 0.95
+_CACHED_LEVELS = 16_000  # two tables of more fill a usual second-level cache
 
 
 @step
@@ -236,6 +237,12 @@ def add_product(
         depth, rank = tiles.start[tile + 1] - tiles.start[tile], covariance.rank[tile]
         plane = number_grid(covariance.values, used, LANES * (depth + 2))
         used += (1 + rank) * (depth + 2)
+        if len(table) > _CACHED_LEVELS and not tiles.spread:  # start to fetch the next tile's levels
+            first = LANES * (tiles.start[tile + 1] + tile + 1)
+            for place in range(first, min(first + LANES * depth, len(levels))):
+                for f in range(factors):
+                    prefetch(grids[0], _level(levels, place, f))
+                    prefetch(grids[1], _level(levels, place, f))
         if rank == 1 and factors == 1:  # with constants the compiler drops the inner loops
             _add_tile_product(tiles, tile, levels, omits_anchor, plane, 1, 1, grids)
         else:

@@ -20,6 +20,9 @@ _FIRST_RADIUS = 4.0  # a level that overshoots comes back by only 1 in each step
 _LOOSEST, _TIGHTEST = 0.03, 1e-8  # the relative accuracy of a step, far from the maximum and at it
 _MOVED = 0.2  # after a larger change in the predictors, the preconditioner is found again
 _SLOW_STEPS = 10  # a fit that still takes long steps after these may be on its way to infinity
+# A level whose rows are all nearly certain has a flat maximum, on which its steps are rounding error. So once
+# separation would have shown, it is enough that theta has settled and the gain is this share of a level's information.
+_FLAT_STEPS, _FLAT_CHANGE, _FLAT_GAIN = 28, 1e-6, 1e-8
 
 
 class Step(NamedTuple):
@@ -42,6 +45,15 @@ class Top(NamedTuple):
     theta: Floats
     point: Point
     escape: Escape | None = None
+
+
+def absorb_offset(study: Study) -> None:
+    """Start from effects that cancel the levels' part of the offset, if that fits better than effects of 0."""
+    zero, beta = np.zeros(study.columns + 1), study.coefficients(np.zeros(study.columns))
+    point, height = Point(study, study.blocks, zero, len(zero)), study.at(beta).evaluation.loglik
+    study.move_to(-point.regress(_LOOSEST**2, point.diagonal, has_step=False).loadings[:, -1])
+    if not study.at(beta).evaluation.loglik > height:
+        study.move_to(np.zeros(study.layout.size))
 
 
 def climb(
@@ -67,6 +79,10 @@ def climb(
             direction = Step(step, of_levels - study.loadings @ step)
             if (perfect := leaders(direction)).any():
                 return Top(theta, point, Escape(step, perfect))
+        has_settled = reach @ np.abs(step) < _FLAT_CHANGE and decrement < _FLAT_GAIN * diagonal.mean()
+        if steps >= _FLAT_STEPS and has_settled:
+            study.move_to(effects)
+            return _on_plateau(study, theta)
         fraction = allowed = min(1.0, radius / change) if change else 1.0
         height = profiled.loglik
         for _ in range(MAX_HALVINGS):
@@ -85,6 +101,14 @@ def climb(
         usual_change = math.sqrt(abs(decrement) / diagonal.sum()) if diagonal.any() else 0.0
         tolerance = min(max(min(change**2, usual_change), _TIGHTEST), _LOOSEST)
     raise ConvergenceError(f"{POORLY_CONNECTED} Also look for extreme values in the covariates or the offset.")
+
+
+def _on_plateau(study: Study, theta: Floats) -> Top:
+    point = study.at(study.coefficients(theta))
+    loadings = point.regress(_TIGHTEST, point.diagonal, has_step=False).loadings
+    study.take_out(loadings)
+    study.move_to(study.effects + loadings @ theta)
+    return Top(theta, study.at(study.coefficients(theta)))
 
 
 class ProfiledLikelihood:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clogit.absorbed.levels import Levels, without_separated_levels
-from clogit.absorbed.maximum import ProfiledLikelihood, Step, Top, climb
+from clogit.absorbed.maximum import ProfiledLikelihood, Step, Top, absorb_offset, climb
 from clogit.absorbed.rank import ABSORBED, Identified, Overlap, identify_columns, overlap_of
 from clogit.absorbed.study import Study
 from clogit.arrays import Bools, Codes, Floats
@@ -105,6 +105,8 @@ def _rounds(problem: Problem, levels: Levels, threads: int, on_pass: Callable[[]
             return rounds, problem
         identified = identify_columns(problem, levels, threads, on_pass)
         overlap, leaders = overlap_of(identified.study, components), partial(_leaders, problem, levels, identified)
+        if problem.offset is not None:
+            absorb_offset(identified.study)
         top = climb(identified.study, np.zeros(identified.study.columns), leaders=leaders)
         rounds.append(Round(problem, components, identified, overlap, top))
         if top.escape is None:

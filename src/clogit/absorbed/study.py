@@ -132,7 +132,7 @@ class Study:
 
     def at(self, beta: Floats, blocks: Sequence[Block] | None = None) -> Point:
         """`beta` is as for a `Kernel`. Other `blocks` must have the same layout."""
-        return Point(self, self.blocks if blocks is None else blocks, beta)
+        return Point(self, self.blocks if blocks is None else blocks, beta, self.columns)
 
 
 class Point:
@@ -142,9 +142,10 @@ class Point:
         evaluation: The likelihood in theta, with the effects held fixed.
     """
 
-    def __init__(self, study: Study, blocks: Sequence[Block], beta: Floats) -> None:
+    def __init__(self, study: Study, blocks: Sequence[Block], beta: Floats, columns: int) -> None:
+        """It takes the first so many packed `columns` as theta."""
         self._blocks, self._beta, self._layout, self._threads = blocks, beta, study.layout, study.threads
-        self._on_pass, self._columns = study.on_pass, study.columns
+        self._on_pass, self._columns = study.on_pass, columns
         self._residuals = [np.empty(block.rows.shape) for block in blocks]
         self._covariances: dict[int, Covariance] = {}
 
