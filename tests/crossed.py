@@ -133,6 +133,8 @@ KINDS = {
     "classes": Kind("chosen", {"classes": 2, "membership": "I(g % 4)"}, " + (shock | g)"),
     "random survey": Kind("chosen", {"survey": clogit.Survey("set_weight", psu="g")}, " + (shock | g)"),
     "random counts": Kind("events", {"family": "poisson"}, " + (shock | g)"),
+    "absorbed": Kind("chosen", more=" + absorb(alternative)"),
+    "absorbed counts": Kind("events", {"family": "poisson"}, " + absorb(alternative, sex) + absorb(a)"),
     "pooled": Kind("chosen", make=imputed),
     "pooled counts": Kind("events", {"family": "quasipoisson"}, make=imputed),
     "dask": Kind("chosen", make=lambda fit, data: fit(dd.from_pandas(data, npartitions=2))),
@@ -372,6 +374,7 @@ RESULTS = {
     ),
     # What only some fits have
     "intercepts": Result(lambda c: c.fit.intercepts.sort_index(), applies=lambda c: c.fit.method == "unconditional"),
+    "absorbed_effects": Result(lambda c: c.fit.absorbed_effects, applies=lambda c: "absorb" in c.kind.more),
     "conditional": Result(lambda c: c.fit.conditional.tidy(), applies=lambda c: c.fit.method == "unconditional"),
     "dispersion": Result(
         lambda c: [c.fit.dispersion, c.fit.qaic],

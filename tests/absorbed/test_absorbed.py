@@ -3,6 +3,7 @@
 import math
 import pickle
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose
 import clogit
 from clogit import ConvergenceError, DataError, SeparationWarning
 
+SAVED = Path(__file__).parents[1] / "datasets" / "saved" / "absorbed.json"
 COUNTS = {"family": "poisson", "cluster": False}
 
 
@@ -251,6 +253,19 @@ def test_a_fit_without_its_rows(outcome, options, tmp_path):
             copy.concordance(data) if outcome == "one" else copy.bootstrap()
 
 
+def saved_fit():
+    data = study()
+    data.loc[data.f == 0, "n"] = 0
+    return clogit.fit("n ~ x + sqrt(f) + absorb(f) + absorb(g, copies) + strata(s)", data, family="poisson"), data
+
+
+def test_a_file_from_the_first_release_with_absorbed_effects_opens():
+    (fit, data), loaded = saved_fit(), clogit.load(SAVED)
+    assert loaded.account == fit.account
+    assert_allclose(loaded.conf_int(), fit.conf_int(), rtol=1e-6)
+    assert_allclose(loaded.predict(data), fit.predict(), atol=1e-6)
+
+
 def panel(units, periods, treated):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"s": np.arange(units).repeat(periods), "t": np.tile(np.arange(periods), units)})
@@ -258,6 +273,7 @@ def panel(units, periods, treated):
     return data.assign(n=rng.poisson(np.exp(3 + rng.normal(size=units)[data.s] / 2 + np.sin(data.t))))
 
 
+@pytest.mark.filterwarnings("ignore::clogit.StudyWarning")
 @pytest.mark.parametrize(
     ("data", "terms", "options", "tolerance"),
     [
@@ -295,6 +311,21 @@ def test_the_bias_is_near_that_of_the_factor_written_out(outcome, options):
     assert absorbed.inference.bias()[0] == pytest.approx(written.inference.bias()[0], rel=0.15)
 
 
+def test_default_limits_and_tests_allow_for_thin_levels():
+    fit = clogit.fit("one ~ x + z + absorb(f) + strata(s)", study(4, 10_000, 3, 3000))
+    (estimate, _), (low, high) = fit.params, fit.conf_int().loc["x"]
+    assert low < 0.4 < fit.conf_int(method="wald").loc["x", 0] < estimate < high
+    assert fit.contrast("x = 0.42")["p_value"].item() == fit.joint_test("x = 0.42").p_value == 1
+    assert fit.term_tests().p_value["z"] > fit.term_tests("lr").p_value["z"]
+    assert "absorbed levels with few cases" in fit.notes[-1]
+
+
+def test_a_large_offset_that_the_levels_cancel():
+    data = study()
+    fits = [clogit.fit(f"n ~ x + offset({k} * f) + absorb(f) + strata(s)", data, **COUNTS) for k in (0, 40)]
+    assert_same(*fits)
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -303,7 +334,9 @@ def test_the_bias_is_near_that_of_the_factor_written_out(outcome, options):
         lambda f, d: clogit.fit(f, d, survey=clogit.Survey("copies")),
         lambda f, d: clogit.fit(f, d, family="ordered"),
         lambda f, d: clogit.fit(f, d, family="ranked"),
+        lambda f, d: clogit.fit(f, d, family="multinomial"),
         lambda f, d: clogit.fit(f + " + (x | copies)", d),
+        lambda f, d: clogit.fit(f + " + (x | copies)", d, classes=2),
         lambda f, d: clogit.fit(f, pytest.importorskip("dask.dataframe").from_pandas(d, npartitions=2)),
         lambda f, d: clogit.scan(f, d, ["z"]),
         lambda f, d: clogit.exact(f, d, "x"),

@@ -111,6 +111,8 @@ def uses(patch):
     yield fit("x", study[study.s != 21].assign(one=1), survey=clogit.Survey("n", stratum_weights="one"))
     yield fit("x + flag", outcome="events", family="quasipoisson", cluster="site").influence()
     yield fit("x + flag", small.assign(cut=small.index % 3), "events", family="poisson", cluster="cut").tidy()
+    yield fit("x + absorb(whole) + absorb(n)", cluster="site").tidy()
+    yield fit("x + absorb(f)", outcome="events", family="poisson", cluster="n")
     kinds = small[small.s < 18].assign(kind=lambda d: d.whole)
     long = study[study.s == 21].head(66).assign(kind=lambda d: 1 * d.flag)
     yield fit("x + I(x + 1e-5 * single)", pd.concat([kinds, long]), "kind", family="multinomial", cluster="site")

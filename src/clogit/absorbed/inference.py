@@ -11,7 +11,15 @@ from clogit.absorbed.bias import level_cumulant
 from clogit.absorbed.solution import Maximum
 from clogit.arrays import Floats
 from clogit.errors import ConvergenceError
-from clogit.inference.combinations import TOLERABLE_BIAS, Combinations, Inference, IntervalMethod, TestMethod
+from clogit.inference.combinations import (
+    ALLOWS_FOR_BIAS,
+    BIAS,
+    TOLERABLE_BIAS,
+    Combinations,
+    Inference,
+    IntervalMethod,
+    TestMethod,
+)
 from clogit.inference.variance import FTest, Test, chi_square_test, f_test
 from clogit.solve.bias import bias_shift
 from clogit.solve.linalg import solve
@@ -51,7 +59,7 @@ class AbsorbedInference(Inference):
                 of_levels = solution.finite.beta(inverse @ level_cumulant(self.maximum)) * (scale / 2)
             return of_levels + bias_shift(solution, inverse * self.estimates.likelihood_scale.scale)
 
-        return self.recall("bias", compute)
+        return self.recall(BIAS, compute)
 
     def shifts(self, wanted: Combinations, method: IntervalMethod) -> Floats:
         if method is not None:
@@ -77,10 +85,11 @@ class AbsorbedInference(Inference):
             shrunk: Test = f_test(share * test.statistic, test.df, share * test.f_statistic, test.df_denominator)
         else:
             shrunk = chi_square_test(share * test.statistic, test.df)
-        return replace(test, p_value=shrunk.p_value)
+        return replace(test, p_value=max(test.p_value, shrunk.p_value), note=test.note or ALLOWS_FOR_BIAS)
 
-    def test(self, weights: Floats, values: Floats | None, method: TestMethod) -> Test:
-        return self.allowing_for_bias(super().test(weights, values, method), weights, 0.0 if values is None else values)
+    def test(self, weights: Floats, values: Floats | None, method: TestMethod, default: TestMethod = None) -> Test:
+        test = super().test(weights, values, method, default)
+        return test if method else self.allowing_for_bias(test, weights, 0.0 if values is None else values)
 
     def null_model(self) -> Floats:
         """The log-likelihood with the levels alone, and the score statistic there."""
@@ -99,7 +108,7 @@ class AbsorbedInference(Inference):
         return self.recall("null model", compute)
 
     def global_tests(self) -> dict[str, Test]:
-        estimates = self.estimates
+        estimates, _ = self.estimates, self.bias()  # which is then kept for the plain tests too
         if estimates.prefers_likelihood and estimates.peak is not None:
             loglik, statistic = self.null_model().tolist()
             estimates.kept["score statistic"] = [statistic]

@@ -23,6 +23,7 @@ from clogit.engine.kernels.cluster_terms import Terms, lay_out_runs
 from clogit.engine.kernels.lanes import LANES
 from clogit.engine.kernels.sweeps import add_to_groups
 from clogit.inference.clustered import with_sandwich
+from clogit.inference.freedom import Freedom, standardised
 from clogit.inference.sandwich import sandwich_of
 from clogit.inference.variance import Variance
 from clogit.sample.weights import Clusters
@@ -49,6 +50,32 @@ class _Sums(NamedTuple):
     levels: PlacedLevels
     inverse: Floats
     totals: Floats
+
+
+class _Overlapping(NamedTuple):
+    """The `Freedom` of clusters whose shares add up to more than the whole, as each takes some of the others' with it.
+
+    Attributes:
+        shares: Their own, which takes the sum of P_cc to be the model's `covariance`.
+        total: (rank, rank) that sum.
+    """
+
+    shares: Freedom
+    total: Floats
+    covariance: Floats
+
+    def moments(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        return ((contrasts @ self.total) * contrasts).sum(axis=1), self.shares.moments(contrasts)[1]
+
+    def joint_df(self, contrasts: Floats) -> float:
+        if len(contrasts) == 1:
+            total, squares = self.moments(contrasts)
+            return (total**2 / squares).item()
+        white = standardised(contrasts, contrasts @ self.covariance @ contrasts.T)
+        return self.shares.joint_df(contrasts) * float(np.vdot(white @ self.total, white) / len(white)) ** 2
+
+    def condensed(self) -> Freedom:
+        return self._replace(shares=self.shares.condensed())
 
 
 def absorbed_variance(maximum: Maximum, clusters: Clusters, threads: int) -> Variance:
@@ -83,7 +110,10 @@ def absorbed_variance(maximum: Maximum, clusters: Clusters, threads: int) -> Var
         x, weight = np.vstack([axes.T @ unwhiten for _, axes in lost]), np.ravel([values for values, _ in lost])
         information = _with_replaced(information, np.array(heavy), x, weight.clip(0, 1))
     scores = sums.scores + extra @ unwhiten
-    return with_sandwich(solution, sandwich_of(scores, information, None, sizes, covariance, threads), sizes)
+    total = covariance @ (information.x.T * information.weight) @ information.x @ covariance
+    sandwich = sandwich_of(scores, information, None, sizes, covariance, threads)
+    sandwich.freedom = _Overlapping(sandwich.freedom, total, covariance)
+    return with_sandwich(solution, sandwich, sizes)
 
 
 def _of_whole_strata(maximum: Maximum, clusters: Clusters, threads: int) -> _Sums:

@@ -172,7 +172,7 @@ def refusal(family: Family, features: Collection[str], key: str) -> tuple[str, s
         return f'family="{family.name}"', "Its coefficients are log odds ratios: use odds_ratios()."
     if key == "random" and not family.takes_random:
         return f'family="{family.name}"', "Leave them out. To allow for the groups, pass them as cluster=."
-    if key == "absorb" and family.expands:
+    if key == "absorb" and not (family.is_count or family.has_controls):
         return f'family="{family.name}"', _AS_A_TERM
     for option in sorted(features):
         if reason := _reason(option, key):
