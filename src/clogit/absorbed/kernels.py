@@ -23,6 +23,9 @@ RESIDUAL, VARIANCE, PRODUCTS = range(3)  # a row's terms: r, its own entry of C,
 NESTED = 1 - 1e-7  # a cluster with this share of a level has all of it, apart from rounding
 # The approximate leverages can pass 1, which the true ones cannot. This bound lets a residual grow about fourfold.
 MOST_LEVERAGE = 0.95
+# An error that a cluster's rows share, such as a slope of its own, shrinks by 1 - h, and CR2 restores only the root of
+# that. Leverage beyond this is restored in full, as by the jackknife. Two rows have only one error, and need no more.
+_TOLERABLE_LEVERAGE = 1 / 16
 _CACHED_LEVELS = 16_000  # two tables of more fill a usual second-level cache
 
 
@@ -325,7 +328,11 @@ def adjust_for_levels(
         rho = min(lost / traces[c], MOST_LEVERAGE) if traces[c] > 0 else 0.0
         result[c, 0], result[c, 1] = rho, bound
         for slot in range(cells):
-            root = math.sqrt(1 - max(rho, min(cell[slot, VARIANCE], MOST_LEVERAGE)))
-            multiple = cell[slot, RESIDUAL] * by_level[0, listed[slot]] / (root * (1 + root))
+            leverage = max(rho, min(cell[slot, VARIANCE], MOST_LEVERAGE))
+            root = math.sqrt(1 - leverage)
+            gain = 1 / (root * (1 + root))  # (1 / root - 1) / leverage
+            if leverage > _TOLERABLE_LEVERAGE and start[c + 1] - start[c] > 2:
+                gain = (math.sqrt(1 - _TOLERABLE_LEVERAGE) / (1 - leverage) - 1) / leverage
+            multiple = cell[slot, RESIDUAL] * by_level[0, listed[slot]] * gain
             for j in range(PRODUCTS, width):
                 result[c, j] += multiple * cell[slot, j]
