@@ -1,7 +1,7 @@
 """Absorbed effects.
 
 A second factor goes with the covariate. Its levels have the given number of rows on average, so thin ones bias the
-estimate. Counts are overdispersed, and in some designs each cluster has its own slope of a covariate with no mean effect.
+estimate. Counts are overdispersed, or else each cluster has its own slope of a covariate with no mean effect.
 """
 
 from functools import partial
@@ -75,8 +75,16 @@ DESIGNS = [
     Design("absorbed: 1,200 counts, levels of 3", partial(counts, strata=200, per_level=3), share=0.5),
     Design("absorbed: 30,000 counts, levels of 4", partial(counts, strata=5000, per_level=4), share=0.1),
     Design("absorbed: slopes by stratum, levels of 4", partial(counts, strata=100, per_level=4, rows=12, sd=0.3), 0.5),
-    Design("absorbed: slopes in 10 sites, levels of 4", partial(counts, strata=200, per_level=4, cluster="site", sd=0.3), 0.5),
-    Design("absorbed: slopes by level, strata of 4", partial(counts, strata=300, per_level=20, rows=4, cluster="f", sd=0.3), 0.5),
+    Design(
+        "absorbed: slopes in 10 sites, levels of 4",
+        partial(counts, strata=200, per_level=4, cluster="site", sd=0.3),
+        0.5,
+    ),
+    Design(
+        "absorbed: slopes by level, strata of 4",
+        partial(counts, strata=300, per_level=20, rows=4, cluster="f", sd=0.3),
+        0.5,
+    ),
     Design("absorbed: a policy in 3 of 30 units", partial(policy, treated=3)),
     Design("absorbed: a policy in 1 of 30 units", partial(policy, treated=1), share=0.1, has_test=False),
 ]

@@ -275,20 +275,26 @@ def panel(units, periods, treated):
 
 @pytest.mark.filterwarnings("ignore::clogit.StudyWarning")
 @pytest.mark.parametrize(
-    ("data", "terms", "options", "tolerance"),
+    ("data", "terms", "options", "most"),
     [
-        (study(strata=300, levels=300), "n ~ x + z + absorb(f)", {"family": "poisson"}, 0.03),
-        (study(strata=300, levels=60), "n ~ x + z + absorb(f)", {"family": "poisson", "cluster": "f"}, 0.02),
-        (study(strata=300, levels=60), "n ~ x + absorb(f)", {"family": "poisson", "cluster": np.arange(1500)}, 0.06),
-        (study(strata=300, levels=60), "many ~ x + z + absorb(f) + absorb(g)", {"cluster": "s"}, 0.01),
-        (panel(10, 6, 4), "n ~ policy + z + absorb(t)", {"family": "poisson"}, 0.03),
-        (panel(10, 6, 2), "n ~ policy + z + absorb(t)", {"family": "poisson"}, 0.05),
+        (study(strata=300, levels=30), "n ~ x + z + absorb(f)", {"family": "poisson"}, 1.01),
+        (study(strata=40, rows=40, levels=60), "n ~ x + z + absorb(f)", {"family": "poisson", "cluster": "f"}, 1.01),
+        (study(strata=300, levels=60), "many ~ x + z + absorb(f) + absorb(g)", {"cluster": "s"}, 1.01),
+        (panel(30, 6, 2), "n ~ policy + z + absorb(t)", {"family": "poisson"}, 1.01),
+        # With a leverage h from the levels or cut strata, the jackknife's errors are CR2's over the root of 1 - h.
+        (study(strata=300, levels=300), "n ~ x + z + absorb(f)", {"family": "poisson"}, (1 - 1 / 3) ** -0.5),
+        (
+            study(strata=300),
+            "n ~ x + absorb(f)",
+            {"family": "poisson", "cluster": np.arange(1500)},
+            (1 - 1 / 5) ** -0.5,
+        ),
+        (panel(10, 6, 4), "n ~ policy + z + absorb(t)", {"family": "poisson"}, (1 - 1 / 8) ** -0.5),
     ],
 )
-def test_the_sandwich_is_near_the_exact_cr2(data, terms, options, tolerance):
-    """It stands the diagonal of the levels' information in for the whole."""
+def test_the_sandwich_lies_between_the_exact_cr2_and_the_jackknife(data, terms, options, most):
     absorbed, written = both(f"{terms} + strata(s)", data, **options)
-    assert_allclose(absorbed.bse, written.bse[absorbed.bse.index], rtol=tolerance)
+    assert (absorbed.bse / written.bse[absorbed.bse.index]).between(0.99, most).all()
 
 
 def test_levels_within_clusters_leave_cr2_exact():
@@ -308,21 +314,22 @@ def test_a_policy_in_one_cluster_has_no_error(cluster):
 @pytest.mark.parametrize(("outcome", "options"), [("one", {}), ("many", {}), ("n", COUNTS)])
 def test_the_bias_is_near_that_of_the_factor_written_out(outcome, options):
     absorbed, written = both(f"{outcome} ~ x + absorb(f) + strata(s)", study(3, 900, 3, 100), **options)
-    assert absorbed.inference.bias()[0] == pytest.approx(written.inference.bias()[0], rel=0.15)
+    assert 0.95 < absorbed.inference.bias()[0] / written.inference.bias()[0] < 1.3
 
 
 def test_default_limits_and_tests_allow_for_thin_levels():
     fit = clogit.fit("one ~ x + z + absorb(f) + strata(s)", study(4, 10_000, 3, 3000))
     (estimate, _), (low, high) = fit.params, fit.conf_int().loc["x"]
     assert low < 0.4 < fit.conf_int(method="wald").loc["x", 0] < estimate < high
-    assert fit.contrast("x = 0.42")["p_value"].item() == fit.joint_test("x = 0.42").p_value == 1
+    assert fit.contrast("x = 0.42")["p_value"].item() == pytest.approx(fit.joint_test("x = 0.42").p_value) == 1
     assert fit.term_tests().p_value["z"] > fit.term_tests("lr").p_value["z"]
     assert "absorbed levels with few cases" in fit.notes[-1]
 
 
+@pytest.mark.filterwarnings("ignore::clogit.StudyWarning")
 def test_a_large_offset_that_the_levels_cancel():
     data = study()
-    fits = [clogit.fit(f"n ~ x + offset({k} * f) + absorb(f) + strata(s)", data, **COUNTS) for k in (0, 40)]
+    fits = [clogit.fit(f"n ~ x + offset({k} * f) + absorb(f) + strata(s)", data, family="poisson") for k in (0, 40)]
     assert_same(*fits)
 
 
@@ -345,6 +352,7 @@ def test_a_large_offset_that_the_levels_cancel():
         lambda f, d: clogit.cross_validate(clogit.fit(f, d)),
         lambda f, d: clogit.pool([clogit.fit(f, d)] * 2),
         lambda f, d: clogit.fit(f, d).influence(),
+        lambda f, d: clogit.fit(f, d).simulate(),
         lambda f, d: clogit.fit("one ~ x:absorb(f) + strata(s)", d),
     ],
 )

@@ -94,6 +94,7 @@ _REFUSED = {
             *("semi_elasticities", "cross_validation", "choices"),
         )
     },
+    ("absorb", "simulation"): _AS_A_TERM,
     ("unconditional", "choices"): "Its chances are not those of one choice from a set. Leave out method=.",
     ("pairwise", "cross_validation"): "A sum over pairs is no likelihood to score. Use an unweighted fit.",
     (
