@@ -91,7 +91,8 @@ def glmmtmb(work):
 def beside_peers(peers, work):
     ours, found = timed(work.tidy)
     truth = found if work.truth is None else work.truth
-    if not (error := np.max(abs(found[0] - truth[0]) / truth[1])) < MOST_ERROR:
+    error = np.max(abs(found[0] - truth[0]) / truth[1])
+    if work.truth is not None and not error < MOST_ERROR:
         raise SystemExit(f"{work.name} is {error:.2g} standard errors from the converged estimates.")
     yield [work.name, "clogit", f"{ours:.3g}", "" if work.truth is None else f"{error:.2f}", ""]
     for name, target in work.targets.items():
