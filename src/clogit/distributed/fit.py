@@ -189,7 +189,7 @@ def _require_room(values: int, options: Options) -> None:
         raise DataError(
             f"The clusters ({options.described('cluster')}) cut across strata, so the fit needs all the rows in one "
             "process. This Dask frame is too large to gather unasked: call .compute() on it, or leave out --workers "
-            "and --scheduler. Or give cluster= a column whose clusters hold whole strata."
+            "and --scheduler. Or give cluster= a column whose clusters hold whole strata, or pass cluster=False."
         )
 
 
