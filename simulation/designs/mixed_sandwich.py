@@ -59,16 +59,16 @@ def counts(rng: Generator, groups: int, strata: int, is_quadratic: bool = False,
 DESIGNS = [
     Design("mixed sandwich: 12 clusters of 5 groups", partial(clustered, clusters=12, each=5), share=0.4),
     Design("mixed sandwich: survey of 100 groups", partial(sampled, population=160), share=0.4),
-    Design("mixed sandwich: counts, 6 groups", partial(counts, groups=6, strata=30), share=0.3),
-    Design("mixed sandwich: counts, 30 groups of 4 strata", partial(counts, groups=30, strata=4), share=0.2),
+    Design("mixed sandwich: counts, 6 groups", partial(counts, groups=6, strata=30), share=0.4),
+    Design("mixed sandwich: counts, 30 groups of 4 strata", partial(counts, groups=30, strata=4), share=0.4),
     Design(
         "mixed sandwich: negative binomial, 20 groups",
         partial(counts, groups=20, strata=10, is_quadratic=True),
-        share=0.2,
+        share=0.4,
     ),
     Design(
         "mixed sandwich: quasi-Poisson, 20 groups",
         partial(counts, groups=20, strata=5, family="quasipoisson"),
-        share=0.2,
+        share=0.4,
     ),
 ]

@@ -23,6 +23,7 @@ from clogit.mixed.kernels import node_scores, place_nodes, weigh_nodes
 from clogit.threads import map_in_order
 
 Result = TypeVar("Result")
+Placed = tuple[Floats, Floats, Floats]
 
 MOST_NODES = 2**16  # a coordinate of a node is one of this many normal quantiles
 _CACHED_NUMBERS = 100_000  # by node, for the groups that are worked on together
@@ -137,6 +138,38 @@ class Batch(NamedTuple):
     first_share: Floats
 
 
+class Bend(NamedTuple):
+    """A lognormal coefficient curves the posterior's ridge, as the other coefficients make up for its exponential.
+
+    So each node moves along the ridge. The move leaves the logarithms as they are, and so keeps volume.
+
+    Attributes:
+        factor: (p, q) L.
+        logs: The rows of the lognormal coefficients.
+        at_mode: (groups, logs, 1) their logarithms there.
+        moves: (groups, q, logs) of u, for each unit by which a coefficient exceeds its tangent, over its value.
+    """
+
+    factor: Floats
+    logs: Ints
+    at_mode: Floats
+    moves: Floats
+
+    @classmethod
+    def of(cls, loadings: Floats, modes: Modes, signs: Floats) -> Bend:
+        factor, logs = loadings[:, 1:], np.flatnonzero(signs)
+        along = modes.variance @ factor[logs].T
+        given_logs = modes.variance - along @ np.linalg.pinv(factor[logs] @ along, hermitian=True) @ transposed(along)
+        return cls(factor, logs, modes.point[:, logs, None], -given_logs @ factor.T @ modes.information[:, :, logs])
+
+    def apply(self, groups: slice, u: Floats, points: Floats, log_weights: Floats) -> None:
+        steps = np.minimum(points[:, self.logs] - self.at_mode[groups], _LARGEST_LOG)
+        change = self.moves[groups] @ (np.expm1(steps) - steps)
+        log_weights[:, 0] -= np.einsum("gqn,gqn->gn", change, u + change / 2)
+        u += change
+        points += self.factor @ change
+
+
 class Quadrature:
     """Parts depend on the data alone, and are joined in order, so the number of threads changes no sum.
 
@@ -218,9 +251,11 @@ class Quadrature:
         return Modes(u, beta + u @ factor.T, score, information, (variance + transposed(variance)) / 2)
 
     def _batches(
-        self, loadings: Floats, centre: Floats, scale: Floats, nodes: int, order: int, part: slice, skipped: int = 0
+        self, loadings: Floats, modes: Modes, placed: Placed, nodes: int, order: int, part: slice, skipped: int = 0
     ) -> Iterator[Batch]:
-        """`centre` and `scale` are those of the part's nodes. The batches' groups count from its start."""
+        """`placed` is that of the part's nodes. The batches' groups count from its start."""
+        _, centre, scale = placed
+        bend = Bend.of(loadings, modes.of(part), self.signs) if self.signs.any() else None
         p, q, count = self.p, self.q, len(centre)
         size = max(1, _CACHED_NUMBERS // (nodes * (totals_width(p, order) + p + q)))
         digits = np.ascontiguousarray(sobol_digits(q, skipped + nodes)[:, skipped:])
@@ -232,6 +267,8 @@ class Quadrature:
             normal, halves, top = np.empty((n, 2)), np.empty((n, 2)), np.empty(n)
             shifts = self.shifts[part][own]
             place_nodes(*rule, shifts, centre[own], scale[own], loadings, memory, u, points, weights, normal)
+            if bend is not None:
+                bend.apply(own, u, points, weights)
             totals = self._totals(part.start + start, points, order)
             weigh_nodes(totals, weights, top, halves)
             mass = halves.sum(axis=1)
@@ -239,7 +276,7 @@ class Quadrature:
             change = np.log(halves[:, 0] / normal[:, 0]) - whole
             yield Batch(own, u, totals, weights, top + whole + log_volume[own], change, halves[:, 0] / mass)
 
-    def _placed(self, modes: Modes, placement: Moments, part: slice) -> tuple[Floats, Floats, Floats]:
+    def _placed(self, modes: Modes, placement: Moments, part: slice) -> Placed:
         """The root of the variance at the mode, and the centre and scale of the nodes."""
         root = np.asarray(np.linalg.cholesky(modes.variance[part]), np.float64)
         centre = modes.u[part] + times(root, placement.mean[part])
@@ -251,7 +288,7 @@ class Quadrature:
         """The `loglik` and `loglik_change` of an `Integral`, alone, from the nodes after the first `skipped`."""
 
         def of_part(part: slice) -> Floats:
-            batches = self._batches(loadings, *self._placed(modes, placement, part)[1:], nodes, VALUE, part, skipped)
+            batches = self._batches(loadings, modes, self._placed(modes, placement, part), nodes, VALUE, part, skipped)
             return np.hstack([(batch.loglik, batch.loglik_change) for batch in batches])
 
         loglik, change = np.hstack(self._each_part(of_part))
@@ -261,7 +298,7 @@ class Quadrature:
         """Nodes u (groups, q, nodes), and their weights (groups, nodes)."""
 
         def of_part(part: slice) -> list[Batch]:
-            return list(self._batches(loadings, *self._placed(modes, placement, part)[1:], nodes, VALUE, part))
+            return list(self._batches(loadings, modes, self._placed(modes, placement, part), nodes, VALUE, part))
 
         batches = [batch for part in self._each_part(of_part) for batch in part]
         return np.concatenate([each.nodes for each in batches]), np.concatenate(
@@ -282,12 +319,13 @@ class Quadrature:
         self, loadings: Floats, free: Ints, every: Modes, placement: Moments, nodes: int, order: int, part: slice
     ) -> Integral:
         p, q, factor, modes = self.p, self.q, loadings[:, 1:], every.of(part)
-        root, centre, scale = self._placed(every, placement, part)
+        placed = self._placed(every, placement, part)
+        root = placed[0]
         count, pull, (rows, columns, places) = len(root), modes.information @ factor, triangle(q + 1)
         moments, halves = np.empty((count, totals_width(p, order), len(rows))), np.empty((count, 2, len(free)))
         by_group, squares = np.empty((4, count)), np.zeros((len(free), len(free)))
         memory, weights = aligned_slabs(len(free) + 1, 8), self.weights[part]
-        for batch in self._batches(loadings, centre, scale, nodes, order, part):
+        for batch in self._batches(loadings, every, placed, nodes, order, part):
             own, n = batch.groups, len(batch.nodes)
             products, scores = np.empty((n, len(rows), nodes)), np.empty((n, len(free), nodes))
             at_mode = modes.u[own], modes.score[own], pull[own], modes.variance[own]
@@ -333,8 +371,8 @@ class Quadrature:
         inverse, mean = np.linalg.inv(root), second[:, 1:, 0]
         variance = inverse @ (second[:, 1:, 1:] - mean[..., None] * mean[:, None]) @ transposed(inverse)
         posterior, old = Moments(times(inverse, mean), variance), Moments(*(each[part] for each in placement))
-        placed = _towards(old, posterior, 1 / (1 + 2 * q * concentration))
-        return Integral(loglik, loglik_change, score, score_change, information, posterior, placed)
+        moved = _towards(old, posterior, 1 / (1 + 2 * q * concentration))
+        return Integral(loglik, loglik_change, score, score_change, information, posterior, moved)
 
 
 def _towards(old: Moments, found: Moments, trust: Floats) -> Moments:
