@@ -104,7 +104,7 @@ def expected_with_levels(coefficients: Coefficients, values: Floats, problem: Pr
     def in_stratum_of(rows: Bools) -> Bools:
         return np.isin(stratum, stratum[rows])
 
-    def varies(key: Floats, slack: Floats | float) -> Bools:
+    def varies(key: Floats, slack: float) -> Bools:
         some = np.zeros(len(problem.strata.sizes) + 1)
         some[stratum[is_compared]] = key[is_compared]
         with np.errstate(invalid="ignore"):  # rows left out may hold anything
@@ -114,8 +114,8 @@ def expected_with_levels(coefficients: Coefficients, values: Floats, problem: Pr
     for k, (column, alias) in enumerate(zip(coefficients.aliased, coefficients.aliases.T, strict=True)):
         own, slack = along_direction(problem.columns, alias, problem.rows)
         explained = values[:, :, ALIASES + k].sum(axis=0)
-        slack += _SAME * np.abs(explained[is_compared]).max(initial=0.0)
-        if (varies(own - explained, slack) & ~is_open).any():
+        noise = (slack + _SAME * np.abs(explained))[is_compared].max(initial=0.0)
+        if (varies(own - explained, noise) & ~is_open).any():
             raise unknown_effect(problem.names[column])
     offset = np.where(np.isfinite(effects), effects, 0.0).sum(axis=0) + (
         0 if problem.offset is None else problem.offset

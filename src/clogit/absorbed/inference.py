@@ -67,10 +67,16 @@ class AbsorbedInference(Inference):
         shifts = wanted.weights @ self.bias()
         return np.asarray(shifts * allowance(shifts, wanted.estimates, wanted.errors))
 
+    def _allows_for_bias(self, method: TestMethod) -> bool:
+        beta = self.estimates.coefficients.beta
+        return method is None and bool(allowance(self.bias(), beta, self.estimates.errors()).any())
+
     def allowing_for_bias(self, test: Test, weights: Floats, values: Floats | float = 0.0) -> Test:
         """The p-value is that of a statistic which has shrunk as Wald's can, between the estimate and its allowance."""
         estimates = self.estimates
-        if not (len(weights) and math.isfinite(test.statistic)) or np.isnan(self.combine(weights).errors).any():
+        if not (len(weights) and math.isfinite(test.statistic) and self._allows_for_bias(None)):
+            return test
+        if np.isnan(self.combine(weights).errors).any():
             return test
         found = weights @ estimates.coefficients.beta
         vectors = np.column_stack([weights @ self.bias(), found, found - values])
