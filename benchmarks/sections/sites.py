@@ -62,7 +62,7 @@ def measure(peers):
     part = peers.r("gnm", FIRST_STAGE, table, "library(splines)", limit=LIMIT)
     races = [
         Race(f"{SITES} sites of {YEARS} years", ours, whole.agreeing(pooled.estimate, pooled.std_error, 0.01), 3),
-        Race("the same, against the peer's fits alone", ours, part.agreeing(first.estimate, first.std_error), 3),
+        Race("the same, against the peer's fits alone", ours, part.agreeing(first.estimate, first.std_error)),
     ]
     figures = [
         Figure(f"{SITES} sites", ours / tenth, f"x {SITES // 10} sites", 12),

@@ -14,6 +14,7 @@ from scratch_checkout import ROOT
 
 import clogit
 from clogit.cli.main import main
+from clogit.sites.random_effects import RandomEffects, Sites
 
 DATA = ROOT / "examples" / "data"
 CURVE = "crossbasis(ns(temp, knots=quantile(temp, c(0.4, 0.8))), lags=3, lag_knots=[1])"
@@ -215,6 +216,22 @@ def test_the_fraction_is_the_forward_one(daily, fits):
     for ends, chosen in ((None, slice(None)), ((17.0, None), days.temp.to_numpy() >= 17)):
         row = pooled.attributable_fraction(17.0, range=ends).loc["G"]
         assert_allclose([row.number, row.events], [(following * -np.expm1(-logs))[chosen].sum(), following.sum()])
+
+
+def test_the_fraction_leaves_out_lags_before_the_first(daily):
+    pooled = clogit.meta(fit_each(daily, "crossbasis(temp, lags=[2, 3])", "AB"), "temp")
+    days, slope = daily[daily.city == "A"].dropna(), pooled.curve(1, 0, site="A").estimate.item()
+    shares = -np.expm1(-slope * (days[["temp_lag2", "temp_lag3"]] - 20)).mean(axis=1)
+    assert_allclose(pooled.attributable_fraction(20).number["A"], days.deaths @ shares)
+
+
+def test_sites_whose_precisions_differ_hugely():
+    """Where the spread between sites dwarfs their errors, REML gives the plain mean and covariance."""
+    rng = np.random.default_rng(0)
+    estimates = rng.normal(size=(15, 6)) * np.geomspace(1e4, 1e2, 6)
+    within = np.geomspace(1e-6, 0.01, 15)[:, None, None] * np.eye(6)
+    found = RandomEffects(Sites(estimates, within, np.ones((15, 1))))
+    assert_allclose(found.unit @ found.fit.between @ found.unit.T, np.cov(estimates.T), rtol=1e-3)
 
 
 @pytest.mark.parametrize("terms", [CURVE, "temp"])

@@ -40,8 +40,9 @@ def case_exposures(exposure: Exposure) -> CaseExposures:
         sample = model.rows(f"Attributing cases to {exposure.variable}")
         cases = row_weights(sample) * sample.problem.response.y
         rows, source = np.flatnonzero(cases), sample.screened.source.variables
-        by_lag = pd.concat([pd.Series(source[name].take(rows).to_pandas()) for name in exposure.columns])
-        shares = np.tile(cases[rows] / len(exposure.columns), len(exposure.columns))
+        acting = [name for name, lags in exposure.columns.items() if lags.start in exposure.lags]
+        by_lag = pd.concat([pd.Series(source[name].take(rows).to_pandas()) for name in acting])
+        shares = np.tile(cases[rows] / len(acting), len(acting))
         if levels is not None:
             x = pd.Series(pd.Index(levels).get_indexer(pd.Index(by_lag))).replace(-1, np.nan).to_numpy(np.float64)
         else:

@@ -99,7 +99,7 @@ def lagged_outcomes(problem: Problem, screened: Screened) -> list[str]:
     first = int(np.argmax(kept >= 0)) if kept[0] < 0 else 0
     numbers = {name: each.values for name, each in screened.source.variables.items() if each.is_numeric}
     columns = numbers | {problem.names[j]: column for j, column in stored_whole(problem.columns).items()}
-    if not screened.source.options.family.is_quasi:
+    if not (screened.source.options.family.is_quasi and (screened.y % 1).any()):  # a lag of whole numbers is whole
         columns = {name: column for name, column in columns.items() if column.item(first) % 1 == 0}
     if not columns:
         return []

@@ -24,7 +24,8 @@ TOO_FEW_CLUSTERS = (
     "series."
 )
 
-_FLAT = 1e-4  # the largest slope of the deviance, for each site, in units of the sites' own spread
+_ROUNDING = 1e-7  # a slope of the deviance, for each site, below which a step's gain is lost in rounding
+_FLAT = 1e-4  # Newton's decrement of the deviance, which leaves Psi within a hundredth of a standard error
 _STARTS = (1.0, 0.1)  # between-site SDs, in those units. The likelihood can have a second peak near Psi = 0
 
 
@@ -119,10 +120,10 @@ def _reml(sites: Sites) -> Floats:
         fit = Weighted(sites, root @ root.T)
         return fit.deviance / n, (2 * fit.slope @ root)[lower] / n
 
-    options = {"gtol": 1e-9, "ftol": 1e-15, "maxcor": 30}  # as far as rounding allows
-    peaks = [minimize(objective, sd * np.eye(k)[lower], jac=True, method="L-BFGS-B", options=options) for sd in _STARTS]
+    starts = (sd * np.eye(k)[lower] for sd in _STARTS)
+    peaks = [minimize(objective, start, jac=True, method="BFGS", options={"gtol": _ROUNDING}) for start in starts]
     best = min(peaks, key=lambda peak: peak.fun)
-    if not np.abs(best.jac * np.abs(best.x).max()).max() < _FLAT:
+    if not n * best.jac @ best.hess_inv @ best.jac < _FLAT:
         raise ConvergenceError("The variance between the sites did not converge. Use a curve with fewer knots.")
     return np.asarray(factor(best.x) @ factor(best.x).T)
 
@@ -195,7 +196,8 @@ class RandomEffects:
         pairs = np.tensordot(fit.weights - 2 * fit.fitted_weights, fit.weights, (0, 0))
         own = np.einsum("ajk,blm,mjkl->ab", directions, directions, pairs, optimize=True)
         shared = fit.covariance @ np.array([fit.summed(fit.weights @ each @ fit.weights) for each in directions])
-        return np.asarray(np.linalg.inv((own + np.einsum("ajk,bkj->ab", shared, shared)) / 2))
+        sizes, axes = np.linalg.eigh((own + np.einsum("ajk,bkj->ab", shared, shared)) / 2)
+        return np.asarray(axes / np.abs(sizes) @ axes.T)  # one that rounding has made negative is still tiny
 
 
 def _directions(k: int) -> Floats:
