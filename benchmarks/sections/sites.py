@@ -13,27 +13,20 @@ import clogit
 SITES, YEARS, LIMIT = 500, 10, 900
 BASIS = "crossbasis(ns(temp, knots=[6, 21, 25], Boundary.knots=[-10, 40]), lags=21, lag_knots=3)"
 AT = [0, 10, 28]
-TWO_STAGES = """
+FITS = """
 exposure <- list(fun = "ns", knots = c(6, 21, 25), Boundary.knots = c(-10, 40))
 reduced <- lapply(split(data, data$site), function(days) {
   basis <- crossbasis(days$temp, lag = 21, argvar = exposure, arglag = list(knots = logknots(21, 3)))
-  crossreduce(basis, gnm(deaths ~ basis, eliminate = factor(stratum), family = quasipoisson, data = days), cen = 18)
+  fit <- gnm(deaths ~ basis, eliminate = factor(stratum), family = quasipoisson, data = days)
+  crossreduce(basis, fit, at = c(0, 10, 28), cen = 18)
 })
+"""
+POOLING = """
 pooled <- mixmeta(t(sapply(reduced, coef)) ~ 1, lapply(reduced, vcov))
 basis <- do.call(onebasis, c(list(x = -10:40), exposure))
 crosspred(basis, coef = coef(pooled), vcov = vcov(pooled), model.link = "log", at = c(0, 10, 28), cen = 18)$allfit
 """
-# Only the sites' fits, which are a part of the work above. The value is the first site's curve.
-FIRST_STAGE = """
-exposure <- function(x) ns(x, knots = c(6, 21, 25), Boundary.knots = c(-10, 40))
-lags <- ns(0:21, knots = exp((1:3) * (1 + log(21)) / 4 - 1), intercept = TRUE)
-reduced <- sapply(split(data, data$site), function(days) {
-  basis <- do.call(cbind, apply(exposure(days$temp), 2, function(x) embed(x, 22) %*% lags, simplify = FALSE))
-  fit <- gnm(deaths ~ basis, eliminate = factor(stratum), family = quasipoisson, data = days[-(1:21), ])
-  colSums(lags) %*% matrix(coef(fit), ncol(lags))
-})
-c(sweep(exposure(c(0, 10, 28)), 2, c(exposure(18))) %*% reduced[, 1])
-"""
+FIRST_CURVE = "reduced[[1]]$fit"
 
 
 def daily_table(sites: int) -> pd.DataFrame:
@@ -58,11 +51,11 @@ def measure(peers):
     table, fewer = daily_table(SITES), daily_table(SITES // 10)
     tenth = seconds(partial(curves, fewer, cluster=False))
     ours, (pooled, first) = best_time(partial(curves, table, cluster=False), 0)  # as gnm has no clusters
-    whole = peers.r("mixmeta", TWO_STAGES, table, "library(dlnm); library(gnm); library(splines)", limit=LIMIT)
-    part = peers.r("gnm", FIRST_STAGE, table, "library(splines)", limit=LIMIT)
+    whole = peers.r("mixmeta", FITS + POOLING, table, "library(dlnm); library(gnm); library(splines)", limit=LIMIT)
+    part = peers.r("dlnm", FITS + FIRST_CURVE, table, "library(gnm); library(splines)", limit=LIMIT)
     races = [
         Race(f"{SITES} sites of {YEARS} years", ours, whole.agreeing(pooled.estimate, pooled.std_error, 0.01), 3),
-        Race("the same, against the peer's fits alone", ours, part.agreeing(first.estimate, first.std_error)),
+        Race("the same, against the peer's fits alone", ours, part.agreeing(first.estimate, first.std_error), 3),
     ]
     figures = [
         Figure(f"{SITES} sites", ours / tenth, f"x {SITES // 10} sites", 12),
