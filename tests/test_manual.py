@@ -21,6 +21,7 @@ pytestmark = pytest.mark.manual
 
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```$(?:\n\n```text\n(?P<output>.*?)^```$)?", re.MULTILINE | re.DOTALL)
 DOCS = sorted((ROOT / "docs").glob("*.md"))
+REFERENCE = [f"reference/{page.name}" for page in (ROOT / "docs" / "reference").glob("*.md")]
 PAGES = [page for page in [ROOT / "README.md", *DOCS] if "```python" in page.read_text("utf-8")]
 
 
@@ -54,11 +55,11 @@ def test_the_code_of_a_page_runs_and_prints_what_it_shows(page, tmp_path, capsys
 
 def test_every_page_is_in_the_navigation():
     navigation = tomllib.loads((ROOT / "zensical.toml").read_text("utf-8"))["project"]["nav"]
-    assert set(re.findall(r"[\w-]+\.md", str(navigation))) == {page.name for page in DOCS}
+    assert set(re.findall(r"[\w/-]+\.md", str(navigation))) == {page.name for page in DOCS} | set(REFERENCE)
 
 
 def test_every_public_name_is_in_the_reference():
-    listed = re.findall(r"^::: clogit\.(\w+)$", text_of("reference.md"), re.MULTILINE)
+    listed = re.findall(r"^::: clogit\.(\w+)$", "".join(map(text_of, REFERENCE)), re.MULTILINE)
     assert set(listed) == {*dir(clogit), "ConditionalLogit"}
 
 
