@@ -94,7 +94,7 @@ def unknown_column(name: str, available: Iterable[object]) -> DataError:
     columns = list(by_folded.values())
     is_wide = sum(_is_joined(name, column) for column in columns) > 1
     is_wide |= name in ("case", "stratum", "alternative") and name not in by_folded and _looks_wide(columns)
-    wide = f" {WIDE_DATA}" * is_wide
+    wide = f" {WIDE_DATA}" if is_wide else ""
     if not nearest:
         return DataError(f"The data has no column {name!r}. Its columns are: {listed(columns) or 'none'}.{wide}")
     column = by_folded[nearest[0]]

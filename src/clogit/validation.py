@@ -44,7 +44,7 @@ def cross_validate(
 
     Args:
         fit: A fit that has its rows.
-        folds: How many. At most the number of informative strata, or of groups.
+        folds: The number of folds. At most the number of informative strata, or of groups.
         by: The name of any column of the fit's data, or a label for each row. The strata of a group share a fold. By
             default the groups are the fit's clusters or PSUs, or those of its random terms, if it has any.
         seed: Decides the folds: an integer, a NumPy generator, or None for fresh randomness.
@@ -90,7 +90,7 @@ def cross_validate(
             except (DataError, ConvergenceError) as error:
                 raise type(error)(f"With one fold of the cross-validation held out: {error}") from error
             progress.advance()
-    if options.survey is not None:  # a weight is no number of copies
+    if options.survey is not None:  # a sampling weight does not count copies of a stratum
         dealt = [fold._replace(copies=np.ones(len(fold.strata))) for fold in dealt]
     result = CrossValidation(fit, scores, dict(zip(names, dealt, strict=True)), whole)
     if any(score.coefficients.limits is not None for score in scores):
@@ -99,13 +99,16 @@ def cross_validate(
 
 
 def _fold_name(label: Any) -> Any:
-    """A file's labels are text, but its fold 2 is the number 2."""
+    """A label that was read from a file as the text "2" names the fold 2."""
     is_whole = isinstance(label, str) and label.isdecimal() and str(int(label)) == label
     return int(label) if is_whole else as_typed(label)
 
 
 def _kept_whole(sample: Sample, by: Any) -> tuple[str, Codes | None, list[Any]]:
-    """What no fold splits, in words, and (strata,) its groups with their labels. None for strata or clusters."""
+    """The name of the units that folds keep whole, each stratum's group (strata,), and the groups' labels.
+
+    The groups are None if the units are the strata or the clusters.
+    """
     options = sample.options
     if by is None and options.group is None:
         column = options.described("cluster") or options.described("psu")
@@ -128,11 +131,11 @@ class _Score(NamedTuple):
     """The scores of one fold.
 
     Attributes:
-        coefficients: Those of the refit.
-        loglik: Of the strata held out.
-        null_loglik: The same with every coefficient 0.
+        coefficients: The coefficients of the refit.
+        loglik: The log-likelihood of the held-out strata.
+        null_loglik: That log-likelihood with every coefficient 0.
         ranking: None if the family has no cases and controls.
-        unscored: The strata whose outcome diverging terms rule out or leave open.
+        unscored: The number of strata whose outcome has a probability of 0, or an unknown one, under separation.
     """
 
     coefficients: Coefficients
@@ -167,7 +170,7 @@ class CrossValidation(Summarised):
         folds (pandas.DataFrame): By label, the fold of each informative stratum, and its copies there. Folds count
             from 1, unless each group of `by` is a fold and gives it its label.
         account (Account): What became of the data's rows and strata.
-        notes (list): What a reader must know.
+        notes (list): Cautions about the scores, as sentences.
 
     Examples:
         >>> formula = "case ~ spontaneous + induced + strata(stratum)"
@@ -260,16 +263,16 @@ def _notes(fit: FitResult, scores: list[_Score]) -> list[str]:
         return terms and f"{terms} in {found.any(axis=1).sum():,} of {len(scores):,} refits"
 
     if diverging := where("infinite", "undetermined"):
-        note = f"Separation leaves no finite estimate for {diverging}, which predict by their limit."
+        note = f"Separation leaves no finite estimate for {diverging}. Their predictions use the infinite limit."
         if unscored := sum(score.unscored for score in scores):
             note += (
-                f" It rules out, or leaves open, what happened in {counted(unscored, 'stratum', 'strata')} held out, "
-                "so the log-likelihood is minus infinity."
+                f" In {counted(unscored, 'stratum', 'strata')} held out, the observed outcome then has a probability "
+                "that is 0 or unknown, so the log-likelihood is minus infinity."
             )
         has_firth = fit.estimates.options.supports("firth")
         notes.append(f"{note} Merge rare categories" + (', or fit with method="firth".' if has_firth else "."))
     if aliased := where("aliased"):
-        notes.append(f"The strata that were left give no estimate for {aliased}. There the coefficient is taken as 0.")
+        notes.append(f"The training strata give no estimate for {aliased}. There the coefficient is taken as 0.")
     if scores[0].ranking is None:
         notes.append("Counts have no cases and controls to rank, so there is no concordance or hit rate.")
     if (family := fit.estimates.options.family).expands:

@@ -140,7 +140,7 @@ def expression_of(code: Node) -> Expression:
     variables = tuple(dict.fromkeys(node.value for node in code.walk() if node.kind == "column"))
     if not variables:
         has_keyword = any(node.kind == "keyword" for node in code.walk())
-        remedy = "Write a column's name without quotes" + ", and == to compare" * has_keyword
+        remedy = "Write a column's name without quotes" + (", and == to compare" if has_keyword else "")
         raise DataError(f"{spelt(code)} in the formula uses no column. {remedy}.")
     if code.function == "crossbasis":
         variables += tuple(lagged(name, lag) for lag in lags_of(code) for name in variables)

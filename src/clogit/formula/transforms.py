@@ -119,7 +119,7 @@ class SpanningBasis(dict[Any, Any]):
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:
     if np.ndim(value) or isinstance(value, str) or value % 1 != 0 or value < least:
-        raise TermError(f"{name} must be one whole number" + f", {least} or more" * (least >= 0))
+        raise TermError(f"{name} must be one whole number" + (f", {least} or more" if least >= 0 else ""))
     return int(value)
 
 

@@ -28,30 +28,30 @@ from clogit.threads import serial_blas
 IntervalMethod: TypeAlias = Literal["wald", "profile"] | None
 TestMethod: TypeAlias = Literal["wald", "lr"] | None
 
-CANCELS = 1e-8  # a sum this small beside its parts is 0, within the accuracy of a null space
+CANCELS = 1e-8  # a sum this small, relative to its terms, is 0 within the accuracy of a computed null space
 REFIT_FAILED = (
     "A refit with a term held fixed did not converge, so its p-value or limit is left out. That happens where the "
     "value tried is far from what the data support, or the offset is extreme. "
     'For an approximation use method="wald".'
 )
 INDEPENDENT_COUNTS = "The likelihood assumes independent counts, so what comes from it does not allow for the clusters."
-BIAS = "bias"  # the name under which a fit keeps what would correct each coefficient's bias
+BIAS = "bias"  # the key in `Estimates.kept` of the coefficients' bias corrections
 ALLOWS_FOR_BIAS = (
-    "Many coefficients for the data bias the estimates. The p-value allows for that; the statistic does not."
+    "With so many coefficients, the estimates are biased. The p-value allows for that; the statistic does not."
 )
-UNCONVERGED = "unconverged"  # the name under which a fit keeps the columns whose refits failed
+UNCONVERGED = "unconverged"  # the key in `Estimates.kept` of the columns whose refits failed
 
 TOLERABLE_BIAS = 0.5  # standard errors. More takes a 95% interval's coverage below 92.1%
-_MOST_KEPT = 500  # rows of one request, beyond one for each coefficient: a default curve has about 200
-_KEY_DIGITS = 9  # of a combination's weights, so that another machine's rounding gives it the same name
+_MOST_KEPT = 500  # combinations cached per request, besides the coefficients. A default curve has about 200
+_KEY_DIGITS = 9  # a cache key rounds the weights to these digits, so that it is the same on any machine
 
 
 class Combinations(NamedTuple):
-    """Row by row, weights @ beta.
+    """Linear combinations of the coefficients, one for each row of `weights`.
 
     Attributes:
         weights: (m, p).
-        estimates: (m,) infinite under separation, and NaN where the data do not say.
+        estimates: (m,) infinite under separation, and NaN where undetermined.
         errors: (m,) standard errors, NaN where the estimate is not finite.
         df: (m,) the degrees of freedom of t, which are infinite for the normal distribution.
     """
@@ -66,7 +66,7 @@ class Combinations(NamedTuple):
 
 
 def name_and_size(weights: Floats) -> tuple[str, float]:
-    """A name for a combination's direction, under which saved fits keep its results, and its signed size."""
+    """A cache key that all multiples of a combination share, and this multiple's signed scale."""
     columns = np.flatnonzero(np.abs(weights) > 10.0**-_KEY_DIGITS * np.abs(weights).max(initial=0))
     if len(columns) < 2:
         return f"column {columns[0] if len(columns) else None}", float(weights[columns].sum()) or 1.0
@@ -80,13 +80,16 @@ def df_name(weights: Floats) -> str:
 
 
 def along(weights: Floats, directions: Floats) -> Floats:
-    """weights @ directions, with what merely fails to cancel set to 0."""
+    """weights @ directions, with entries that are only rounding error set to 0."""
     product = weights @ directions
     return np.where(np.abs(product) > CANCELS * (np.abs(weights) @ np.abs(directions)), product, 0.0)
 
 
 def direction_limits(coefficients: Coefficients) -> Floats:
-    """How far the fit goes along each divergent direction. Each is 1 at its last column, and 0 at the others' last."""
+    """The limit along each separating direction: +inf, -inf or NaN.
+
+    Each direction is 1 at its last nonzero column, where the other directions are 0.
+    """
     assert coefficients.divergent is not None and coefficients.limits is not None
     return coefficients.limits[[np.flatnonzero(direction)[-1] for direction in coefficients.divergent.T]]
 
@@ -98,7 +101,7 @@ def divergent_part(coefficients: Coefficients, slopes: Floats) -> Floats:
 
 
 def is_unidentified(coefficients: Coefficients, weights: Floats) -> Bools:
-    """Whether each row gives an aliased term a weight that its other weights do not make up for."""
+    """Whether each combination is not estimable, because it depends on an aliased coefficient."""
     involves = weights[:, coefficients.aliased] != 0
     return np.asarray((involves & (along(weights, coefficients.aliases) != 0)).any(axis=1))
 
@@ -112,7 +115,7 @@ class Inference(NamedTuple):
 
     Attributes:
         estimates: The fit.
-        solution: For refits. None in a fit that has no rows, or no one likelihood.
+        solution: What refits start from. None if the fit has no rows, or no single likelihood.
         recession: The separating directions, for a fit that has them and no `solution`.
     """
 
@@ -128,7 +131,7 @@ class Inference(NamedTuple):
 
     def recall_test(self, name: str, method: TestMethod, compute: Callable[[], Test]) -> Test:
         """`recall` for a test."""
-        name += ", allowing for bias" * self._allows_for_bias(method)
+        name += ", allowing for bias" if self._allows_for_bias(method) else ""
 
         def numbers() -> list[float]:
             return [value for value in astuple(compute()) if not isinstance(value, str)]
@@ -137,7 +140,7 @@ class Inference(NamedTuple):
         return self._noted((FTest if len(rest) > 1 else Test)(statistic, int(df), *rest), method)
 
     def _recall_each(self, names: Sequence[str], compute: Callable[[Bools], Floats]) -> Floats:
-        """`recall` for rows, of which `compute` gives the chosen ones: those that are not kept yet."""
+        """`recall` for many combinations. `compute` takes a mask of the combinations that are not yet cached."""
         kept = self.estimates.kept
         if len(names) > _MOST_KEPT + len(self.estimates.names):
             return compute(np.ones(len(names), np.bool_)).reshape(len(names), -1)
@@ -153,7 +156,7 @@ class Inference(NamedTuple):
         return self.solution
 
     def terms(self, chosen: slice | Sequence[int] = slice(None)) -> Combinations:
-        """Each coefficient alone."""
+        """The combinations that are single coefficients."""
         estimates = self.estimates
         columns = np.arange(len(estimates.names))[chosen]
         weights = np.zeros((len(columns), len(estimates.names)))
@@ -210,12 +213,12 @@ class Inference(NamedTuple):
         return self._with_df(weights, values, errors)
 
     def _far(self, weights: Floats) -> Floats | float:
-        """What separation adds to each row: 0, an infinity, or NaN where the data leave the sign open."""
+        """What separation adds to each combination: 0, an infinity, or NaN if its sign is undetermined."""
         coefficients = self.estimates.coefficients
         if coefficients.divergent is None or coefficients.limits is None:
             return 0.0
         far = divergent_part(coefficients, along(weights, coefficients.divergent))
-        # Where the directions leave the sign open, that of a lone diverging term is still known.
+        # A combination with only one infinite term has that term's sign, even if the directions do not show it.
         diverging = np.where(coefficients.limits != 0, weights, 0.0)
         for row in np.flatnonzero(np.count_nonzero(diverging, axis=1) == 1):
             j = np.flatnonzero(diverging[row])[0]
@@ -233,11 +236,11 @@ class Inference(NamedTuple):
         return method == "profile" or (method is None and self.estimates.options.method == "firth")
 
     def is_withheld(self, method: str | None) -> bool:
-        """Whether there is no interval or test. Those around the biased unconditional estimate seldom cover."""
+        """Whether there is no interval or test. The unconditional estimate is too biased for either."""
         return method is None and self.estimates.options.method == "unconditional"
 
     def test_method(self, method: TestMethod) -> TestMethod:
-        """The test that is meant: by default the likelihood ratio's where that holds. None if tests are withheld."""
+        """The test to use. The default is the likelihood-ratio test if it is valid. None if tests are withheld."""
         if method not in (None, "wald", "lr"):
             raise DataError(f"method must be 'wald' or 'lr', not {method!r}.")
         if method is not None or self.is_withheld(method):
@@ -245,14 +248,16 @@ class Inference(NamedTuple):
         return "lr" if self.estimates.prefers_likelihood else "wald"
 
     def bias(self) -> Floats:
-        """(p,) what corrects the estimates' first-order bias, or zeros where that is known to be small."""
+        """(p,) the corrections for first-order bias, or zeros if the bias is known to be small."""
         estimates, solution = self.estimates, self.solution
 
         def compute() -> Floats:
             options = estimates.options
             if solution is None or options.method != "conditional":
                 return np.zeros(len(estimates.names))
-            if options.family.is_composite or options.survey is not None:  # the information is not their variance
+            if (
+                options.family.is_composite or options.survey is not None
+            ):  # here the variance is not the inverse information
                 return bias_shift(solution, estimates.variance.identified)
             return bias_shift(solution, self._inverse_information(solution) * estimates.likelihood_scale.scale)
 
@@ -266,7 +271,7 @@ class Inference(NamedTuple):
         return np.where(is_biased(shifts, wanted.errors), shifts, 0.0)
 
     def _allows_for_bias(self, method: TestMethod) -> bool:
-        """A default test of several combinations does so where some coefficient's limits do."""
+        """A default joint test allows for bias if the limits of any coefficient do."""
         shifts = self.bias() if method is None else np.zeros(0)
         return bool(shifts.any() and is_biased(shifts, self.estimates.errors()).any())
 
@@ -281,7 +286,7 @@ class Inference(NamedTuple):
         return 1 + max(-float(z @ moves), 0.0) / float(z @ z) if z.any() else 1.0
 
     def critical_root(self, alpha: float) -> float:
-        """The root of the deviance at a profile limit."""
+        """The square root of the likelihood-ratio statistic at a profile limit."""
         variance = self.estimates.likelihood_scale
         return critical_values(alpha, np.array(variance.df)).item() * math.sqrt(variance.scale)
 
@@ -352,7 +357,7 @@ class Inference(NamedTuple):
         return limits
 
     def _or_nan(self, refit: Callable[[], float], weights: Floats) -> float:
-        """One refit that fails should not take the other terms' results with it."""
+        """NaN for a refit that fails, so that the other terms keep their results."""
         try:
             return refit()
         except ConvergenceError:
@@ -367,7 +372,7 @@ class Inference(NamedTuple):
         return self._or_nan(lambda: Profile(solution, weights).deviance(values)[0], weights)
 
     def _deviances(self, weights: Floats, estimates: Floats, values: Floats) -> Floats:
-        """For each row alone."""
+        """The likelihood-ratio statistic of each combination, tested alone."""
         solution, deviances = self._refitting("A likelihood-ratio test"), np.full(len(values), np.nan)
         with serial_blas(len(self.estimates.names)):
             # Modelling Firth's penalty costs as much as one refit.
@@ -402,7 +407,7 @@ class Inference(NamedTuple):
         return statistics, t_p_values(statistics, np.array(scale.df))
 
     def test(self, weights: Floats, values: Floats | None, method: TestMethod, default: TestMethod = None) -> Test:
-        """That independent rows of weights @ beta equal `values`, or 0. By default by the likelihood ratio, if any."""
+        """Test that weights @ beta equals `values`, or 0. The rows of `weights` must be independent."""
         coefficients, variance = self.estimates.coefficients, self.estimates.variance
         used, values = self.test_method(method), np.zeros(len(weights)) if values is None else values
         used = used and (method or default or used)
@@ -424,7 +429,7 @@ class Inference(NamedTuple):
         return self._noted(test, method)
 
     def _wald_test(self, weights: Floats, gaps: Floats, method: TestMethod) -> Test:
-        """Where any mixture of the rows is biased, the p-value is the larger of the plain and the corrected one."""
+        """Wald's test. If a combination of the rows is biased, take the larger of the plain and corrected p-values."""
         test_of = partial(self.estimates.variance.wald_test, weights)
         test = test_of(gaps)
         if self._allows_for_bias(method) and test_of(shifts := weights @ self.bias()).statistic > TOLERABLE_BIAS**2:
@@ -441,7 +446,7 @@ class Inference(NamedTuple):
         return replace(test, note=ALLOWS_FOR_BIAS) if self._allows_for_bias(method) else test
 
     def global_tests(self) -> dict[str, Test]:
-        """That every coefficient is 0."""
+        """The tests that every coefficient is 0."""
         estimates, rank, variance = self.estimates, self.estimates.rank, self.estimates.variance
 
         def wald() -> Test:

@@ -20,7 +20,7 @@ from clogit.sample.options import Options
 from clogit.sample.sample import Sample
 from clogit.solve.solution import Coefficients
 
-_ZERO_PROBABILITY = 1e-13  # under the least chance of one among 1e12 individuals, and over rounding error
+_ZERO_PROBABILITY = 1e-13  # below the chance of one individual among 1e12, and above rounding error
 _MOST_DEALT = 10**9  # the limit of NumPy's hypergeometric draws
 
 
@@ -47,7 +47,7 @@ class Fold(NamedTuple):
 def deal_folds(
     sample: Sample, count: int, rng: np.random.Generator, argument: str, groups: Codes | None = None
 ) -> list[Fold]:
-    """Share the informative strata, or their `groups` (strata,) or else their clusters, among folds of equal size.
+    """Make folds of equal size from whole `groups` (strata,) if given, else from whole clusters, else from strata.
 
     `argument` is the name by which the user gave the `count`.
     """
@@ -89,7 +89,7 @@ def folds_table(folds: list[Fold], labels: pd.Index[Any], names: Sequence[Any] |
 
 
 def limiting_outcomes(coefficients: Coefficients, problem: Problem, options: Options) -> Floats | None:
-    """(rows,) 1 where diverging terms make a case, -1 where they rule one out, NaN where it is open, and else 0.
+    """(rows,) under separation, 1 for a certain case, -1 for a certain control, NaN if unknown, and otherwise 0.
 
     None if no term diverges.
     """
@@ -103,7 +103,7 @@ def limiting_outcomes(coefficients: Coefficients, problem: Problem, options: Opt
 
 
 def uncertain_part(problem: Problem, signs: Floats | None) -> tuple[Problem, Bools]:
-    """The rows that `limiting_outcomes` leave uncertain, and the strata whose outcome is ruled out or open."""
+    """The rows that separation does not decide, and the strata whose outcome has a probability of 0 or NaN."""
     strata, lost = problem.strata, np.zeros(len(problem.strata.sizes), np.bool_)
     if signs is None:
         return problem, lost

@@ -20,7 +20,7 @@ from clogit.sample.sample import Sample
 from clogit.solve.solution import Coefficients, Solution
 
 _DECISIVE_LOG_ODDS = 800.0  # a gap in log-odds beyond which a chance rounds to 0
-POPULATION_DRAWS = 4096  # of random coefficients, to average a prediction over
+POPULATION_DRAWS = 4096  # how many draws of the random coefficients a prediction averages
 
 
 def along_direction(columns: Columns, direction: Floats, rows: int) -> tuple[Floats, Floats]:
@@ -41,13 +41,13 @@ def predict_expected(coefficients: Coefficients, sample: Sample, cases: Any, acc
 
 
 def expected_outcomes(coefficients: Coefficients, problem: Problem, options: Options) -> Floats:
-    """For strata that were not fitted. NaN in a stratum whose limit under separation the data leave open."""
+    """The expected outcomes of new strata. They are NaN where separation leaves them undetermined."""
     problem, is_open = at_limit(coefficients, problem)
     return np.where(is_open, np.nan, options.family.expected(problem, coefficients.beta, options.thread_count))
 
 
 def at_limit(coefficients: Coefficients, problem: Problem) -> tuple[Problem, Bools | bool]:
-    """New strata with an offset that stands for the diverging terms, and the rows whose limit the data leave open."""
+    """New strata with a large offset in place of the infinite terms, and the rows that are undetermined."""
     _require_known_effects(coefficients, problem)
     if coefficients.divergent is None:
         return problem, False
@@ -56,7 +56,7 @@ def at_limit(coefficients: Coefficients, problem: Problem) -> tuple[Problem, Boo
 
 
 def possible_cases(coefficients: Coefficients, problem: Problem) -> tuple[Bools, Bools]:
-    """In new strata of one case, the rows that keep a chance under separation, and those where that is left open."""
+    """In new strata of one case, the rows that can be the case under separation, and the undetermined rows."""
     _require_known_effects(coefficients, problem)
     if coefficients.divergent is None:
         return np.ones(problem.rows, np.bool_), np.zeros(problem.rows, np.bool_)
@@ -115,7 +115,7 @@ def linear_predictor(
 ) -> Floats:
     """x'beta + offset, with aliased terms at 0. Infinite or NaN in the rows that a diverging term reaches.
 
-    Where each outcome has its `own` coefficients, those are the columns'.
+    In a multinomial model, `own` holds the coefficients of one outcome.
     """
     predictor = weighted_sum(columns, coefficients.beta[own], offset, rows)
     if coefficients.divergent is not None:
@@ -146,7 +146,8 @@ def _limit_as_offset(coefficients: Coefficients, divergent: Floats, problem: Pro
     offset = np.zeros(len(stratum)) if problem.offset is None else problem.offset.copy()
     finite = weighted_sum(problem.columns, coefficients.beta, problem.offset, len(stratum))
     gap = _DECISIVE_LOG_ODDS + 2 * np.abs(finite[stratum > 0]).max(initial=0.0)
-    # A direction of unknown sign leaves a stratum open. So do two, unless the rows that lead in all hold its total.
+    # A stratum is undetermined if a separating direction has an unknown sign. With several directions it is also
+    # undetermined, unless the rows that rank first along all of them can hold the stratum's total.
     directions, is_unsigned, is_leading = np.zeros(count), np.zeros(count, np.bool_), np.ones(len(stratum), np.bool_)
     for direction, limit in zip(divergent.T, direction_limits(coefficients), strict=True):
         ranks = _ranks_within_strata(problem, direction)

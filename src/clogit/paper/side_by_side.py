@@ -206,7 +206,7 @@ class _Column:
         return rows.assign(
             variable=[f"{kind} of {terms}" for kind, terms in zip(kinds, about, strict=True)],
             level="",
-            cell=[value + f" ({text})" * bool(text) for value, text in zip(values, brackets, strict=True)],
+            cell=[f"{value} ({text})" if text else value for value, text in zip(values, brackets, strict=True)],
         )
 
     def _lines(self, rows: pd.DataFrame) -> Iterator[_Line]:

@@ -393,7 +393,7 @@ def plot_path(path: PenalizedPath, ax: Axes | None, labels: int) -> Axes:
             lines, [plain(name) for name in order[:labels]], loc="upper left", bbox_to_anchor=(1, 1), frameon=False
         )
     ax.axhline(0, color=GUIDE, linewidth=0.8)
-    ax.set_ylabel("Log odds ratio" + " for one s.d. within strata" * path.standardize)
+    ax.set_ylabel("Log odds ratio for one s.d. within strata" if path.standardize else "Log odds ratio")
     return _with_penalties(path, ax)
 
 

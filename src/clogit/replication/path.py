@@ -285,7 +285,7 @@ class ReplicationPath(Summarised):
         ax.xaxis.set_major_formatter("{x:,.0f}")
         # Between powers of ten, Matplotlib labels ticks only on a short axis.
         is_short = max(finite.index[:-1]) < 10 * min(finite.index[:-1])
-        ax.xaxis.set_minor_formatter(lambda times, _: f"{times:,.0f}" * bool(is_short and times % 1 == 0))
+        ax.xaxis.set_minor_formatter(lambda times, _: f"{times:,.0f}" if is_short and times % 1 == 0 else "")
         if len(lines) <= _MOST_IN_LEGEND:
             ax.legend(lines, [plain(names.column(term)) for term in finite.columns], frameon=False)
         return ax

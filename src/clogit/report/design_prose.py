@@ -59,7 +59,7 @@ def _shape(basis: Node, covariate: Covariate) -> str | None:
         return f"by a restricted cubic spline with knots at {_numbers(learnt['knots'])}"
     if basis.function == "ns":
         low, *inner, high = learnt["knots"]
-        knots = f"{'knots' if len(inner) > 1 else 'a knot'} at {_numbers(inner)} and " * bool(inner)
+        knots = f"{'knots' if len(inner) > 1 else 'a knot'} at {_numbers(inner)} and " if inner else ""
         return f"by a natural cubic spline with {knots}boundary knots at {_numbers([low, high])}"
     if basis.function == "quantiles":
         count = len(learnt["medians"])

@@ -30,7 +30,7 @@ class Document(NamedTuple):
     footnote: str
 
     def markdown(self) -> str:
-        return f"{self.table.as_markdown()}\n" + f"\n{markdown_text(self.footnote)}\n" * bool(self.footnote)
+        return f"{self.table.as_markdown()}\n" + (f"\n{markdown_text(self.footnote)}\n" if self.footnote else "")
 
     def latex(self) -> str:
         return self.table.as_latex(self.footnote) + "\n"

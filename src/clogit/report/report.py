@@ -204,9 +204,9 @@ def _model_sentence(fit: FittedModel, labels: DisplayNames, described: Mapping[s
     plain = labels.terms() | {term: name for term, (name, _) in described.items()}
     terms = some(list(dict.fromkeys(plain.values())), 30) or "no covariates"
     if design.formula is None:
-        return f"We used {model} of the outcome on {terms}{', with an offset' * bool(design.offsets)}."
+        return f"We used {model} of the outcome on {terms}{', with an offset' if design.offsets else ''}."
     offsets = joined([offset.expression.name for offset in design.offsets])
-    offset = f", and {offsets} as an offset" * bool(offsets)
+    offset = f", and {offsets} as an offset" if offsets else ""
     outcome = labels.variable(design.outcome)
     strata = f"{fit.model.study.stratum[1]} defined by {joined(design.strata)}" if design.strata else "one stratum"
     return f"We used {model} of {outcome} on {terms}, with {strata}{offset}."
@@ -217,8 +217,8 @@ def _estimator(fit: FittedModel) -> str:
     if "pairwise" in fit.estimates.options.features:
         pairs = "over the case-control pairs of each stratum, whose rows are taken as drawn independently,"
         return f"To allow for sampling within strata, a {fit.estimator} {pairs} {verb}."
-    comma = "," * ("," in fit.estimator)
-    bias = " Its estimates are biased away from 0 in small strata." * (fit.method == "unconditional")
+    comma = "," if "," in fit.estimator else ""
+    bias = " Its estimates are biased away from 0 in small strata." if fit.method == "unconditional" else ""
     return f"The {fit.estimator}{comma} {verb}.{bias}"
 
 

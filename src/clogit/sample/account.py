@@ -150,7 +150,7 @@ def require_informative(account: Account, design: Design, words: Vocabulary) -> 
     }
     notes = "".join(f" {rows:,} of {account.rows:,} rows were left out {why}." for why, rows in dropped.items() if rows)
     labels = f" and that {', '.join(map(repr, design.strata))} labels the matched sets" if design.strata else ""
-    no_control = f" and {account.strata_no_control:,} have {words.no_control}" * bool(words.no_control)
+    no_control = f" and {account.strata_no_control:,} have {words.no_control}" if words.no_control else ""
     crossed = f" {CROSSED}. For additive effects, keep one there and make the others terms, as in C(year)."
     crossed *= len(design.strata) > 1
     raise DataError(

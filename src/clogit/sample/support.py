@@ -60,15 +60,15 @@ ONLY_FIT_TAKES_RANDOM = (
 )
 _AS_A_TERM = "Write the factor as a term, C(f), in place of absorb(f)."
 ONLY_FIT_ABSORBS = f"scan, exact, penalized_path and replication_path take no absorb(). {_AS_A_TERM}"
-_SHARED_COEFFICIENTS = "That is defined for strata that share their coefficients. Use the fit without random terms."
+_SHARED_COEFFICIENTS = "That needs the same coefficients in all strata. Use the fit without random terms."
 _SEVERAL_LIKELIHOODS = (
     "Each imputation has its own likelihood. Use the Wald tests and intervals, which are the default."
 )
 _REFUSED = {
     ("classes", "firth"): "The penalty is not defined for a mixture. Leave out method=.",
-    ("random", "unconditional"): "They are integrated out of the conditional likelihood. Leave out method=.",
+    ("random", "unconditional"): "Random terms need the conditional likelihood. Leave out method=.",
     ("random", "firth"): "The penalty is not defined for an integrated likelihood. Leave out method=.",
-    ("random", "pairwise"): "A weight belongs to a whole group. Leave out stratum_weights.",
+    ("random", "pairwise"): "With random terms, a weight must apply to a whole group. Leave out stratum_weights.",
     ("random", "dask"): "Call .compute() on the frame.",
     ("random", "likelihood"): "Use the Wald tests and intervals, or fit both models and call lr_test.",
     ("random", "influence"): "Strata of one group are not independent. See random.by_group() for unusual groups.",
@@ -88,34 +88,43 @@ _REFUSED = {
     ("absorb", "dask"): "Call .compute() on the frame.",
     **{("absorb", option): _AS_A_TERM for option in ("unconditional", "firth", "survey", "random", "pooled")},
     **{
-        ("absorb", result): f"That needs the levels' uncertainty, or refits without some of them. {_AS_A_TERM}"
+        (
+            "absorb",
+            result,
+        ): f"That needs standard errors for the absorbed levels, or refits that lack some levels. {_AS_A_TERM}"
         for result in (
             *("influence", "concordance", "bootstrap", "attributable"),
             *("semi_elasticities", "cross_validation", "choices"),
         )
     },
     ("absorb", "simulation"): _AS_A_TERM,
-    ("unconditional", "choices"): "Its chances are not those of one choice from a set. Leave out method=.",
-    ("pairwise", "cross_validation"): "A sum over pairs is no likelihood to score. Use an unweighted fit.",
+    (
+        "unconditional",
+        "choices",
+    ): "The unconditional fit does not give the probabilities of a choice. Leave out method=.",
+    (
+        "pairwise",
+        "cross_validation",
+    ): "The pairwise fit has no likelihood with which to score a fold. Use an unweighted fit.",
     (
         "pooled",
         "firth",
     ): "Rubin's rules take each estimate to be normal, which Firth's is not. Fit without the penalty, "
     "merging rare categories if need be.",
-    ("pooled", "random"): "Fit without them, and pass their groups as cluster=.",
+    ("pooled", "random"): "Fit without random terms, and pass their groups as cluster=.",
     ("pooled", "likelihood"): _SEVERAL_LIKELIHOODS,
     ("pooled", "comparison"): _SEVERAL_LIKELIHOODS,
     ("pooled", "report"): "Its methods paragraph could not say how the values were imputed. Use summary(), and "
     "clogit.table(pooled).save(path).",
-    ("survey", "counts"): "Sampling weights belong to individuals. Write the rows out, one for each individual.",
-    ("survey", "stratum_counts"): "Sampling weights belong to individuals. Write the strata out.",
+    ("survey", "counts"): "Sampling weights belong to individuals. Give each individual a row.",
+    ("survey", "stratum_counts"): "Sampling weights belong to individuals. Give each copy of a stratum its own rows.",
     ("survey", "cluster"): "Give the clusters as Survey(psu=).",
     ("survey", "unconditional"): "The weighted unconditional estimate is biased. Leave out method=.",
     ("survey", "firth"): "The penalty needs a true likelihood. Leave out method=, or merge rare categories.",
     ("cluster", "firth"): "The penalty needs independent strata. Leave out one of the two.",
     ("dask", "survey"): "A survey's weights and design need all rows at once. Call .compute() on the frame.",
-    ("dask", "firth"): "Its intervals refit the model, which needs the rows at hand. Call .compute() on the frame.",
-    ("cluster", "exact"): "Its distribution is that of independent strata. Use the clustered fit's own test.",
+    ("dask", "firth"): "Firth's intervals need refits with all the rows in memory. Call .compute() on the frame.",
+    ("cluster", "exact"): "The exact distribution assumes independent strata. Use the clustered fit's own test.",
     ("cluster", "lr"): "A likelihood-ratio test needs independent strata. Leave out test=.",
     **{(option, "score"): _NO_SCORE_TEST for option in ("cluster", "firth", "unconditional")},
     ("cluster", "likelihood"): _NO_LIKELIHOOD,
@@ -123,7 +132,7 @@ _REFUSED = {
     ("survey", "likelihood"): _NO_LIKELIHOOD,
     ("survey", "comparison"): _NO_LIKELIHOOD,
     ("firth", "comparison"): "Different models have different penalties. Use term_tests() of the larger fit.",
-    ("firth", "influence"): "The penalty does not split by stratum. Use the fit without it, or bootstrap().",
+    ("firth", "influence"): "The penalty is not a sum over strata. Use the fit without the penalty, or bootstrap().",
     ("pairwise", "influence"): "They are defined for the exact likelihood. Use residuals() or bootstrap().",
     ("pairwise", "concordance"): "It is defined for pairs of equal weight within a stratum. Use an unweighted fit.",
 }
@@ -139,7 +148,7 @@ NEED_ROWS = {
     "residuals": "residuals()",
 }
 REFITS = ("trend", "subgroups")  # pooled fits make these in each imputation
-# What is left of the other results without the rows.
+# How much of each other result a fit without rows can give.
 _WITHOUT_ROWS = {
     "likelihood": "those of the summary",
     "comparison": "if the larger model only adds columns",

@@ -169,7 +169,7 @@ def _account_for_events(
     log.require_cases(f"Check that column {event!r} holds each event's day, on the scale of {start!r} and {end!r}.")
     is_case = np.bincount(cases.people[log.kept], minlength=len(own_days[start])) > 0
     others = len(is_case) - (total := int(is_case.sum()))
-    left_out = f" Left out: {counted(others, 'person', 'people')} with no event to count." * (others > 0)
+    left_out = f" Left out: {counted(others, 'person', 'people')} with no event to count." if others > 0 else ""
     log.note(f"The series has {counted(total, 'person', 'people')}.{left_out}")
     return is_case
 

@@ -193,8 +193,8 @@ def _sample(
         risk = group_sets(timeline, groups[rows])
     alone = np.zeros(len(is_case), dtype=bool)
     alone[rows[risk.cases]] = risk.size == 1
-    account.drop(alone, "nobody else was at risk" + " within the caliper" * bool(calipers))
-    account.require_cases("Match on fewer or coarser columns" + ", or widen the caliper" * bool(calipers) + ".")
+    account.drop(alone, "nobody else was at risk" + (" within the caliper" if calipers else ""))
+    account.require_cases("Match on fewer or coarser columns" + (", or widen the caliper." if calipers else "."))
     risk = risk.only(risk.size > 1)
     check_size(int(np.minimum(risk.size, wanted + 1).sum()), "Ask for fewer controls.")
     sets, drawn = risk.sample(rng, wanted)

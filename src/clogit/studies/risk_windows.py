@@ -30,7 +30,8 @@ class RiskWindow(NamedTuple):
     @property
     def name(self) -> str:
         last = "stop" if self.last is None else self.last
-        return "washout " * self.is_washout + (f"days {self.first} to {last}" if last != self.first else f"day {last}")
+        days = f"days {self.first} to {last}" if last != self.first else f"day {last}"
+        return f"washout {days}" if self.is_washout else days
 
 
 class ExposureKind(NamedTuple):

@@ -57,7 +57,7 @@ class Ordered(Family):
         y, missing = column.values.copy(), column.missing()
         if not (column.is_numeric or column.is_ordinal or (missing is not None and missing.all())):
             seen = listed(map(as_typed, pd.Series(column.to_pandas()).dropna().unique().tolist()))
-            written = f", or write factor({name}, levels=c(...)) with the lowest level first" * formula
+            written = f", or write factor({name}, levels=c(...)) with the lowest level first" if formula else ""
             raise DataError(
                 f"The outcome {name!r} holds {seen}, and nothing says which is higher. Make it a number or an ordered "
                 f"categorical{written}."
