@@ -173,7 +173,9 @@ def test_refusals(study):
         "pickled": lambda: clogit.cross_validate(pickle.loads(pickle.dumps(fit))),
         "pooled.fits": lambda: clogit.cross_validate(clogit.pool([fit, fit])),
         "not a DataFrame": lambda: clogit.cross_validate(study),
-        "pairwise fit has no likelihood": lambda: clogit.cross_validate(clogit.fit(FORMULA, study, survey=clogit.Survey("w", 1))),
+        "pairwise fit has no likelihood": lambda: clogit.cross_validate(
+            clogit.fit(FORMULA, study, survey=clogit.Survey("w", 1))
+        ),
     }
     for message, call in calls.items():
         with pytest.raises(clogit.DataError, match=message):
