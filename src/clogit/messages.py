@@ -128,7 +128,7 @@ def too_many_columns(columns: int, limit: int, remedy: str) -> DataError:
     return DataError(f"The model would have {columns:,} columns, and the limit is {limit:,}. {remedy}")
 
 
-def too_wide_to_write_out(rows: int, columns: int, most_columns: int, most_values: int) -> DataError:
+def too_wide_to_densify(rows: int, columns: int, most_columns: int, most_values: int) -> DataError:
     return DataError(
         f"This needs the design written out with all its zeros. It has {columns:,} columns of {rows:,} rows, and the "
         f"limit for that is {most_columns:,} columns and {most_values:,} values. Merge the rare levels of its largest "

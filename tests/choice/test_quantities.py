@@ -384,7 +384,7 @@ def test_sparse_columns_give_what_whole_ones_give(terms, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(SparseColumns, "__getitem__", lambda *_: pytest.fail("A column was written out."))
         sparse = tables()
-    monkeypatch.setattr("clogit.formula.design.is_worth_sparing", lambda *_: False)
+    monkeypatch.setattr("clogit.formula.design.prefers_sparse", lambda *_: False)
     for got, want in zip(sparse, tables(), strict=True):
         assert_allclose(got, want, rtol=1e-8)
 

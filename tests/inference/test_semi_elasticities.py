@@ -74,7 +74,7 @@ def test_a_large_factor_stays_sparse(monkeypatch):
         "z": b["z"] + by_firm[data.firm] / data.z,
     }
     assert_allclose(got.estimate[list(want)], [(zeros * slope).mean() for slope in want.values()], rtol=1e-6)
-    monkeypatch.setattr("clogit.formula.design.is_worth_sparing", lambda *_: False)
+    monkeypatch.setattr("clogit.formula.design.prefers_sparse", lambda *_: False)
     assert_allclose(got, clogit.fit(fit.design.formula, data).semi_elasticities(), rtol=1e-5)
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.choice.kernels import padded
-from clogit.engine.columns import Columns, SparseColumns, extended, stored_whole
+from clogit.engine.columns import Columns, SparseColumns, dense_columns, extended
 from clogit.engine.problem import Problem
 from clogit.errors import DataError, SeparationWarning, StudyWarning
 from clogit.families.logit.family import LOGIT
@@ -147,7 +147,7 @@ def stacked(columns: Columns, rows: Any, count: int) -> Floats:
     matrix = (
         columns.matrix[rows].T.toarray("C") if isinstance(columns, SparseColumns) else np.empty((len(columns), count))
     )
-    for j, column in stored_whole(columns).items():
+    for j, column in dense_columns(columns).items():
         matrix[j] = column[rows]
     return np.asarray(matrix)
 

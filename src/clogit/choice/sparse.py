@@ -8,7 +8,7 @@ import numpy as np
 
 from clogit.arrays import Codes, Floats, Ints
 from clogit.choice.sets import ChoiceSets
-from clogit.engine.columns import as_sparse, chosen_rows, compressed_rows, is_worth_sparing
+from clogit.engine.columns import as_sparse, chosen_rows, compressed_rows, prefers_sparse
 from clogit.formula.slopes import Slopes
 
 
@@ -76,6 +76,6 @@ def _summing(groups: Codes | Ints, count: int, weights: Floats) -> Any:
 
 def _product(left: Any, right: Any) -> Floats:
     """Written out. Where most alternatives are in most sets, the factors have too few zeros to spare."""
-    if any(is_worth_sparing(each.shape[0], each.shape[1], each.nnz) for each in (left, right)):
+    if any(prefers_sparse(each.shape[0], each.shape[1], each.nnz) for each in (left, right)):
         return np.asarray((left @ right).toarray())
     return np.asarray(left.toarray() @ right.toarray())

@@ -1,4 +1,4 @@
-"""A fit as a model of choice: what it must know for a quantity to exist, and Fieller's limits for amounts of money."""
+"""Checks that a fit can estimate a choice quantity, and Fieller's limits for amounts of money."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from clogit.inference.variance import Variance, critical_values
 from clogit.messages import some
 
 NO_SLOPE = "Compare the shares() of two scenarios, or refit with it as a number."
-_BISECTIONS = 50  # leave an angle within a few units of rounding
+_BISECTIONS = 50  # enough to find an angle to within rounding error
 
 
 def model_of_choice(fit: FittedModel) -> Model:
@@ -31,18 +31,18 @@ def model_of_choice(fit: FittedModel) -> Model:
 
 
 def quantity_of(rows: Floats) -> Quantity:
-    """From the kernels' rows, each of which is a gradient and then a value."""
+    """A `Quantity` from the kernels' output, in which each row is a gradient followed by a value."""
     return Quantity(rows[:, -1], rows[:, :-1])
 
 
 def free_directions(model: Model) -> list[Floats]:
-    """Those along which the data do not fix the coefficients: by collinearity, or by separation."""
+    """The directions in which collinearity or separation leaves the coefficients undetermined."""
     coefficients = model.estimates.coefficients
     return [*coefficients.aliases.T, *(() if coefficients.divergent is None else coefficients.divergent.T)]
 
 
 def require_known(model: Model, slopes: Slopes, rows: Ints, name: str) -> None:
-    """Refuse an attribute whose effect in these rows the fit does not give."""
+    """Refuse an attribute if the fit cannot estimate its effect in these rows."""
     for direction in free_directions(model):
         if not (own := np.append(direction, 0.0)[slopes.positions]).any():
             continue

@@ -13,34 +13,34 @@ from clogit.arrays import Floats
 
 Columns: TypeAlias = Sequence[NDArray[Any]]
 
-MAX_COLUMNS = 2_000  # that are stored whole
+MAX_COLUMNS = 2_000  # dense columns
 MAX_SPARSE_COLUMNS = 12_000  # room for a factor of 10,000 levels. Each matrix of that order takes a gigabyte
-MAX_BUILT_VALUES = 10**9  # in the whole columns that factors and interactions add: 8 GB once they are packed
+MAX_BUILT_VALUES = 10**9  # in the dense columns that factors and interactions add: 8 GB once they are packed
 
-# A value costs as much as this many zeros that are stored. In a small study neither cost matters.
+# A sparse entry costs as much as 24 dense entries. In a small study neither cost matters.
 _ZEROS_PER_VALUE, _MANY_CELLS = 24, 500_000
 
 
-def is_worth_sparing(rows: int, columns: int, values: int) -> bool:
-    """Whether columns with this many non-zero `values` are better kept without their zeros."""
+def prefers_sparse(rows: int, columns: int, values: int) -> bool:
+    """Whether columns with this many non-zero `values` are better stored as a sparse matrix."""
     return rows * columns >= max(_ZEROS_PER_VALUE * values, _MANY_CELLS)
 
 
 def has_room(rows: int, columns: int) -> bool:
-    """Whether a sparse design is small enough to be written out."""
+    """Whether a sparse design is small enough to be made dense."""
     return columns <= MAX_COLUMNS and rows * columns <= MAX_BUILT_VALUES
 
 
 class SparseColumns(Columns):
-    """Columns of which only some are stored whole. Asking for one of the others writes it out.
+    """A mixture of dense and sparse columns. Indexing a sparse column returns a dense copy.
 
     Attributes:
-        whole: The columns that are stored whole, by position.
-        matrix: (rows, columns) the others, as SciPy's compressed rows. It is empty where a column is whole.
+        dense: The dense columns, by position.
+        matrix: (rows, columns) the sparse columns, as a SciPy CSR matrix. It is empty where a column is dense.
     """
 
-    def __init__(self, whole: Mapping[int, NDArray[Any]], matrix: Any) -> None:
-        self.whole, self.matrix = whole, matrix
+    def __init__(self, dense: Mapping[int, NDArray[Any]], matrix: Any) -> None:
+        self.dense, self.matrix = dense, matrix
 
     def __len__(self) -> int:
         return int(self.matrix.shape[1])
@@ -59,8 +59,8 @@ class SparseColumns(Columns):
         j = range(len(self))[index]
         if isinstance(j, range):
             return [self[each] for each in j]
-        if j in self.whole:
-            return self.whole[j]
+        if j in self.dense:
+            return self.dense[j]
         span = slice(*self._by_column.indptr[j : j + 2])
         values = self._by_column.data[span]
         column = np.zeros(self.matrix.shape[0], np.bool_ if (values == 1).all() else np.float64)
@@ -78,31 +78,31 @@ def compressed_rows(positions: Columns, values: Columns, width: int) -> Any:
     return sparse.csr_array((data.astype(np.float64, copy=False), indices, starts), shape=(rows, width))
 
 
-def stored_whole(columns: Columns) -> Mapping[int, NDArray[Any]]:
-    """By position, the columns that cost nothing to look at."""
-    return columns.whole if isinstance(columns, SparseColumns) else dict(enumerate(columns))
+def dense_columns(columns: Columns) -> Mapping[int, NDArray[Any]]:
+    """The columns that are already dense, by position."""
+    return columns.dense if isinstance(columns, SparseColumns) else dict(enumerate(columns))
 
 
 def as_sparse(columns: Columns) -> Any:
-    """One or more columns as SciPy's compressed rows, those that are whole too."""
-    if not (whole := stored_whole(columns)):
+    """One or more columns as a SciPy CSR matrix, including the dense columns."""
+    if not (dense := dense_columns(columns)):
         return columns.matrix  # type: ignore[attr-defined]
-    values = list(whole.values())
-    matrix = compressed_rows([np.full(len(values[0]), j, np.int32) for j in whole], values, len(columns))
+    values = list(dense.values())
+    matrix = compressed_rows([np.full(len(values[0]), j, np.int32) for j in dense], values, len(columns))
     return matrix + columns.matrix if isinstance(columns, SparseColumns) else matrix
 
 
 def chosen_columns(columns: Columns, positions: Sequence[int]) -> Columns:
-    if not isinstance(columns, SparseColumns) or sum(j not in columns.whole for j in positions) < _ZEROS_PER_VALUE:
+    if not isinstance(columns, SparseColumns) or sum(j not in columns.dense for j in positions) < _ZEROS_PER_VALUE:
         return [columns[j] for j in positions]
-    whole = {new: columns.whole[old] for new, old in enumerate(positions) if old in columns.whole}
-    return SparseColumns(whole, columns.matrix[:, positions])
+    dense = {new: columns.dense[old] for new, old in enumerate(positions) if old in columns.dense}
+    return SparseColumns(dense, columns.matrix[:, positions])
 
 
 def chosen_rows(columns: Columns, rows: NDArray[Any]) -> Columns:
     if not isinstance(columns, SparseColumns):
         return [column[rows] for column in columns]
-    return SparseColumns({j: column[rows] for j, column in columns.whole.items()}, columns.matrix[rows])
+    return SparseColumns({j: column[rows] for j, column in columns.dense.items()}, columns.matrix[rows])
 
 
 def extended(columns: Columns, more: Iterable[NDArray[Any]]) -> Columns:
@@ -111,28 +111,28 @@ def extended(columns: Columns, more: Iterable[NDArray[Any]]) -> Columns:
         return [*columns, *more]
     added, old = dict(enumerate(more, len(columns))), columns.matrix
     wider = type(old)((old.data, old.indices, old.indptr), shape=(old.shape[0], len(columns) + len(added)))
-    return SparseColumns({**columns.whole, **added}, wider)
+    return SparseColumns({**columns.dense, **added}, wider)
 
 
 def weighted_sum(columns: Columns, weights: Floats, offset: Floats | None, rows: int) -> Floats:
     """X @ weights + offset, a column at a time, so that equal rows give equal sums. Rows left out may hold anything."""
-    total, term, whole = np.zeros(rows) if offset is None else offset.copy(), np.empty(rows), stored_whole(columns)
+    total, term, dense = np.zeros(rows) if offset is None else offset.copy(), np.empty(rows), dense_columns(columns)
     with np.errstate(invalid="ignore"):
         for j in np.flatnonzero(weights).tolist():
-            if j in whole:
-                total += np.multiply(whole[j], weights[j], out=term, dtype=np.float64)
+            if j in dense:
+                total += np.multiply(dense[j], weights[j], out=term, dtype=np.float64)
         return total + columns.matrix @ weights if isinstance(columns, SparseColumns) else total
 
 
 def column_totals(columns: Columns, by_row: NDArray[Any]) -> Callable[[int], float]:
     """A function that gives the sum of `by_row` over the rows where an indicator column is 1."""
-    whole = stored_whole(columns)
+    dense = dense_columns(columns)
     sparse = by_row @ columns.matrix if isinstance(columns, SparseColumns) else np.empty(0)
     total = np.count_nonzero if by_row.dtype.kind == "b" else np.sum
-    return lambda j: float(total(by_row * whole[j]) if j in whole else sparse[j])
+    return lambda j: float(total(by_row * dense[j]) if j in dense else sparse[j])
 
 
 def magnitudes(columns: Columns, wanted: Floats) -> Columns:
     """The absolute values of the columns in which `wanted` is not 0. The others may be left as they are."""
-    whole = {j: np.abs(x, dtype=np.float64) if wanted[j] else x for j, x in stored_whole(columns).items()}
-    return SparseColumns(whole, abs(columns.matrix)) if isinstance(columns, SparseColumns) else list(whole.values())
+    dense = {j: np.abs(x, dtype=np.float64) if wanted[j] else x for j, x in dense_columns(columns).items()}
+    return SparseColumns(dense, abs(columns.matrix)) if isinstance(columns, SparseColumns) else list(dense.values())

@@ -18,7 +18,7 @@ from clogit.engine.kernels.lanes import LANES
 from clogit.engine.kernels.sparse import Entries
 from clogit.engine.kernels.stratum_terms import Planes, factorise_strata
 from clogit.engine.packed import Packed
-from clogit.messages import too_wide_to_write_out
+from clogit.messages import too_wide_to_densify
 from clogit.threads import map_in_order
 
 # With less of its stratum outside, a cell is taken to be all of it. Its intercept's leverage cannot be told from 1.
@@ -50,7 +50,7 @@ def _compressed(x: Any) -> Compressed:
     return Compressed(x.indptr.astype(np.int64), x.indices.astype(np.int32, copy=False), x.data)
 
 
-def _rows_of(block: Block, beta: Floats, whole: Ints, width: int, entries: Entries | None) -> Rows:
+def _rows_of(block: Block, beta: Floats, dense: Ints, width: int, entries: Entries | None) -> Rows:
     from scipy import sparse  # most fits never need it
 
     tiles, covariance, depths = block.tiles, block.kernel.covariance(block, beta), np.diff(block.tiles.start)
@@ -60,14 +60,14 @@ def _rows_of(block: Block, beta: Floats, whole: Ints, width: int, entries: Entri
     is_anchor, own = slab == tiles.start[tile + 1], slab.clip(max=len(tiles.x) - 1)
     first_place = np.cumsum((1 + covariance.rank) * strides) - (1 + covariance.rank) * strides
     in_planes, values = (first_place - LANES * tiles.start[:-1])[tile] + LANES * slab + lane, covariance.values.ravel()
-    by_place, dense = block.residuals(beta), tiles.x[own, :, lane]
+    by_place, x_dense = block.residuals(beta), tiles.x[own, :, lane]
     residual, row = by_place[own, lane], block.rows[own, lane]
     if is_anchor.any():  # it is the last row of its stratum, and the others are differences from it
         anchors = np.flatnonzero(is_anchor)
-        dense[anchors], residual[anchors], row[anchors] = 0.0, 0.0, block.anchors[tile[anchors], lane[anchors]]
+        x_dense[anchors], residual[anchors], row[anchors] = 0.0, 0.0, block.anchors[tile[anchors], lane[anchors]]
         residual[anchors] = -np.add.reduceat(residual, np.append(0, anchors[:-1] + 1))
-    starts, columns = np.arange(len(slab) + 1) * len(whole), np.tile(whole, len(slab))
-    x = sparse.csr_array((dense.ravel(), columns, starts), shape=(len(slab), width))
+    starts, columns = np.arange(len(slab) + 1) * len(dense), np.tile(dense, len(slab))
+    x = sparse.csr_array((x_dense.ravel(), columns, starts), shape=(len(slab), width))
     if entries is not None:
         row_of_place, used = np.full(LANES * (len(tiles.x) + len(tiles.weight)), -1), entries.first[-1, 0]
         row_of_place[place] = np.arange(len(slab))
@@ -82,7 +82,7 @@ def _rows_of(block: Block, beta: Floats, whole: Ints, width: int, entries: Entri
     weights_place = (first_place + strides - LANES)[tile] + lane
     planes = Planes(values, in_planes, first_row, weights_place, strides[tile], covariance.rank[tile])
     assert entries is not None
-    longest = len(whole) + int(np.diff(entries.first[:, 1]).max())
+    longest = len(dense) + int(np.diff(entries.first[:, 1]).max())
     return _as_terms(x, residual, planes, longest, stratum[firsts], weight[firsts])
 
 
@@ -106,11 +106,11 @@ def rows_at(packed: Packed, beta: Floats) -> Rows:
     if (study := packed.sparse) is None:
         parts = each_block(packed.blocks, lambda block: _rows_of(block, beta, np.arange(width), width, None))
     else:
-        whole, (rows, columns) = study.whole, study.shape
+        dense, (rows, columns) = study.dense, study.shape
         if not has_room(rows, max(each.longest * (each.block.kernel.rank > 1) for each in study.blocks)):
-            raise too_wide_to_write_out(rows, columns, MAX_COLUMNS, MAX_BUILT_VALUES)
+            raise too_wide_to_densify(rows, columns, MAX_COLUMNS, MAX_BUILT_VALUES)
         parts = map_in_order(
-            lambda each: _rows_of(each.shifted(beta), beta[whole], whole, width, each.entries),
+            lambda each: _rows_of(each.shifted(beta), beta[dense], dense, width, each.entries),
             study.blocks,
             study.threads,
         )

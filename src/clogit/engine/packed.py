@@ -47,7 +47,7 @@ class Packed(NamedTuple):
         has_offset: Whether there is an offset column.
         is_large: Whether the information is most of the cost of a pass.
         origins: Set if the response expands. The blocks' rows and strata are then the copies.
-        sparse: The same strata without their zeros, if most values are 0. `blocks` are then made only if asked for.
+        sparse: The same strata in sparse form, if most values are 0. `blocks` are then made only if asked for.
     """
 
     blocks: Blocks
@@ -63,7 +63,7 @@ class Packed(NamedTuple):
         return by_stratum if self.origins is None else by_stratum[self.origins.stratum]
 
     @property
-    def can_be_written_out(self) -> bool:
+    def can_be_densified(self) -> bool:
         return self.sparse is None or has_room(*self.sparse.shape)
 
     def on_one_thread(self) -> Packed:

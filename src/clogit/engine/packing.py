@@ -19,7 +19,7 @@ from clogit.engine.kernels.tiles import Tiles, aligned_slabs
 from clogit.engine.packed import Origins, Packed
 from clogit.engine.problem import Layout, Problem, Strata
 from clogit.engine.sparse import SparseBlock, SparseStudy, with_entries
-from clogit.messages import too_wide_to_write_out
+from clogit.messages import too_wide_to_densify
 from clogit.threads import THREADED_ROWS, map_in_order
 
 # Eight or more strata of a size share out as blocks. A piece, like a block, is about half a millisecond's work.
@@ -36,28 +36,28 @@ def pack(problem: Problem, threads: int) -> Packed:
     layout, columns = response.layout(), problem.columns
     if not isinstance(layout, Layout):
         return layout(problem, origins, threads)
-    pack_whole = partial(_pack_whole, problem, response.strata, layout, origins, threads)
+    pack_dense = partial(_pack_dense, problem, response.strata, layout, origins, threads)
     if not isinstance(columns, SparseColumns):
-        return pack_whole(columns)
+        return pack_dense(columns)
 
-    def written_out() -> Packed:
+    def densified() -> Packed:
         if not has_room(len(layout.is_case), len(columns)):
-            raise too_wide_to_write_out(len(layout.is_case), len(columns), MAX_COLUMNS, MAX_BUILT_VALUES)
+            raise too_wide_to_densify(len(layout.is_case), len(columns), MAX_COLUMNS, MAX_BUILT_VALUES)
         problem.verify_unchanged()
-        return pack_whole(columns)
+        return pack_dense(columns)
 
     def beside(block: Block) -> tuple[SparseBlock, Floats]:
         return with_entries(columns.matrix, block, _reading(block, origins))
 
     if not layout.kernel.rank:
-        return written_out()
-    part, whole = pack_whole(list(columns.whole.values())), list(columns.whole)
+        return densified()
+    part, dense = pack_dense(list(columns.dense.values())), list(columns.dense)
     blocks, extents = zip(*map_in_order(beside, each_block(part.blocks, lambda block: block), threads), strict=True)
     extent = reduce(np.maximum, extents)
-    extent[:, whole] = part.max_abs_centred, part.max_abs_centre
-    positions = np.array(whole + [len(columns)] * part.has_offset, np.int64)
+    extent[:, dense] = part.max_abs_centred, part.max_abs_centre
+    positions = np.array(dense + [len(columns)] * part.has_offset, np.int64)
     study = SparseStudy(blocks, positions, (len(layout.is_case), len(columns)), threads)
-    deferred = DeferredBlocks(lambda: written_out().blocks)
+    deferred = DeferredBlocks(lambda: densified().blocks)
     return Packed(deferred, extent[0], extent[1], part.has_offset, True, origins, study)
 
 
@@ -75,7 +75,7 @@ def _reading(block: Block, origins: Origins | None) -> Block:
     return block._replace(rows=origins.row.take(block.rows), anchors=origins.row.take(block.anchors))
 
 
-def _pack_whole(
+def _pack_dense(
     problem: Problem, strata: Strata, layout: Layout, origins: Origins | None, threads: int, columns: Columns
 ) -> Packed:
     weights, sources = problem.stratum_weights, list(columns)

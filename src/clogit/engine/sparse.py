@@ -1,4 +1,4 @@
-"""Passes over a study whose packed blocks hold only the whole columns, with the sparse ones' entries beside them."""
+"""Passes over a study whose packed blocks hold only the dense columns, with the sparse entries beside them."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _CELLS_PER_ENTRY = 8  # clearing and adding this many cells of the information c
 
 
 class SparseBlock(NamedTuple):
-    """A block of the whole columns, the entries of the others, and the most of those that one stratum touches."""
+    """A block of the dense columns, the sparse entries, and the most sparse columns that one stratum touches."""
 
     block: Block
     entries: Entries
@@ -63,20 +63,20 @@ class SparseStudy(NamedTuple):
 
     Attributes:
         blocks: The informative strata.
-        whole: The positions in `beta` of the blocks' own columns.
+        dense: The positions in `beta` of the dense columns.
         shape: The rows and columns of the design.
         threads: How many share a pass.
     """
 
     blocks: Sequence[SparseBlock]
-    whole: Ints
+    dense: Ints
     shape: tuple[int, int]
     threads: int
 
     def at(self, beta: Floats) -> tuple[Blocks, Floats]:
         """As `Packed.at`."""
         shifted = map_in_order(lambda block: block.shifted(beta), self.blocks, self.threads)
-        return LocalBlocks(shifted, self.threads), beta[self.whole]
+        return LocalBlocks(shifted, self.threads), beta[self.dense]
 
     def reweighted(self, multipliers: Floats) -> SparseStudy:
         return self._replace(blocks=[each._replace(block=each.block.reweighted(multipliers)) for each in self.blocks])
@@ -94,18 +94,18 @@ class SparseStudy(NamedTuple):
 
     def _add_up(self, beta: Floats, order: int, blocks: Sequence[SparseBlock]) -> tuple[float, Floats, Floats]:
         loglik, score, half = 0.0, np.zeros(len(beta)), np.zeros((order, order))
-        whole, own = self.whole, beta[self.whole]
-        border = len(whole) if order else SCORE_ONLY
+        dense, own = self.dense, beta[self.dense]
+        border = len(dense) if order else SCORE_ONLY
         for each in blocks:
             block = each.shifted(beta)
             tiles, residuals = block.tiles, np.empty(block.tiles.sign.shape)
-            totals = Totals.of(block.run(own, border, residuals), len(whole), border)
+            totals = Totals.of(block.run(own, border, residuals), len(dense), border)
             loglik += totals.loglik
-            score[whole] += totals.score
+            score[dense] += totals.score
             add_score(tiles, each.entries, residuals, each.by_place(), score)
             if order:
-                half[np.ix_(whole, whole)] += totals.border / 2
-                memory = aligned_slabs((1 + MAX_RANK) * (each.longest // LANES + 1) + len(whole) * (tiles.depth + 1), 1)
+                half[np.ix_(dense, dense)] += totals.border / 2
+                memory = aligned_slabs((1 + MAX_RANK) * (each.longest // LANES + 1) + len(dense) * (tiles.depth + 1), 1)
                 covariance = block.kernel.covariance(block, own)
-                add_information(tiles, each.entries, covariance, whole, each.longest, memory, half)
+                add_information(tiles, each.entries, covariance, dense, each.longest, memory, half)
         return loglik, score, half

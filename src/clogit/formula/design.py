@@ -21,7 +21,7 @@ from clogit.engine.columns import (
     Columns,
     SparseColumns,
     compressed_rows,
-    is_worth_sparing,
+    prefers_sparse,
 )
 from clogit.engine.problem import Strata, coefficient_names
 from clogit.errors import DataError
@@ -200,7 +200,7 @@ class Design:
         made = cache(lambda name, reduced: self.covariates[name].columns(values[name], reduced=reduced))
         for block in self.products:
             width, in_row = _extent(block, self.covariates)
-            if is_worth_sparing(rows, width, rows * in_row):
+            if prefers_sparse(rows, width, rows * in_row):
                 entries += self._entries(block, start, values)
             else:
                 operands.update(enumerate(_crossed([made(*part) for part in block]), start))
@@ -356,10 +356,10 @@ def lay_out(
     if takes_sparse:
         _check_size(widths, with_factor, MAX_SPARSE_COLUMNS, 0)
         whole = {
-            term: sum(width for width, in_row in each if not is_worth_sparing(rows, width, rows * in_row))
+            term: sum(width for width, in_row in each if not prefers_sparse(rows, width, rows * in_row))
             for term, each in extents.items()
         }
-    spares = any(is_worth_sparing(rows, width, rows * in_row) for each in extents.values() for width, in_row in each)
+    spares = any(prefers_sparse(rows, width, rows * in_row) for each in extents.values() for width, in_row in each)
     _check_size(whole, with_factor, max_columns, rows, f" {_MORE_IF_PLAIN}" if spares and not takes_sparse else "")
     return assemble(model, covariates, offsets, blocks_of, constant)
 

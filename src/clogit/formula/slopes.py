@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clogit.arrays import Floats, Ints
-from clogit.engine.columns import Columns, SparseColumns, as_sparse, chosen_rows, extended, stored_whole
+from clogit.engine.columns import Columns, SparseColumns, as_sparse, chosen_rows, dense_columns, extended
 from clogit.errors import DataError
 from clogit.formula.covariates import Covariate, Rows, calculate
 from clogit.formula.design import Design
@@ -151,11 +151,11 @@ class Variable:
             return extended(columns, [] if offset is None else [offset])
 
         before, matrices = columns_at(start), []
-        whole: dict[int, Any] = dict.fromkeys(old := stored_whole(before), 0.0)
+        whole: dict[int, Any] = dict.fromkeys(old := dense_columns(before), 0.0)
         for end, weights in ends:
             after = columns_at(end)
             with np.errstate(invalid="ignore"):  # rows left out may hold anything
-                for j, new in stored_whole(after).items():
+                for j, new in dense_columns(after).items():
                     whole[j] += np.subtract(new, old[j], dtype=np.float64) * weights
                 if isinstance(before, SparseColumns) and isinstance(after, SparseColumns):
                     matrices.append((after.matrix - before.matrix).multiply(weights[:, None]).tocsr())

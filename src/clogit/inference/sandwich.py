@@ -1,6 +1,7 @@
 """The small-sample sandwich, CR2 (Bell and McCaffrey, 2002), from each cluster's score and information H.
 
-Equations (20) and (21). Clusters are held in *white* coordinates, in which the whole information is the identity.
+Equations (20) and (21). Clusters are stored in whitened (*white*) coordinates, in which the total information is the
+identity.
 """
 
 from __future__ import annotations
@@ -22,27 +23,28 @@ from clogit.engine.kernels.lanes import LANES
 from clogit.inference.freedom import ByCluster, Freedom, Quartic, chunks, own_squares, square
 from clogit.threads import SERIAL_BLAS, map_in_order
 
-# A cluster with this share of a direction's information is alone there: the rest is rounding error.
+# A cluster with this share of a direction's information is its only source, up to rounding error.
 ALONE = 1 - 1e-8
-_SERIES_LEVERAGE = 0.25  # up to here a series takes at most 15 terms, and at most 4 p clusters lie beyond
-_ROOT_SERIES = np.abs(special.binom(-0.5, np.arange(17)))  # of (1 - H)^(-1/2)
-_LOSES_DIGITS = 0.9  # with a larger eigenvalue, a cluster's own square is too large to add in and take out again
-_SHARES = 4  # of a sum over clusters, for the threads. Each holds its own moments
+_SERIES_LEVERAGE = 0.25  # below this leverage a series needs at most 15 terms. At most 4 p clusters exceed it
+_ROOT_SERIES = np.abs(special.binom(-0.5, np.arange(17)))  # the binomial series of (1 - H)^(-1/2)
+_LOSES_DIGITS = 0.9  # above this eigenvalue, adding and then subtracting a cluster's own term would lose digits
+_SHARES = 4  # a sum over clusters is split into this many parts for the threads, each with its own moments
 _MOST_MOMENTS = 2**24
 _QUARTIC_COLUMNS = 32  # a `Quartic` then takes 8 MB, and each cluster a million operations
-_MOST_KEPT, _LEAST_RATE = 2**23, 32  # 64 MB of terms; a cluster's chance of being kept, over its leverage
+_MOST_KEPT = 2**23  # numbers that a fit without rows stores, which take 64 MB
+_LEAST_RATE = 32  # a cluster's chance of being stored is at least this multiple of its leverage
 
 # For some clusters, (hypotheses, m, r, clusters) the x and y such that P_cd = x_c y_d'.
 Factors: TypeAlias = Callable[[Ints], tuple[Floats, Floats]]
 
 
 class Sandwich(Protocol):
-    """In the solver's coordinates.
+    """A cluster-robust covariance, in the solver's coordinates.
 
     Attributes:
         model_covariance: (p, p) the inverse of the information.
-        lone: (directions, p) those that one cluster alone informs. Each has unit length under the information.
-        freedom: What the degrees of freedom of any contrast need.
+        lone: (directions, p) the directions with all their information in one cluster, scaled to unit information.
+        freedom: The sums from which any contrast's degrees of freedom are computed.
     """
 
     model_covariance: Floats
@@ -53,12 +55,12 @@ class Sandwich(Protocol):
     def covariance(self) -> Floats: ...
 
     def variances(self, contrasts: Floats) -> tuple[Floats, Floats]:
-        """Of each row: the sandwich's, and the model's."""
+        """The sandwich variance and the model-based variance of each contrast."""
 
 
 @dataclass
 class DenseSandwich:
-    """A `Sandwich` whose covariance is at hand."""
+    """A `Sandwich` whose covariance is stored as a dense matrix."""
 
     covariance: Floats
     model_covariance: Floats
@@ -101,10 +103,10 @@ def _own_squares(terms: Terms, white: Floats) -> float:
 
 
 class Pairs(NamedTuple):
-    """Sums over some clusters. They add, with the `crossed` moments, to those over all.
+    """Sums over the pairs in a set of clusters. To join two sets, add their sums and their `_crossed` moments.
 
     Attributes:
-        squares: (hypotheses,) the sum of the squares of P_cd, or (1, m, m, m, m) that of its outer products.
+        squares: (hypotheses,) the sum of the squares of P_cd, or (1, m, m, m, m) the sum of its outer products.
         moments: (hypotheses, m r, m r) the sum of x y', or 0 if it is not wanted.
     """
 
@@ -139,9 +141,10 @@ def sum_over_pairs(
     *,
     as_products: bool,
 ) -> Pairs:
-    """Over two different `chosen` clusters. `shape` is (hypotheses, m, r). `twins` is by cluster.
+    """Sum over the pairs of different `chosen` clusters. `shape` is (hypotheses, m, r). `twins` is by cluster.
 
-    Those that are `is_direct` go pair by pair. The others go by their moments, less each one's product with itself.
+    Clusters marked `is_direct` are summed pair by pair. The others are summed through their second moments, and each
+    cluster's product with itself is then subtracted.
     """
     (count, m, r), direct, rest = shape, chosen[is_direct], chosen[~is_direct]
     nothing = np.zeros((1, m, m, m, m) if as_products else count)
@@ -192,9 +195,9 @@ class Shares(ByCluster):
     """The clusters' shares H of the information. With u = (1 - H)^(-1/2) a, P_cc = a'H a and P_cd = -(H u)_c'(H u)_d.
 
     Attributes:
-        root: (p, p) which takes a row to white coordinates.
-        terms: Those of a cluster of high leverage are its eigenvectors and eigenvalues.
-        ratios: (clusters,) the leverage tr(H), or 0 for such a cluster.
+        root: (p, p) the matrix that whitens a row.
+        terms: Each H as a sum of rank-one terms. For a cluster of high leverage these are its eigendecomposition.
+        ratios: (clusters,) the leverage tr(H), or 0 for a cluster of high leverage.
         is_heavy: (clusters,) whether an eigenvalue is near 1.
     """
 
@@ -204,7 +207,7 @@ class Shares(ByCluster):
         self.root, self.terms, self.ratios, self.is_heavy, self.threads = root, terms, ratios, is_heavy, threads
         self.clusters, self.rows, self._width = len(ratios), len(terms.x), len(root)
         self.copies = copies
-        # Where a series stops at its first term, the weights make that term the whole function.
+        # For a decomposed cluster the series has one term, so transform the eigenvalues to make that term exact.
         exact = np.flatnonzero((ratios == 0).repeat(np.diff(terms.start)))
         values, is_lone = terms.weight[exact], terms.weight[exact] > ALONE
         inverse_root = np.where(is_lone, 0.0, np.where(is_lone, 1.0, 1 - values) ** -0.5)
@@ -214,7 +217,7 @@ class Shares(ByCluster):
 
     @classmethod
     def of(cls, information: Terms, covariance: Floats, copies: Floats | None, threads: int) -> Shares:
-        """Overwrites `information`, which is that of all a cluster's copies."""
+        """Overwrites `information`, which is summed over each cluster's copies."""
         root, clusters = cholesky(covariance, lower=True), len(information.start) - 1
         ratios, is_heavy = np.empty(clusters), np.zeros(clusters, np.bool_)
         if copies is not None:
@@ -275,7 +278,7 @@ class Shares(ByCluster):
         return _own_squares(self.terms._replace(weight=weight), contrasts @ self.root)
 
     def _by_pairs(self, clusters: int, m: int) -> bool:
-        """Whether taking all clusters pair by pair is the better way."""
+        """Whether to sum pair by pair, because second moments would be slower or too large."""
         return clusters <= self._width or (m * self._width) ** 2 > _MOST_MOMENTS
 
     def effort(self, m: int) -> float:
@@ -321,7 +324,7 @@ class Shares(ByCluster):
         return len(self.root) <= _QUARTIC_COLUMNS and self.terms.x.size > len(self.root) ** 2 * self._width**2
 
     def products(self) -> Pairs:
-        """Over all pairs, a cluster with itself included, for the contrasts that are the white axes."""
+        """The sums over all pairs of clusters, including each cluster with itself, for the whitened coordinate axes."""
         axes = np.eye(len(self.root))
         with SERIAL_BLAS:
             total, moments = self._between(
@@ -341,7 +344,7 @@ class SampledShares(Shares):
     """A survey's PSUs, which have working variances V and lie in design strata. P_cd is as equation (21) writes it."""
 
     def __init__(self, shares: Shares, working: Terms, sizes: Ints) -> None:
-        """`working` is white. `sizes` are the design strata's numbers of clusters, which are in their order."""
+        """`working` is whitened. The clusters are sorted by design stratum, and `sizes` counts the clusters in each."""
         super().__init__(shares.root, shares.terms, shares.ratios, shares.is_heavy, shares.copies, shares.threads)
         self._working, self._sizes, self._width = working, sizes, 4 * len(self.root)
         self._design_stratum, self._no_series = np.arange(len(sizes)).repeat(sizes), np.zeros(self.clusters)
@@ -358,7 +361,7 @@ class SampledShares(Shares):
         return np.asarray((lower + np.tril(lower, -1).swapaxes(1, 2)) / self._sizes[:, None, None])
 
     def _parts(self, white: Floats, scales: Floats, chosen: Ints) -> tuple[Floats, Floats]:
-        """The factors of P_cd within a design stratum. Their first halves are those between design strata."""
+        """The factors of P_cd within a design stratum. Between design strata, only their first halves apply."""
         u = self.adjusted(chosen, white.reshape(-1, white.shape[2])) * (self.scales[chosen] * scales[chosen])
         h = self._design_stratum[chosen]
 
@@ -423,10 +426,10 @@ class SampledShares(Shares):
 
 
 def kept(parts: Sequence[Shares]) -> Shares:
-    """The clusters that a fit without rows keeps. Too many for a `Quartic` or for memory are sampled by leverage.
+    """The clusters that a fit without rows stores. If they are too large, a sample is drawn by leverage.
 
-    Each that is drawn gains copies, to stand for the others. A cluster with 1/32 of any contrast's variance is always
-    kept, so few degrees of freedom stay nearly exact, and many need not be.
+    A sampled cluster is weighted by one over its chance. A cluster with 1/32 of any contrast's variance is always
+    stored, so small degrees of freedom stay nearly exact. Large degrees of freedom need not be exact.
     """
     sizes = np.concatenate([np.diff(part.terms.start) for part in parts])
     fields = ((*part.terms[1:], part.ratios, part.is_heavy, part.copies) for part in parts)
@@ -441,7 +444,7 @@ def kept(parts: Sequence[Shares]) -> Shares:
 
 
 class Summed(NamedTuple):
-    """Some of the clusters of a fit whose rows are elsewhere.
+    """The sums over one part of the clusters of a distributed fit.
 
     Attributes:
         meat: As `Shares.meat` gives.
@@ -492,7 +495,7 @@ def sandwich_of(
     threads: int,
     copies: Floats | None = None,
 ) -> Sandwich:
-    """Overwrites the clusters' sums. A survey has `working` variances, and design strata of these `sizes`."""
+    """Overwrites its inputs. A survey has `working` variances, and design strata of these `sizes`."""
     shares, scales = Shares.of(information, covariance, copies, threads), np.ones(len(scores))
     if working is not None:
         shares = SampledShares(shares, working._replace(x=working.x @ shares.root), sizes)

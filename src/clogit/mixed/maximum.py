@@ -16,33 +16,36 @@ from clogit.mixed.quadrature import MOST_NODES, Integral, Modes, Moments, Quadra
 
 TOLERANCE = 0.05  # standard errors
 LOGLIK_TOLERANCE = 0.1
-_AIM = 0.8  # of that, as the error is itself only estimated
+_AIM = 0.8  # aim for this share of that tolerance, because the error is only an estimate
 _FEWEST_NODES, _NODES_FOR_LIMITS = 16, 4096
-_FREE_ROWS, _FREE_NODES = 4096, 64  # rows times nodes that cost no more than a group's algebra, up to so many nodes
-_CHEAP_ROWS, _CHEAP_NODES = 2**17, 256  # the same for a millisecond in all. Few groups estimate the error poorly
-_MOST_COSTLY_STEPS = 12  # with `_NODES_FOR_LIMITS` or more, by when the maximum should be close
+# Start with up to 64 nodes while a group's rows x nodes is under 4,096: fixed costs dominate there.
+_FREE_ROWS, _FREE_NODES = 4096, 64
+# Start with up to 256 nodes while a whole pass takes under a millisecond: few groups estimate the error poorly.
+_CHEAP_ROWS, _CHEAP_NODES = 2**17, 256
+_MOST_COSTLY_STEPS = 12  # steps with at least `_NODES_FOR_LIMITS` nodes. By then the maximum should be close
 _MOST_STEPS, _MOST_HALVINGS, _EM_STEPS = 100, 12, 6
-FLAT = 1e-3  # curvature, as a share of what the means have, below which a direction counts as flat
-_SMALL_PIVOT = 0.3  # of the best that remains. Smaller ones give the Cholesky factor false maxima
-# The score is not quite the computed value's slope, so a step that should gain under `_NEAR` may lose the value's
-# error and `_LEAST_SLACK`. One that should gain under `_SLACK` has as good as stopped.
+FLAT = 1e-3  # a direction is flat if its curvature is under this share of the means' curvature
+_SMALL_PIVOT = 0.3  # as a share of the largest remaining pivot. Smaller pivots cause false maxima
+# Quadrature error makes the score differ from the gradient of the computed log-likelihood. So a step with an expected
+# gain under `_NEAR` is accepted even if it loses that error plus `_LEAST_SLACK`. A gain under `_SLACK` is a stall.
 _LEAST_SLACK, _SLACK, _NEAR = 0.02, 0.5, 2.0
-# The information of this many nodes, and of an eighth of those in use, serves nearby. Moving by a standard error
-# changes it by a share of about 1 / sqrt(groups), so it is stale after `_STALE` sqrt(groups) of them.
+# The information is reused if it came from at least 256 nodes, and an eighth of the nodes in use. A move of one
+# standard error changes it by about 1 / sqrt(groups), so it is recomputed after `_STALE` sqrt(groups) standard errors.
 _ENOUGH_FOR_INFORMATION, _SHARE_FOR_INFORMATION, _STALE = 256, 8, 0.015
 _WIDEST, _WIDEST_LOG = 1000.0, 12.0  # the SD of a predictor, or of a logarithm, at which every choice is certain
-_FURTHER, _DECISIVE = 3.0, 5.0  # how much further out `require_finite` looks, and log-odds that decide a choice
+_FURTHER = 3.0  # `require_finite` compares the likelihood at this multiple of an SD
+_DECISIVE = 5.0  # a difference in log odds that all but decides a choice
 
 
 class Structure(NamedTuple):
     """The random columns, which come first.
 
     Attributes:
-        names: Theirs.
+        names: The columns' names.
         blocks: The positions of each set that may be correlated.
         signs: (q,) 0 for a normal coefficient, else the sign of the lognormal one.
         within: (q, q) the columns' covariance within strata.
-        reach: (q,) each one's largest difference there.
+        reach: (q,) each column's largest difference within a stratum.
         reml: Whether the likelihood is restricted.
     """
 
@@ -59,7 +62,7 @@ class Structure(NamedTuple):
 
     @property
     def scales(self) -> Floats:
-        """What makes the rows of L comparable. A logarithm has no unit."""
+        """Factors that make the rows of L comparable. A lognormal coefficient's row has no unit, so its factor is 1."""
         return np.where(self.signs == 0, self.unit, 1.0)
 
 
@@ -72,12 +75,12 @@ class Maximum(NamedTuple):
         covariance: (parameters, parameters).
         scores: (groups, parameters) in the last step.
         loglik: The maximum, as the last step's nodes found it. `accurate_loglik` takes more.
-        nodes: For each group, in the last step.
+        nodes: The number of nodes for each group, in the last step.
         error: The estimates' error of integration, in standard errors.
-        loglik_error: That of `loglik`.
-        modes: At the maximum.
-        placement: Of the nodes.
-        posterior: Of each group.
+        loglik_error: The error of integration in `loglik`.
+        modes: The groups' posterior modes at the maximum.
+        placement: The centre and scale of each group's nodes.
+        posterior: Each group's posterior distribution.
     """
 
     loadings: Floats
@@ -94,7 +97,7 @@ class Maximum(NamedTuple):
 
     @property
     def loglik_nodes(self) -> int:
-        """The fewest that may bring the log-likelihood within its tolerance. Errors fall no faster than nodes rise."""
+        """The fewest nodes that could meet the log-likelihood's tolerance. The error falls at best as 1 / nodes."""
         excess = max(self.loglik_error / (_AIM * LOGLIK_TOLERANCE), 1.0)
         return min(MOST_NODES, self.nodes << math.ceil(math.log2(excess)))
 
@@ -116,7 +119,7 @@ class Point(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """Newton's step, what it should gain, and in standard errors its length and the error of integration."""
+    """Newton's step and its expected gain. Its length and the error of integration are in standard errors."""
 
     change: Floats
     covariance: Floats
@@ -127,7 +130,7 @@ class _Step(NamedTuple):
 
 
 def _claimed_error(changes: Floats, weights: Floats) -> Floats:
-    """From what half of each group's nodes would change: twice the random part, or the part that groups share."""
+    """The error of integration, from the `changes` with half the nodes: twice their SD, or their sum if larger."""
     changes = (changes.T * weights).T
     return np.asarray(np.maximum(2 * np.linalg.norm(changes, axis=0), np.abs(changes.sum(axis=0))))
 
@@ -138,7 +141,7 @@ def _restriction(quadrature: Quadrature, modes: Modes, loadings: Floats) -> floa
 
 
 def _restriction_score(quadrature: Quadrature, modes: Modes, loadings: Floats, free: Ints) -> Floats:
-    """With each group's information held fixed."""
+    """The gradient of `_restriction`, with each group's information held fixed."""
     each = modes.mean_information(loadings[:, 1:])
     slope = quadrature.total(each @ np.linalg.inv(quadrature.total(each)) @ each) @ loadings
     return np.where(free[:, 1] > 0, slope[free[:, 0], free[:, 1]], 0.0)
@@ -198,7 +201,7 @@ class Search:
         return loadings, modes
 
     def evaluate(self, loadings: Floats, near: Modes, information: Floats | None = None) -> Point:
-        """With the `information` of a point nearby, if that will do."""
+        """Evaluate the likelihood and score. If given, the `information` of a nearby point is reused."""
         modes, free, total = self.quadrature.modes(loadings, near), self.free, self.quadrature.total
         order = INFORMATION if information is None else SCORE
         integral = self.quadrature.integrate(loadings, free, modes, self.placement, self.nodes, order)
@@ -210,14 +213,14 @@ class Search:
             slope = _restriction_score(self.quadrature, held, loadings, free)
             loglik, score = loglik + _restriction(self.quadrature, held, loadings), score + slope
             for j in np.flatnonzero(free[:, 1]) if information is None else ():
-                nudge = 1e-5 / math.sqrt(of_means[free[j, 0], free[j, 0]])  # of a standard error, near enough
+                nudge = 1e-5 / math.sqrt(of_means[free[j, 0], free[j, 0]])  # about 1e-5 standard errors
                 nudged = _moved(loadings, free[[j]], np.array([nudge]))
                 curvature[j] -= (_restriction_score(self.quadrature, held, nudged, free) - slope) / nudge
         information = (curvature + curvature.T) / 2 if information is None else information
         return Point(loadings, modes, integral, loglik, score, information, of_means)
 
     def repivoted(self, loadings: Floats) -> Floats | None:
-        """The same covariance with its small pivots last, unless they are so already."""
+        """The same covariance with its small pivots last, unless they are already last."""
         scales, pivots, loadings = self.structure.scales, [], loadings.copy()
         for rows, block in zip(self.pivots, self.structure.blocks, strict=True):
             columns = 1 + np.array(block)
@@ -235,7 +238,7 @@ class Search:
         return loadings
 
     def metric(self, point: Point) -> Floats:
-        """Curvature is measured against that of the means, which makes it free of the columns' units and overlap."""
+        """The means' curvature, as a scale for other curvatures that ignores the columns' units and correlations."""
         rows, columns = self.free.T
         return np.asarray(point.mean_information[np.ix_(rows, rows)] * (columns[:, None] == columns))
 
@@ -269,7 +272,7 @@ class Search:
                 if height > lowest and np.isfinite(trial.information).all() and np.isfinite(trial.score).all():
                     return trial
             change = change / 2
-        self.nodes = min(2 * self.nodes, MOST_NODES)  # the value and the score disagree, so the rule is too coarse
+        self.nodes = min(2 * self.nodes, MOST_NODES)  # the value and the score disagree, so there are too few nodes
         return self.evaluate(point.loadings, point.modes)
 
     def climb(self, pooled: Floats) -> tuple[Point, _Step]:
@@ -297,7 +300,7 @@ class Search:
                 lowest = point.loglik - _SLACK - 2 * noise
                 self.nodes = min(MOST_NODES, self.nodes * (4 if step.error > 2 * TOLERANCE else 2))
             if self.nodes > _NODES_FOR_LIMITS and (self.spreads(point.loadings) > 2 * _DECISIVE).any():
-                self.require_finite(point.loadings, point.modes, step.covariance)  # before paying for such passes
+                self.require_finite(point.loadings, point.modes, step.covariance)  # check before passes become costly
             drift += step.length
             is_fresh = informed_by >= max(_ENOUGH_FOR_INFORMATION, self.nodes // _SHARE_FOR_INFORMATION)
             is_fresh &= drift < _STALE * math.sqrt(self.quadrature.groups) and not step.is_saddle
@@ -305,7 +308,7 @@ class Search:
             point = self.advance(point, step.change, lowest, information)
             if information is None:
                 informed_by, drift = self.nodes, 0.0
-        self.require_bounded(point.loadings, 2 * _DECISIVE)  # so wide a spread is why the integrals failed
+        self.require_bounded(point.loadings, 2 * _DECISIVE)  # a very large SD would explain the failure
         self.require_finite(point.loadings, point.modes, self.newton(point).covariance)
         raise ConvergenceError(
             f"The fit with random terms did not reach its maximum to within {TOLERANCE} standard errors, with "
@@ -330,7 +333,7 @@ class Search:
     def require_finite(self, loadings: Floats, modes: Modes, covariance: Floats) -> None:
         """Towards an infinite variance the likelihood levels off, which Newton's method can take for a maximum.
 
-        So where a spread is both ill determined and wide enough to decide choices, it must be lower further out.
+        So if an SD is uncertain and large enough to decide choices, the likelihood must be lower at a larger SD.
         """
         structure, q = self.structure, self.q
         spread = np.linalg.norm(loadings[:q, 1:], axis=1)
@@ -359,7 +362,7 @@ class Search:
                 raise _diverges(structure.names[rows[0] if len(rows) == 1 else doubtful[0]])
 
     def on_boundary(self, loadings: Floats, covariance: Floats) -> Floats:
-        """With exact zeros for each row and column of L that the tolerance cannot tell from 0."""
+        """Set to exactly 0 each row and column of L that is within the tolerance of 0."""
         errors = _moved(np.zeros_like(loadings), self.free, np.sqrt(covariance.diagonal()))[:, 1:]
         loadings, is_small = loadings.copy(), np.abs(loadings[:, 1:]) <= TOLERANCE * errors
         loadings[:, 1:][is_small.all(axis=0) | is_small.all(axis=1, keepdims=True)] = 0.0
@@ -369,7 +372,7 @@ class Search:
 def accurate_loglik(quadrature: Quadrature, maximum: Maximum) -> tuple[float, int, float]:
     """The log-likelihood at an unrestricted `maximum`, its nodes and its error.
 
-    Its error adds up over the groups, as the estimates' does not. So with many groups it takes longer than the fit.
+    Unlike the estimates' error, this error adds up over the groups. With many groups it takes longer than the fit.
     """
     if maximum.loglik_nodes == maximum.nodes and maximum.loglik_error <= _AIM * LOGLIK_TOLERANCE:
         return maximum.loglik, maximum.nodes, maximum.loglik_error
@@ -410,7 +413,7 @@ def _vanishes(structure: Structure, j: int) -> ConvergenceError:
 def maximise(
     quadrature: Quadrature, structure: Structure, pooled: Floats, on_pass: Callable[[], None] = lambda: None
 ) -> Maximum:
-    """From the coefficients of the `pooled` fit."""
+    """Maximise the integrated likelihood, starting from the coefficients of the `pooled` fit."""
     search = Search(quadrature, structure, on_pass)
     try:
         point, step = search.climb(pooled)

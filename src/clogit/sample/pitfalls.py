@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy.special import bdtr, xlogy
 
 from clogit.arrays import Codes
-from clogit.engine.columns import chosen_rows, stored_whole
+from clogit.engine.columns import chosen_rows, dense_columns
 from clogit.engine.problem import Problem, Strata
 from clogit.errors import ConvergenceError, DataError, StudyWarning
 from clogit.formula.design import Design
@@ -51,7 +51,7 @@ class Rounding(NamedTuple):
 def roundings(problem: Problem) -> dict[str, Rounding]:
     """By design column, for a problem with an informative stratum."""
     found = {}
-    for j, column in stored_whole(problem.columns).items():
+    for j, column in dense_columns(problem.columns).items():
         if column.dtype.kind == "f" or max(abs(column.item(0)), abs(column.item(-1))) < EXACT_INTEGERS:
             continue  # a far origin shows in any row
         rows, anchors = problem.strata.with_anchors()
@@ -98,7 +98,7 @@ def lagged_outcomes(problem: Problem, screened: Screened) -> list[str]:
     kept = problem.strata.of_row
     first = int(np.argmax(kept >= 0)) if kept[0] < 0 else 0
     numbers = {name: each.values for name, each in screened.source.variables.items() if each.is_numeric}
-    columns = numbers | {problem.names[j]: column for j, column in stored_whole(problem.columns).items()}
+    columns = numbers | {problem.names[j]: column for j, column in dense_columns(problem.columns).items()}
     if not (screened.source.options.family.is_quasi and (screened.y % 1).any()):  # a lag of whole numbers is whole
         columns = {name: column for name, column in columns.items() if column.item(first) % 1 == 0}
     if not columns:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clogit.engine.columns import MAX_COLUMNS, MAX_SPARSE_COLUMNS, SparseColumns, is_worth_sparing
+from clogit.engine.columns import MAX_COLUMNS, MAX_SPARSE_COLUMNS, SparseColumns, prefers_sparse
 from clogit.errors import DataError
 from clogit.formula.covariates import calculate_column
 from clogit.formula.design import OFFSET, array_model
@@ -51,7 +51,7 @@ from clogit.sample.options import DATES, Options, with_built_columns
 from clogit.sample.subset import Subset, read_subset, with_labelled_condition
 from clogit.sample.support import ONLY_FIT_ABSORBS, ONLY_FIT_TAKES_RANDOM
 
-_MOSTLY_FILLED = 0.25  # a column of a sparse matrix with more values than this share is quicker to use whole
+_MOSTLY_FILLED = 0.25  # a column of a sparse matrix with more values than this share is quicker to use as dense
 _ONE_STRATUM = "(all rows)"  # no column's name
 
 
@@ -69,7 +69,7 @@ class Source:
         index: The input's pandas index, if it had one.
         table: Where options find the columns that they name. None when the input is arrays.
         notes: What a reader must know of how it was read.
-        sparse: All the columns of a sparse `X`, of which `variables` has only those that are stored whole.
+        sparse: All the columns of a sparse `X`, of which `variables` has only the dense columns.
         subset: The rows that `subset=` leaves out, if there are any.
         outcome_coding: As in `Design`, once the outcome's levels are fixed.
     """
@@ -279,7 +279,7 @@ def absorbed_labels(model: Model, table: Table | None) -> list[Labels]:
 def read_covariates(
     X: Any, names: Iterable[str] | None, max_columns: int
 ) -> tuple[Matrix, tuple[str, ...], SparseColumns | None]:
-    """The columns of `X` that are stored whole, the names of all, and all those of a large sparse matrix."""
+    """The columns of `X` that are dense, the names of all its columns, and its sparse form if that is worthwhile."""
     if library_of(X) == "scipy" and X.ndim == 2 and X.dtype.kind in "biuf":
         from scipy.sparse import csr_array
 
@@ -289,15 +289,15 @@ def read_covariates(
         X.sum_duplicates()  # in its own type, as SciPy does: true and true is true
         X = X.astype(np.float64, copy=False)
         values = np.bincount(X.indices, minlength=width)
-        is_whole = values > rows * _MOSTLY_FILLED
-        is_whole[X.indices[~np.isfinite(X.data)]] = True  # so that they are screened as any column is
-        if is_worth_sparing(rows, width - int(is_whole.sum()), int(values[~is_whole].sum())):
-            names, whole = column_names_of(width, names), np.flatnonzero(is_whole).tolist()
-            matrix = read_matrix(X[:, whole], [names[j] for j in whole], max_columns)
-            if whole:
-                X.data[is_whole[X.indices]] = 0
+        is_dense = values > rows * _MOSTLY_FILLED
+        is_dense[X.indices[~np.isfinite(X.data)]] = True  # so that they are screened as any column is
+        if prefers_sparse(rows, width - int(is_dense.sum()), int(values[~is_dense].sum())):
+            names, dense = column_names_of(width, names), np.flatnonzero(is_dense).tolist()
+            matrix = read_matrix(X[:, dense], [names[j] for j in dense], max_columns)
+            if dense:
+                X.data[is_dense[X.indices]] = 0
                 X.eliminate_zeros()
-            return matrix, names, SparseColumns({j: matrix.columns[names[j]].values for j in whole}, X)
+            return matrix, names, SparseColumns({j: matrix.columns[names[j]].values for j in dense}, X)
     matrix = read_matrix(X, names, max_columns)
     return matrix, tuple(matrix.columns), None
 

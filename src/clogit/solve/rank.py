@@ -124,7 +124,7 @@ def identify(packed: Packed, on_pass: Callable[[], None] | None = None) -> Ident
     kept, triangle, null_space = varies.nonzero()[0], None, np.empty((p, 0))
     if len(kept) < p:
         bare, null_space = _among(null_fingerprint, kept), unit_columns(p, np.flatnonzero(~varies))
-    least = _WELL_CONDITIONED if packed.can_be_written_out else _TOLERABLE
+    least = _WELL_CONDITIONED if packed.can_be_densified else _TOLERABLE
     if not is_well_conditioned(bare.information, least):
         if packed.is_large and (found := _exact_aliases(likelihood, kept, null_fingerprint, least)) is not None:
             kept, null_space = found

@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 
 from clogit.arrays import Bools, Floats, Ints
 from clogit.engine import by_row
-from clogit.engine.columns import Columns, SparseColumns, stored_whole
+from clogit.engine.columns import Columns, SparseColumns, dense_columns
 from clogit.engine.moves import edges_of
 from clogit.engine.objective import PackedLikelihood
 from clogit.engine.problem import Problem
@@ -158,15 +158,15 @@ def _finite_fit(problem: Problem, model: IdentifiedModel, core: PartialFit | Non
     packed, finite = model.likelihood.packed, None
     if packed.sparse is not None:
         finite = fit_model(problem, model, start, stop_if_flat=False)
-        information, has_room = finite.optimum.evaluation.information, packed.can_be_written_out
+        information, has_room = finite.optimum.evaluation.information, packed.can_be_densified
         has_digits = (information.diagonal() > _CANCELLED * model.null_information.diagonal()).all()
         is_accurate = is_well_conditioned(information) and finite.optimum.outcome is Outcome.CONVERGED
         if has_digits and (is_accurate or not has_room):
             core = None
         else:
             old = model.likelihood
-            written_out = PackedLikelihood(packed._replace(sparse=None), old.columns, old.on_pass)
-            model, finite = model._replace(likelihood=written_out), None
+            densified = PackedLikelihood(packed._replace(sparse=None), old.columns, old.on_pass)
+            model, finite = model._replace(likelihood=densified), None
     if core is not None:
         axes = np.empty((len(start), len(start)))
         axes[:, core.model.kept], axes[:, core.model.dropped] = core.model.basis, core.model.null_space
@@ -276,14 +276,14 @@ def _cycle_cone(
 
 def _differences(columns: Columns, directions: Any, rows: Ints, others: Ints, threads: int) -> Any:
     """(x[rows] - x[others]) @ directions, stored by column, and without its zeros if the columns are sparse."""
-    whole = stored_whole(columns)
-    used = [j for j in np.flatnonzero(np.diff(directions.indptr)).tolist() if j in whole]
+    dense = dense_columns(columns)
+    used = [j for j in np.flatnonzero(np.diff(directions.indptr)).tolist() if j in dense]
     gaps = np.empty((len(used), len(rows)))
 
     def fill(first: int) -> None:
         part = slice(first, first + ROWS_IN_CACHE)
         for gap, j in zip(gaps[:, part], used, strict=True):
-            np.subtract(whole[j][rows[part]], whole[j][others[part]], out=gap, dtype=np.float64)
+            np.subtract(dense[j][rows[part]], dense[j][others[part]], out=gap, dtype=np.float64)
 
     map_in_order(fill, range(0, len(rows), ROWS_IN_CACHE), threads)
     if isinstance(columns, SparseColumns):
