@@ -9,11 +9,11 @@ Ask for help on any of these names, as in help(clogit.fit). For what a fit can d
 
     Plan a study        power
     Fit a model         fit, fit_arrays, exact, scan, penalized_path, replication_path
-    Describe its data   Survey, FileOptions
+    Describe its data   describe, Survey, FileOptions
     Build the strata    from_pairs, case_crossover, case_series, nested_case_control, add_lags, choice.from_wide
     Compare fits        table, lr_test, subgroups, pool, meta, cross_validate
     Read a saved fit    load
-    Value choices       choice.willingness_to_pay, choice.shares, choice.elasticities, choice.surplus
+    Value choices       choice: part_worths, importance, willingness_to_pay, shares, elasticities, surplus
     Machine learning    ConditionalLogit, Loss, Likelihood
     Data to try         datasets.load, datasets.names, simulate
 """

@@ -145,7 +145,7 @@ def test_long_titles_fit_in_word(tmp_path):
 def test_a_table_gives_aics_only_for_one_sample():
     assert "AIC " in str(clogit.table([choices("x"), choices("price")]))
     table = clogit.table([choices("x"), choices("x", STUDY[STUDY.s > 5])])
-    assert "AIC " not in str(table) and "There is no AIC" in table.footnote
+    assert "\nAIC " not in str(table) and "There is no AIC" in table.footnote
 
 
 def test_notes_reach_the_markdown_that_quarto_turns_into_word():

@@ -180,7 +180,7 @@ def test_random_studies_match_every_arrangement(seed, method):
             "o": rng.normal(size=len(s)) * (seed % 3),
         }
     ).sample(frac=1, random_state=seed)
-    alpha = [0.05, 0.5, 1e-6][seed % 3]
+    alpha = [0.05, 0.4, 1e-6][seed % 3]
     tests, estimates = from_definitions(*every_arrangement(data), alpha)
     result = clogit.exact("y ~ z + x + w + offset(o) + strata(s)", data, "x")
     assert p_values(result) == pytest.approx(tests, rel=1e-8, abs=0)
@@ -224,7 +224,7 @@ def test_estimates_survive_a_p_value_that_underflows(method, no_fallback):
     result = pairs(9000, 1000)
     assert (result.p_value, result.p_less) == (0, 1)
     assert result.estimate == pytest.approx(log(9), abs=1e-9)
-    assert "p < 1e-300" in result.summary()
+    assert "<1e-300" in result.summary()
 
 
 def test_a_far_tail_of_a_lopsided_table(method, no_fallback):

@@ -14,6 +14,7 @@ from clogit.absorbed.solution import Maximum
 from clogit.arrays import Bools, Floats
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
+from clogit.inference.combinations import CANCELS
 from clogit.inference.prediction import along_direction, expected_outcomes, unknown_effect
 from clogit.inference.storage import State, labels_from, labels_state, numbers
 from clogit.io.labels import Labels
@@ -114,7 +115,7 @@ def expected_with_levels(coefficients: Coefficients, values: Floats, problem: Pr
     for k, (column, alias) in enumerate(zip(coefficients.aliased, coefficients.aliases.T, strict=True)):
         own, slack = along_direction(problem.columns, alias, problem.rows)
         explained = values[:, :, ALIASES + k].sum(axis=0)
-        noise = (slack + _SAME * np.abs(explained))[is_compared].max(initial=0.0)
+        noise = _SAME * (slack / CANCELS + np.abs(explained))[is_compared].max(initial=0.0)
         if (varies(own - explained, noise) & ~is_open).any():
             raise unknown_effect(problem.names[column])
     offset = np.where(np.isfinite(effects), effects, 0.0).sum(axis=0) + (

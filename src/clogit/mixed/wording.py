@@ -40,7 +40,7 @@ def describe(model: Model, random: RandomCoefficients, label: Callable[[str], st
             "Integral": f"{how.nodes:,} nodes a group; error about {how.error:.3f} standard errors",
             **dispersion,
         },
-        reference="" if variance.clusters else f"t with {variance.df:,.0f} df for what is learnt by comparing groups",
+        reference="" if variance.clusters else f"t with {variance.df:,.0f} df for effects that vary between groups",
         caveat=caveat + (f" The coefficient of {joined(logs)} is lognormal." if logs else ""),
         tested="each term's mean",
         methods=[

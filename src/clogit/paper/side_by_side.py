@@ -350,7 +350,10 @@ def _footnote(models: list[_Column]) -> str:
     for model in models:
         for sentence in model.sentences():
             owners[sentence].append(model.title)
-    sentences = [text if len(who) == len(models) else f"{joined(who)}: {text}" for text, who in owners.items()]
+    by_owners: dict[str, list[str]] = {"": []}
+    for text, who in owners.items():
+        by_owners.setdefault("" if len(who) == len(models) else f"{joined(who)}: ", []).append(text)
+    sentences = [prefix + " ".join(texts) for prefix, texts in by_owners.items() if texts]
     return " ".join([*sentences, *(f"{mark} {note}." for note, mark in _marks(models).items())])
 
 

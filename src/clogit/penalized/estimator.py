@@ -258,8 +258,8 @@ class ConditionalLogit(_base.BaseEstimator):  # type: ignore[misc]
 
     def _refuse_split_strata(self, sample: Sample) -> None:
         """Part of a stratum is easier to predict than the whole. The fitted strata themselves may be scored."""
-        both = self._strata.join(_strata_of(sample), how="inner", rsuffix="_scored")
-        differs = (both["rows"] != both["rows_scored"]) | (both["cases"] != both["cases_scored"])
+        fitted, scored = self._strata.align(_strata_of(sample), join="inner", axis=0)
+        differs = (fitted != scored).any(axis=1)
         if differs.any():
             raise DataError(
                 f"{differs.sum():,} of the strata to score also had other rows in the fit, so they were split between "
