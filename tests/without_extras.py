@@ -33,6 +33,8 @@ fit = clogit.fit("case ~ C(spontaneous) + bs(induced, df=2, degree=2) + strata(s
 assert abs(fit.llf + 64.17623296) < 1e-8
 assert "spontaneous" in fit.odds_ratios().to_markdown()
 
+assert len(clogit.from_pairs(clogit.datasets.load("pairs"), quiet=True)) == 400
+
 pd.read_csv(INFERT).to_parquet("study.parquet")
 assert run("study.parquet", FORMULA).returncode == 0
 Path("study.rds").write_bytes(b"X\n" + bytes(20))

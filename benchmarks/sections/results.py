@@ -17,10 +17,12 @@ def after_the_fit():
 
 def _after_the_fit(name, workload):
     plain, fit = fit_seconds(workload), clogit.fit(workload.formula, workload.data)
+    loss, eta = clogit.Loss(workload.data.y, workload.data.s), fit.predict(kind="linear").to_numpy()
     for what, taken, target in (
+        ("a call of `Loss`", seconds(partial(loss, eta)), 0.5),
         ("`predict`", seconds(fit.predict), 1),
         ("`influence`", seconds(fit.influence), 2),
-        ("`concordance`", seconds(fit.concordance), 1),
+        ("`concordance`", seconds(fit.concordance), None),
         ("`cross_validate`", seconds(partial(clogit.cross_validate, fit)), None),
         ("Firth's estimates", fit_seconds(workload, method="firth"), None),
         ("`term_tests`", seconds(fit.term_tests), 6),

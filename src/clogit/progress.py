@@ -2,12 +2,14 @@
 
 import math
 import sys
+import threading
 import time
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Self
 
 QUIET_SECONDS = 2.0
+_ADVANCING = threading.Lock()
 
 
 def on_terminal() -> bool:
@@ -52,6 +54,10 @@ class Progress:
         self._bar: Any = None
 
     def advance(self, steps: int = 1) -> None:
+        with _ADVANCING:  # or two threads could each start a bar
+            self._advance(steps)
+
+    def _advance(self, steps: int) -> None:
         self._done += steps
         if self._bar is not None:
             self._bar.update(steps)
@@ -64,6 +70,7 @@ class Progress:
                 total=self._total,
                 initial=self._done,
                 file=None if on_terminal() else NotebookLine(),
+                position=0 if in_notebook() else None,  # a notebook has no cursor to move
                 leave=False,
                 miniters=0,
             )

@@ -235,7 +235,7 @@ _PAGE = """<!doctype html>
 <link rel="icon" href="data:,">
 <title>{title}</title>
 <style>
-body {{ font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff; max-width: 56rem; margin: 2rem auto;
+body {{ font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff; max-width: 62rem; margin: 2rem auto;
   padding: 0 1rem; overflow-wrap: break-word }}
 h1 {{ font-size: 1.6rem }}
 h2 {{ font-size: 1.2rem; color: #1f4e79; margin: 2.2rem 0 .6rem; break-after: avoid }}
