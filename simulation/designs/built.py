@@ -91,7 +91,7 @@ DESIGNS = [
     Design("crossover: overdispersed", overdispersed, share=0.5),
     *(Design(f"crossover: {n} months", partial(many_lags, months=n), share=0.3) for n in (36, 60, 120)),
     Design("crossover: heat wave in 2 of 36 months", heat_wave),
-    Design("crossover: lagged waves in 2 months", partial(heat_waves, months=2), share=0.05, has_test=False),
+    Design("crossover: lagged waves in 2 months", partial(heat_waves, months=2)),
     *(Design(f"crossover: lagged waves in {n} months", partial(heat_waves, months=n)) for n in (3, 4, 5)),
     *(
         Design(f"crossover: temperature, and waves in {n} months", partial(wave_and_temperature, months=n))
