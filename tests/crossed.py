@@ -33,6 +33,7 @@ def simulated_study(sets=72, size=4):
     study["w"], study["set_weight"] = rng.uniform(1, 2, rows), 1.0 + study.s % 3
     study["sex"] = np.where(study.s % 5 < 2, "F", "M")
     study["kind"] = np.argmax(np.outer(utility + 1, [0, 1, -0.5]) + rng.gumbel(size=(rows, 3)), axis=1)
+    study["days"] = 7 + study.index % 3
     return study
 
 
@@ -81,6 +82,11 @@ TERMS = {
     "curve by factor": Term("poly(x, 2) * f", "(x + I(x^2)) * C(f, Sum)", moderators={"f": "b"}),
     "lags": Term("crossbasis(ns(x, df=2), lags=2)", "ns(x, df=2) + crossbasis(ns(x, df=2), lags=2)", is_curved=True),
     "lagged condition": Term("crossbasis(x > 0.5, lags=2)", "crossbasis(x <= 0.5, lags=2)", is_smooth=False),
+    "lag shape": Term(
+        "crossbasis(ns(x, df=2), lags=[1, 2], lag_degree=1)",
+        "crossbasis(ns(x, df=2), lags=[1, 2], lag_breaks=[2])",
+        is_curved=True,
+    ),
 }
 
 
@@ -138,6 +144,9 @@ KINDS = {
     "pooled": Kind("chosen", make=imputed),
     "pooled counts": Kind("events", {"family": "quasipoisson"}, make=imputed),
     "dask": Kind("chosen", make=lambda fit, data: fit(dd.from_pandas(data, npartitions=2))),
+    "case series": Kind(
+        "events", {"family": "poisson"}, " + offset(log(days))", lambda fit, data: fit(data.assign(first_day=0))
+    ),
 }
 
 

@@ -108,6 +108,8 @@ def test_labels_and_formats(women, tmp_path, suffix):
         (FORMULA, {"labels": {"est": {"yes": "Ever"}}}, "no level 'yes'"),
         (FORMULA, {"per": {"weight": 5}}, "no use for 'weight'"),
         (FORMULA, {"family": "ranked"}, "has neither"),
+        (FORMULA + " + absorb(n)", {}, "describe, .* take no absorb"),
+        (FORMULA + " + (age | copies)", {}, "describe, .* take no random terms"),
     ],
 )
 def test_bad_input(women, formula, options, message):

@@ -111,3 +111,8 @@ def test_users_text_stays_text_in_every_format(tmp_path, is_one_fit):
 def test_refusals(options, message):
     with pytest.raises(clogit.DataError, match=message):
         clogit.table(**{"fits": fit_of("flc"), **options})
+
+
+def test_fits_outside_a_list_are_told_to_go_in_one():
+    with pytest.raises(clogit.DataError, match="in one list or dict"):
+        clogit.table(fit_of("flc"), fit_of("log(flc)"))

@@ -296,3 +296,12 @@ def test_the_command_pools_a_table_or_saved_fits(daily, tmp_path, monkeypatch):
     assert pd.read_csv("a.csv").site.iloc[-1] == "total" and (tmp_path / "p.png").exists()
     assert "take no model" in refused.stderr
     assert json.loads(as_json.stdout)["sites"] == [*"ABCD"]
+
+
+def test_a_polynomial_over_the_lags_pools_as_the_free_lags_that_it_spans(daily):
+    free, cubic = (
+        clogit.meta(fit_each(daily, f"crossbasis(ns(temp, df=2), lags=3{shape})", "ABCDE"), "temp")
+        for shape in ("", ", lag_degree=3")
+    )
+    assert cubic.heterogeneity.df == 4 * 2
+    assert_allclose(*(each.curve(["p5", "p95"])[["estimate", "std_error"]] for each in (cubic, free)), 1e-5)

@@ -210,3 +210,19 @@ DATED = {"id": [1], "start": ["2020-01-01"], "end": ["2020-12-31"], "event": ["2
 def test_refusals(table, options, words):
     with pytest.raises(clogit.DataError, match=words):
         series(table, **options)
+
+
+def test_a_table_has_no_trend_across_the_windows():
+    intervals = series(ITP, **MMR)
+    assert "trend" not in str(clogit.table(clogit.fit(FORMULA, intervals, family="poisson")))
+    intervals["age"] = intervals.age.cat.as_ordered()
+    rows = str(clogit.table(clogit.fit(FORMULA, intervals, family="poisson"))).splitlines()
+    assert sum(row.strip().startswith("p for trend  ") for row in rows) == 1
+
+
+def test_calculated_ages_are_named_without_rounding_error():
+    assert series(ONE, ages=[0.1 * 3 * 101, 70.0]).age.cat.categories.tolist() == [
+        "before 30.3",
+        "from 30.3",
+        "from 70",
+    ]

@@ -103,11 +103,15 @@ def _lag_bands(first: int, last: int, lag_breaks: Any) -> LagBasis:
 
 
 def _lag_polynomial(first: int, last: int, lag_degree: Any) -> LagBasis:
-    """Legendre's polynomials span what the powers of the lag do, and are far from collinear."""
+    """Legendre's polynomials span what the powers of the lag do, and are far from collinear.
+
+    They are moved to lie from 0 to 1. The odd ones would otherwise sum over the lags to mere rounding error, which
+    passes for a shape of the cumulative curve once its columns are scaled.
+    """
     degree, most = whole_number(lag_degree, "lag_degree", least=0), min(last - first, _MOST_DEGREE)
     if degree > most:
         raise TermError(f"lag_degree may be at most {most} for these lags")
-    basis = legvander(np.linspace(-1, 1, last - first + 1), degree)
+    basis = (1 + legvander(np.linspace(-1, 1, last - first + 1), degree)) / 2
     return LagBasis(np.asarray(basis, np.float64), {"lag_degree": degree})
 
 

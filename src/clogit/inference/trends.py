@@ -110,12 +110,16 @@ def _is_by_position(scores: pd.Series, factor: Factor) -> bool:
 
 
 def ordered_scores(model: Model, factor: Factor) -> str:
-    """What a table's test for trend would go by. Empty if the levels have no known order: C(x) may hold mere codes."""
+    """What a table's test for trend would go by. Empty unless the levels run from low to high.
+
+    C(x) may hold mere codes, and an unordered categorical, such as a case series' windows, only lists its levels.
+    """
     if factor.medians is not None or calls(model.design.covariates[factor.term].expression, ["cut"]):
         return "the categories' medians"
 
     def is_ordered() -> bool:
-        return (sample := model.template.sample) is not None and _is_ordered(sample.variable(factor.variable))
+        sample = model.template.sample
+        return sample is not None and sample.screened.source.variables[factor.variable].is_ordinal
 
     return (
         "the levels in order" if model.template.inference.recall(f"order of {factor.term}", is_ordered).item() else ""

@@ -93,6 +93,8 @@ def table(
         raise DataError(f'scale must be "ratio" or "coefficient", not {scale!r}.')
     if scale == "coefficient" and (alpha != 0.05 or method == "profile"):
         raise DataError('scale="coefficient" shows standard errors, not intervals. Leave out alpha= and method=.')
+    if isinstance(terms, FitResult):
+        raise DataError("table takes its fits in one list or dict, as in table([crude, adjusted]).")
     named, where = _named(fits), Where(at, reference, per).checked()
     wanted = None if terms is None else listed_names(terms)
     labelled = [each.name for each in read_labels(labels, lambda x: any(fit.design.spelt(x) for fit in named.values()))]

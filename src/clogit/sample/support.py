@@ -55,11 +55,11 @@ _NO_LIKELIHOOD = (
 )
 _NO_SCORE_TEST = "It needs the conditional likelihood of independent strata. Leave out test=, for full fits."
 ONLY_FIT_TAKES_RANDOM = (
-    "scan, exact, penalized_path, replication_path and a fit on Dask take no random terms. Leave out the bracket with "
-    "the |, or use clogit.fit on a table in memory or a file."
+    "describe, scan, exact, penalized_path, replication_path and a fit on Dask take no random terms. Leave out the "
+    "bracket with the |, or use clogit.fit on a table in memory or a file."
 )
 _AS_A_TERM = "Write the factor as a term, C(f), in place of absorb(f)."
-ONLY_FIT_ABSORBS = f"scan, exact, penalized_path and replication_path take no absorb(). {_AS_A_TERM}"
+ONLY_FIT_ABSORBS = f"describe, scan, exact, penalized_path and replication_path take no absorb(). {_AS_A_TERM}"
 _SHARED_COEFFICIENTS = "That needs the same coefficients in all strata. Use the fit without random terms."
 _SEVERAL_LIKELIHOODS = (
     "Each imputation has its own likelihood. Use the Wald tests and intervals, which are the default."

@@ -15,7 +15,7 @@ from clogit.io.dates import DateOrder
 from clogit.io.file_options import FileOptions
 from clogit.io.frames import Data
 from clogit.io.labels import DAYS, EVENTS, FIRST_DAY, STRATUM, code_labels
-from clogit.messages import as_typed, counted, in_formula, listed
+from clogit.messages import counted, in_formula, listed
 from clogit.studies.builder import BuildLog, Names, names_of, read_table, refuse_repeated_names, taken
 from clogit.studies.case_records import CaseRecords, read_days
 from clogit.studies.person_time import PersonTime
@@ -215,7 +215,7 @@ def _bands(argument: str, cuts: Any, order: DateOrder | None, origins: Ints, uni
     days = np.ceil(values * _DAYS_IN[unit])
     if np.isnan(days).any() or (np.diff(days) <= 0).any():
         raise DataError(f"The values of {argument}= must rise, by a day or more each, but they are {listed(given)}.")
-    names = days.astype("datetime64[D]") if are_dates else [as_typed(value) for value in values.tolist()]
+    names = days.astype("datetime64[D]") if are_dates else [f"{value:.10g}" for value in values]
     levels = [f"before {names[0]}", *(f"from {name}" for name in names)]
     return Bands(days.astype(np.int64), origins, levels), are_dates
 
