@@ -198,10 +198,18 @@ def check_options(family: Family, features: frozenset[str]) -> None:
             raise DataError(f"{found[0]} cannot be combined with {OPTIONS[key]}. {found[1]}")
 
 
+def _with_needs(key: str) -> tuple[str, ...]:
+    return (key, "random") if key == "classes" else (key,)
+
+
+def _clash(a: str, b: str) -> bool:
+    return any(_reason(first, second) for first in _with_needs(a) for second in _with_needs(b))
+
+
 def _cell(row: str, column: str) -> str:
-    if row == column or {row, column} == {"unconditional", "firth"}:
+    if row == column or {row, column} in ({"unconditional", "firth"}, {"random", "classes"}):
         return ""
-    if _reason(row, column):
+    if _clash(row, column):
         return "no"
     if row == "rate_ratios":
         return "for counts"
@@ -209,11 +217,11 @@ def _cell(row: str, column: str) -> str:
         return "no"
     if column in ("dask", "saved", "pooled"):
         return _WITHOUT_ROWS.get(row, "yes")
-    return "without stratum_weights" if column == "survey" and _reason("pairwise", row) else "yes"
+    return "without stratum_weights" if column == "survey" and _clash("pairwise", row) else "yes"
 
 
 def _family_cell(row: str, family: Family) -> str:
-    if refusal(family, (), row):
+    if any(refusal(family, (), key) for key in _with_needs(row)):
         return "no"
     if row == "cluster" and family.is_composite:
         return "always"
@@ -224,7 +232,7 @@ def _family_cell(row: str, family: Family) -> str:
 
 def markdown_table(families: Sequence[Family]) -> str:
     """The manual's table, with a column for each family that refuses something."""
-    columns = ("unconditional", "firth", "cluster", "survey", "dask", "random", "absorb", "pooled", "saved")
+    columns = ("unconditional", "firth", "cluster", "survey", "dask", "random", "classes", "absorb", "pooled", "saved")
     families = [family for family in families if family.refuses]
     titles = [
         *(OPTIONS.get(column, "a saved fit") for column in columns),
@@ -240,6 +248,7 @@ def markdown_table(families: Sequence[Family]) -> str:
         "survey",
         "dask",
         "random",
+        "classes",
         "absorb",
         *RESULTS,
     ):
