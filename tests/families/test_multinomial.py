@@ -246,3 +246,9 @@ def test_the_command():
 def test_refusals(jobs, call, message):
     with pytest.raises(clogit.DataError, match=message):
         call(jobs)
+
+
+@pytest.mark.parametrize("outcomes", [["a", "b", "c"], [1, 2, 3]])
+def test_the_binary_model_points_to_this_family(outcomes):
+    with pytest.raises(clogit.DataError, match='family="multinomial"'):
+        clogit.fit("y ~ x + strata(s)", {"y": outcomes, "x": [0, 1, 3], "s": [1, 1, 1]})

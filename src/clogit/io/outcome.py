@@ -55,10 +55,11 @@ def _not_binary(column: Column, name: str, formula: bool) -> DataError:
         remedy += (
             f"\nIf it names the chosen alternative, and alt names each row's own: I({name} == alt) ~ ...\n{WIDE_DATA}"
         )
+    unordered = 'Categories in no order take family="multinomial". ' if len(whole) > 2 else ""
     if len(whole) > 2 and all(isinstance(value, int) and value >= 0 for value in whole):
         return DataError(
             f'{fault} If it counts events, fit it with family="quasipoisson" or family="poisson". Ranks take '
             'family="ranked", and grades family="ordered". '
-            f"If the numbers are codes, say which is the case, as in: {remedy}"
+            f"{unordered}If the numbers are codes, say which is the case, as in: {remedy}"
         )
-    return DataError(f"{fault} Say which value is the case, as in: {remedy}")
+    return DataError(f"{fault} {unordered}{'Or say' if unordered else 'Say'} which value is the case, as in: {remedy}")
