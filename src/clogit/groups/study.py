@@ -19,7 +19,7 @@ from clogit.inference.group_sandwich import GroupSampling, group_sampling
 from clogit.messages import counted, listed
 from clogit.sample.options import Options
 from clogit.sample.sample import Sample
-from clogit.solve.solution import Solution
+from clogit.solve.solution import Coefficients, Solution
 
 
 class GroupStudy(NamedTuple):
@@ -53,12 +53,17 @@ def bracket_columns(design: Design) -> list[list[int]]:
     return [[j for term in bracket.terms for j in design.terms[":".join(term)]] for bracket in design.model.random]
 
 
-def group_study(sample: Sample, random: list[int], has_sign: Bools) -> GroupStudy:
-    """`has_sign` marks the `random` columns whose coefficients have one sign, and so must have no aliases."""
+def group_study(sample: Sample, random: list[int], has_sign: Bools, *, is_free: bool = False) -> GroupStudy:
+    """`has_sign` marks the `random` columns whose coefficients have one sign, and so must have no aliases.
+
+    With `is_free` the random coefficients have no set distribution, so one that the others explain can be left out.
+    """
     groups, of_stratum = fitted_groups(sample, sample.problem.strata.informative)
     plain, solution = estimate_sample(replace(sample, clusters=None))
     notes = list(plain.facts.notes)
-    columns = _estimable_columns(solution, sample.design, random, has_sign)
+    spare = _explained_by_others(solution.coefficients, random) if is_free else set()
+    signs = {j: bool(sign) for j, sign in zip(random, has_sign, strict=True) if j not in spare}
+    columns = _estimable_columns(solution, sample.design, signs)
     problem, by_copy = sample.problem.expanded()[0], solution.packed.by_packed_stratum
     if solution.perfect_copies is not None:  # those rows are certain whatever a group's coefficients are
         problem = problem.without_rows(solution.perfect_copies)
@@ -103,14 +108,33 @@ def new_groups(problem: Problem, groups: Codes, options: Options) -> NewGroups |
     return NewGroups(codes, GroupLikelihoods(problem, place, len(codes), options.thread_count), weights)
 
 
-def _estimable_columns(plain: Solution, design: Design, random: list[int], has_sign: Bools) -> Ints:
-    """The random columns, each of which must have a finite mean, and then the other identified ones."""
+def pearson_statistic(problem: Problem, expected: Floats, weights: Floats) -> float:
+    """Pearson's chi-square of the informative rows' counts, with a weight for each stratum."""
+    rows = problem.strata.informative_rows()
+    squares = (problem.response.y[rows] - expected[rows]) ** 2 / np.maximum(expected[rows], np.finfo(float).tiny)
+    return float(weights[problem.strata.of_row[rows]] @ squares)
+
+
+def _explained_by_others(coefficients: Coefficients, random: list[int]) -> set[int]:
+    """The random columns that are combinations of other random columns alone, as an opt-out's levels are."""
+    involved = (np.flatnonzero(alias).tolist() for alias in coefficients.aliases.T)
+    return {each[-1] for each in involved if len(each) > 1 and set(each) <= set(random)}
+
+
+def _estimable_columns(plain: Solution, design: Design, random: dict[int, bool]) -> Ints:
+    """The random columns, each of which must have a finite mean, and then the other identified ones.
+
+    `random` tells of each whether its coefficient has one sign.
+    """
     coefficients = plain.coefficients
-    for j, sign in zip(random, has_sign, strict=True):
+    for j, sign in random.items():
         name, aliases = design.names[j], coefficients.aliases[:, coefficients.aliases[j] != 0]
         if j in coefficients.aliased or (sign and aliases.size):
             if others := [design.names[k] for k in np.flatnonzero(aliases[:, 0]) if k != j]:
-                raise DataError(f"Within strata the random term {name} is collinear with {listed(others)}. Drop one.")
+                raise DataError(
+                    f"Within strata the random term {name} is collinear with {listed(others)}. Drop one. If they mark "
+                    "an opt-out, give it a level of its own in only one attribute, and put that one in the bracket."
+                )
             raise DataError(
                 f"The random term {name} is constant within every informative stratum, so it cancels, and so does its "
                 "variation. Leave it out, or interact it with a term that varies within strata."

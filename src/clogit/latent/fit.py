@@ -56,7 +56,8 @@ def _fit(sample: Sample, classes: int, traits: Traits) -> Latent:
     varying = [j for columns in bracket_columns(design) for j in columns]
     _check_size(classes, len(varying), len(design.names), traits)
     with SERIAL_BLAS:
-        study = group_study(sample, varying, np.zeros(len(varying), np.bool_))
+        study = group_study(sample, varying, np.zeros(len(varying), np.bool_), is_free=True)
+        varying = [j for j in varying if j in study.columns]
         plain, own = study.plain, traits.of(study.groups)
         beta, standardising = plain.coefficients.beta[study.columns], own.standardising()
         information = group_information(study.likelihoods, beta).mean(axis=0)

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from clogit.arrays import Floats
-from clogit.groups.study import GroupStudy
+from clogit.groups.study import GroupStudy, pearson_statistic
 from clogit.mixed.maximum import Maximum
 from clogit.mixed.quadrature import coefficients_at
 
@@ -30,8 +30,7 @@ def pearson_dispersion(study: GroupStudy, maximum: Maximum, signs: Floats) -> fl
     for j, by_group in zip(study.columns, own.T, strict=True):
         offset[rows] += problem.columns[j][rows] * by_group[study.of_stratum[stratum]]
     no_terms = np.zeros(len(problem.columns))
-    expected = options.family.expected(replace(problem, offset=offset), no_terms, options.thread_count)[rows]
-    squares = (problem.response.y[rows] - expected) ** 2 / np.maximum(expected, np.finfo(float).tiny)
+    expected = options.family.expected(replace(problem, offset=offset), no_terms, options.thread_count)
     weight = strata.cases * is_used * (1.0 if problem.stratum_weights is None else problem.stratum_weights)
     # A group's coefficients use q - tr(V) degrees of freedom, as a ridge regression's do, and the means use the rest
     # of p. A stratum bears those in proportion to its total.
@@ -39,7 +38,7 @@ def pearson_dispersion(study: GroupStudy, maximum: Maximum, signs: Floats) -> fl
     of_means = (shrunk.mean() + len(study.columns) - len(signs)) / weight.sum()
     used = strata.cases[is_used] * (((len(signs) - shrunk) / np.bincount(group, weight[is_used]))[group] + of_means)
     df = weight[is_used] @ (strata.sizes[is_used] - 1 - used)
-    return float(weight[stratum] @ squares / df) if df > 0 else math.nan
+    return pearson_statistic(problem, expected, weight) / float(df) if df > 0 else math.nan
 
 
 def quasi_maximum(
