@@ -240,15 +240,18 @@ def test_what_a_surplus_cannot_compare():
 
 
 def test_elasticities_that_do_not_exist():
+    data = study().assign(cents=lambda rows: 100 * rows.price)
     for terms, attribute, message in [
         ("price + alternative:income", "income", "belongs to the chooser"),
-        ("price + income", "income", "no finite estimate"),
+        ("price + income", "income", "belongs to the chooser"),
+        ("price + price:income", "income", "belongs to the chooser"),
+        ("price + cents", "cents", "no finite estimate"),
         ("ifelse(w > 2, time, 0) + price", "w", "changes in steps"),
         ("ifelse(price > 2.5, 1, 0) + price", "price", "changes in steps"),
         ("I(time * w * (w > 2)) + price", "w", "changes in steps"),
     ]:
         with pytest.raises(clogit.DataError, match=message):
-            choice.elasticities(clogit.fit(f"case ~ {terms} + strata(stratum)", study()), study(), attribute)
+            choice.elasticities(clogit.fit(f"case ~ {terms} + strata(stratum)", data), data, attribute)
 
 
 @pytest.mark.parametrize("term", ["bs(price, df=4)", "ns(price, df=3):alternative", "poly(price, 2)", "pmin(price, 3)"])

@@ -279,3 +279,29 @@ def test_latent_classes(varied):
     )
     [row] = [line.split() for line in str(clogit.table([plain, fit])).splitlines() if line.startswith("BIC")]
     assert row[1:] == [f"{-2 * plain.llf + 5 * np.log(120):.2f}", f"{fit.bic:.2f}"]
+
+
+@pytest.mark.parametrize("terms", ["price + price:income", "price * income", "price + price:sex", "price * sex"])
+def test_a_trait_that_moderates_a_number_is_no_attribute(data, terms):
+    data = data.assign(sex=np.where(data.person % 2, "m", "f"))
+    fit, trait = clogit.fit(f"y ~ brand + {terms} + strata(s)", data), "sex" if "sex" in terms else "income"
+    saved, b = pickle.loads(pickle.dumps(fit)), fit.params
+    held = 0.5 if trait == "sex" else np.quantile(data.income, 0.5, method="lower")
+    ranges = np.array([np.ptp([0, b["brand[T.b]"], b["brand[T.c]"]]), 3 * abs(b["price"] + held * b.iloc[-1])])
+    table = choice.importance(fit, opt_out=NONE)
+    assert table.index.tolist() == ["brand", "price"]
+    assert_allclose(table.estimate, ranges / ranges.sum())
+    with pytest.raises(clogit.DataError, match=f"Give {trait} in at="):
+        choice.importance(saved)
+    assert choice.importance(saved, at={trait: data[trait][0]}).index.tolist() == ["brand", "price"]
+
+
+def test_classes_take_an_opt_out_that_is_a_level_of_two_attributes():
+    once = study(spread=1.0).assign(size=lambda rows: np.where(rows.big, "large", "small"))
+    twice = once.assign(size=once["size"].mask(once.brand == "none", "none"))
+    got, want = (clogit.fit("y ~ price + (brand + size | person) + strata(s)", d, classes=2) for d in (twice, once))
+    assert_allclose([got.llf, got.bic], [want.llf, want.bic])
+    assert_allclose(got.predict(twice), want.predict(), atol=1e-6)
+    assert_allclose(*(choice.part_worths(each, opt_out=NONE, by_class=True) for each in (got, want)), atol=1e-5)
+    with pytest.raises(clogit.DataError, match="put that one in the bracket"):
+        clogit.fit("y ~ price + brand + (size | person) + strata(s)", twice, classes=2)

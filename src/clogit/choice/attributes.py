@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import compress, product
 from math import prod
@@ -13,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from clogit.arrays import Bools, Floats
-from clogit.choice.sets import chooser_variables
+from clogit.choice.sets import belongs_to_chooser
 from clogit.errors import DataError
 from clogit.formula.parser import variables_of
 from clogit.formula.transforms import FEW_VALUES
@@ -105,19 +104,14 @@ class Attributes:
         return self.model.template.rows(_NEEDS_ROWS, are_read=False).variable(name)[self._is_offered].dropna()
 
     def _is_choosers(self, name: str) -> bool:
-        if name in chooser_variables(self.design):
-            return True
-        if all(each.expression.variables == (name,) for each in Exposure(self.model, name).covariates.values()):
-            return False
-
-        def is_constant() -> bool:  # as income is in I(price / income)
-            sample = self.model.template.rows(f"Telling whether {name} belongs to the chooser")
-            rows, stratum = sample.problem.strata.informative_rows(), sample.problem.strata.of_row
-            return bool(sample.variable(name)[rows].groupby(stratum[rows]).nunique().max() < 2)
-
-        with suppress(DataError):
-            return bool(self.model.template.inference.recall(f"constancy of {name}", is_constant).item())
-        return len(self.at.get(name, ())) == 1
+        if (is_choosers := belongs_to_chooser(self.model, name)) is not None:
+            return is_choosers
+        if name not in self.at:
+            raise DataError(
+                f"Only the study's rows tell whether {name} is an attribute or belongs to the chooser, and this fit "
+                f"lacks them. Give {name} in at=: one value if it is the chooser's, or else its levels."
+            )
+        return len(self.at[name]) == 1
 
     def _default_values(self, name: str) -> list[Any]:
         exposure = Exposure(self.model, name)

@@ -12,7 +12,7 @@ from scipy import special
 from clogit.arguments import check_alpha, single_columns
 from clogit.arrays import Floats, Ints
 from clogit.choice.kernels import add_demand, work_for
-from clogit.choice.sets import ChoiceSets, alternatives_of, chooser_variables, read_sets, stacked, stacked_slopes
+from clogit.choice.sets import ChoiceSets, alternatives_of, belongs_to_chooser, read_sets, stacked, stacked_slopes
 from clogit.choice.sparse import SparseChances
 from clogit.choice.tastes import NO_SLOPE, model_of_choice, quantity_of, require_known
 from clogit.errors import DataError
@@ -126,7 +126,7 @@ def elasticities(
     single_columns(by=by, attribute=attribute)
     model = model_of_choice(fit)
     changing = Variable(fit.design, attribute, NO_SLOPE)
-    if attribute in chooser_variables(fit.design):
+    if belongs_to_chooser(model, attribute):
         raise DataError(
             f"{attribute!r} belongs to the chooser, so it cannot change for one alternative alone. Compare the "
             "shares() of two scenarios that change it in all rows."
