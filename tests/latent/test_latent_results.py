@@ -186,3 +186,9 @@ def test_a_saved_membership_formula_is_not_run_unless_trusted(tmp_path):
     with pytest.raises(clogit.DataError, match="trusted=True"):
         clogit.load(tmp_path / "fit.json")
     assert isinstance(clogit.load(tmp_path / "fit.json", trusted=True).predict(DATA), pd.Series)
+
+
+def test_a_table_gives_the_caic_of_a_fit_without_classes(fit):
+    plain = clogit.fit("y ~ w + x + price + strata(s)", DATA)
+    row = next(line for line in str(clogit.table([plain, fit])).splitlines() if line.startswith("CAIC"))
+    assert row.split()[1:] == [f"{3 * (1 + np.log(DATA.g.nunique())) - 2 * plain.llf:.2f}", f"{fit.caic:.2f}"]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from clogit.errors import DataError
 from clogit.formula.algebra import Token, expand_product
@@ -152,6 +152,7 @@ class ParsedFormula:
     cluster: str | None
     bars: tuple[Bar, ...] = ()
     absorbed: tuple[tuple[Expression, ...], ...] = ()
+    omits_intercept: bool = False
 
     @property
     def group_columns(self) -> tuple[str, ...]:
@@ -229,7 +230,10 @@ def _parse_formula(text: str) -> ParsedFormula:
     if len(groups := {frozenset(bar.group_columns): ":".join(bar.group_columns) for bar in bars}) > 1:
         raise _two_groupings(list(groups.values()))
     strata, offsets = tuple(roles["strata"]), tuple(roles["offset"])
-    return ParsedFormula(text, tokens[0], strata, offsets, tuple(summands), cluster, tuple(bars), (*absorbed.values(),))
+    omits_intercept = "0" in tokens or ("-", "1") in pairwise(tokens)
+    return ParsedFormula(
+        text, tokens[0], strata, offsets, tuple(summands), cluster, tuple(bars), (*absorbed.values(),), omits_intercept
+    )
 
 
 def _bar(summand: Summand) -> Bar:

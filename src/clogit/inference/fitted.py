@@ -143,7 +143,7 @@ class FittedModel:
 
     def _criterion(self, penalty: float) -> float:
         self.estimates.options.require("comparison")
-        return -2 * self.llf + penalty * self.model.height.parameters
+        return self.model.height.criterion(penalty)
 
     @property
     def aic(self) -> float:

@@ -104,6 +104,10 @@ class Height(NamedTuple):
     fingerprint: Evaluation | None
     units: int = 0
 
+    def criterion(self, penalty: float) -> float:
+        """The information criterion with this penalty for each parameter."""
+        return penalty * self.parameters - 2 * self.loglik
+
 
 class HeldOut(NamedTuple):
     """A refit without some strata.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -29,6 +30,7 @@ from clogit.sample.screening import screen_variables
 
 CONSTANT = "Intercept"
 _OUTCOME = "`(class)` ~ "
+_PLACE = re.compile(r"(?<=at character )\d+(?= of the formula)")
 _EXAMPLE = 'membership="age + sex"'
 _COLLINEAR = 1e-7  # the part of a column's length that rounding leaves, when the earlier columns explain all of it
 
@@ -74,9 +76,15 @@ def read_membership(text: object) -> Model | None:
     if not isinstance(text, str) or not (terms := text.strip().removeprefix("~").strip()) or "~" in terms:
         raise DataError(f"membership= takes the right-hand side of a formula, as in {_EXAMPLE}, not {text!r}.")
     with _in_membership():
-        parsed = parse_formula(_OUTCOME + terms)
+        try:
+            parsed = parse_formula(_OUTCOME + terms)
+        except DataError as error:  # the user did not type the outcome
+            skipped = len(_OUTCOME) - text.index(terms)
+            raise DataError(_PLACE.sub(lambda found: str(int(found[0]) - skipped), str(error))) from None
         if parsed.strata or parsed.offsets or parsed.cluster or parsed.bars or parsed.has_dot:
             raise DataError(f"Name the traits, as in {_EXAMPLE}, with no strata(), offset(), cluster(), | or dot.")
+        if parsed.omits_intercept:
+            raise DataError("The model always has an intercept for each class. Leave out the 0 or the - 1.")
         model = resolve(parsed, needs_strata=False)
     return model if model.terms else None
 

@@ -16,7 +16,7 @@ from clogit.engine.problem import Problem
 from clogit.formula.design import Design
 from clogit.groups.likelihoods import VALUE
 from clogit.groups.model import GroupedModel, GroupRows
-from clogit.groups.study import new_groups
+from clogit.groups.study import new_groups, pearson_statistic
 from clogit.inference.combinations import Inference
 from clogit.inference.draws import Draws
 from clogit.inference.estimates import Estimates
@@ -109,7 +109,7 @@ class Latent(GroupedModel):
 
     @property
     def caic(self) -> float:
-        return -2 * self.loglik + (1 + math.log(len(self.groups))) * self.height.parameters
+        return self.height.criterion(1 + math.log(len(self.groups)))
 
     @property
     def dispersion(self) -> float:
@@ -117,12 +117,10 @@ class Latent(GroupedModel):
 
     def _pearson(self) -> float:
         problem = self.rows("The dispersion").problem
-        strata, rows = problem.strata, problem.strata.informative_rows()
+        strata = problem.strata
         copies = np.ones(len(strata.sizes)) if problem.stratum_weights is None else problem.stratum_weights
-        expected = self.fitted(is_linear=False)[rows]
-        squares = (problem.response.y[rows] - expected) ** 2 / np.maximum(expected, np.finfo(float).tiny)
         df = copies @ ((strata.sizes - 1) * strata.informative) - self.height.parameters
-        return float(copies[strata.of_row[rows]] @ squares / df) if df >= 1 else math.nan
+        return pearson_statistic(problem, self.fitted(is_linear=False), copies) / float(df) if df >= 1 else math.nan
 
     @property
     def variation(self) -> Variation:

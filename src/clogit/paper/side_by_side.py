@@ -258,7 +258,9 @@ class _Column:
         )
         facts["AIC"] = statistic(fit.aic) if model.supports("comparison") and has_aic else ""
         height = model.height if facts["AIC"] else None
-        facts["BIC"] = statistic(height.parameters * math.log(units or fit.nobs) - 2 * height.loglik) if height else ""
+        facts["BIC"] = statistic(height.criterion(math.log(units or fit.nobs))) if height else ""
+        if height and units:  # a fit without classes is the one to beat
+            facts["CAIC"] = statistic(height.criterion(1 + math.log(units)))
         facts |= model.describe().measures if has_aic else {}
         return facts | {"Dispersion": number(model.dispersion, 3)}
 
