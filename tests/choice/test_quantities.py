@@ -240,7 +240,7 @@ def test_what_a_surplus_cannot_compare():
 
 
 def test_elasticities_that_do_not_exist():
-    data = study().assign(cents=lambda rows: 100 * rows.price)
+    data = study().assign(cents=lambda rows: 100 * rows.price, w=lambda rows: np.roll(rows.w, 1))
     for terms, attribute, message in [
         ("price + alternative:income", "income", "belongs to the chooser"),
         ("price + income", "income", "belongs to the chooser"),

@@ -291,6 +291,8 @@ def test_a_trait_that_moderates_a_number_is_no_attribute(data, terms):
     table = choice.importance(fit, opt_out=NONE)
     assert table.index.tolist() == ["brand", "price"]
     assert_allclose(table.estimate, ranges / ranges.sum())
+    assert choice.importance(saved).index.tolist() == ["brand", "price"]
+    del saved.estimates.kept[f"constancy of {trait}"]  # as in a fit that never had its rows in one place
     with pytest.raises(clogit.DataError, match=f"Give {trait} in at="):
         choice.importance(saved)
     assert choice.importance(saved, at={trait: data[trait][0]}).index.tolist() == ["brand", "price"]

@@ -348,20 +348,4 @@ def chooser_variables(design: Design) -> tuple[str, ...]:
 
 def belongs_to_chooser(model: Model, name: str) -> bool | None:
     """Whether no fitted set varies a column, as with age in `price:age`. None if that takes rows that the fit lacks."""
-    design, aliased = model.design, set(model.estimates.coefficients.aliased)
-    if name in chooser_variables(design):
-        return True
-    for term in design.model.terms:
-        is_alone = variables_of(*(design.covariates[part].expression for part in term)) == (name,)
-        if is_alone and not aliased.issuperset(design.terms[":".join(term)]):  # else the strata would absorb it
-            return False
-
-    def is_constant() -> bool:
-        sample = model.template.rows(f"Telling whether {name} belongs to the chooser")
-        rows, stratum = sample.problem.strata.informative_rows(), sample.problem.strata.of_row
-        return bool(sample.variable(name)[rows].groupby(stratum[rows]).nunique().max() < 2)
-
-    try:
-        return bool(model.template.inference.recall(f"constancy of {name}", is_constant).item())
-    except DataError:
-        return None
+    return name in chooser_variables(model.design) or model.template.is_constant_within_strata(name)

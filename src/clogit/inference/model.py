@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from clogit.engine.objective import Evaluation
 from clogit.engine.problem import Problem
 from clogit.errors import DataError
 from clogit.formula.design import Design
+from clogit.formula.lags import is_crossbasis
+from clogit.formula.parser import variables_of
 from clogit.inference.combinations import Combinations, Inference
 from clogit.inference.draws import Draws
 from clogit.inference.estimates import Estimates, estimate_sample
@@ -347,9 +350,38 @@ class Model:
 
     # Leaving the rows behind
 
+    def is_constant_within_strata(self, name: str) -> bool | None:
+        """Whether no informative stratum varies a column of the data. None if that takes rows that the fit lacks."""
+
+        def is_constant() -> bool:
+            sample = self.rows(f"Telling whether {name} varies", are_read=False)
+            rows, stratum = sample.problem.strata.informative_rows(), sample.problem.strata.of_row
+            return bool(sample.variable(name)[rows].groupby(stratum[rows]).nunique().max() < 2)
+
+        if name in self._with_own_effect:
+            return False
+        try:
+            return bool(self.inference.recall(f"constancy of {name}", is_constant).item())
+        except DataError:
+            return None
+
+    @cached_property
+    def _with_own_effect(self) -> set[str]:
+        """The columns that a term reads alone or with their lags. That term would be aliased if they never varied."""
+        design, aliased, found = self.design, set(self.estimates.coefficients.aliased), set[str]()
+        for term in design.model.terms:
+            expressions = [design.covariates[part].expression for part in term]
+            read = variables_of(*expressions)
+            is_alone = len(read) == 1 or (len(term) == 1 and is_crossbasis(expressions[0]))
+            if is_alone and not aliased.issuperset(design.terms[":".join(term)]):
+                found.update(read)
+        return found
+
     def settle(self) -> None:
         """Compute what is lazy and needs the rows, while they are at hand."""
         _ = self.study, self.respondents, self.level_counts, self.sketch, self.inference.bias()
+        for name in self.design.variables if self.supports("choices") else ():
+            self.is_constant_within_strata(name)
         if self.estimates.prefers_likelihood:
             with suppress(DataError):
                 self.inference.global_tests()
