@@ -1,5 +1,6 @@
 """Each kind of count against the data written out, and what does not combine."""
 
+import runpy
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import random_study
+from scratch_checkout import ROOT
 
 import clogit
-from clogit.families import FOLDERS, family_named
-from clogit.sample import support
 
 FORMULA = "y ~ x + z + C(level) + offset(shift) + strata(set)"
 SANDWICHES = [{"cluster": "site"}, {"survey": clogit.Survey("copies")}, {"survey": clogit.Survey("n", 1)}]
@@ -198,4 +198,4 @@ def test_a_pairwise_fit_refuses_diagnostics_of_the_exact_likelihood(study, resul
 
 def test_the_manual_ends_with_the_support_table():
     page = (Path(__file__).parents[2] / "docs" / "weights.md").read_text(encoding="utf-8")
-    assert page.endswith(support.markdown_table([family_named(name) for name in FOLDERS]) + "\n")
+    assert page.endswith(runpy.run_path(ROOT / "docs" / "support_table.py")["markdown_table"]() + "\n")

@@ -1,6 +1,6 @@
 """Which estimators, weights and results go together. Every refusal, and the manual's table, comes from here."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import lru_cache
 
 from clogit.errors import DataError
@@ -148,14 +148,6 @@ NEED_ROWS = {
     "residuals": "residuals()",
 }
 REFITS = ("trend", "subgroups")  # pooled fits make these in each imputation
-# How much of each other result a fit without rows can give.
-_WITHOUT_ROWS = {
-    "likelihood": "those of the summary",
-    "comparison": "if the larger model only adds columns",
-    "concordance": "for new data",
-    "prediction": "for new data",
-    "simulation": "for new data",
-}
 
 
 def lacks_rows(features: Collection[str], purpose: str, *, has_wald: bool = False) -> DataError:
@@ -198,61 +190,9 @@ def check_options(family: Family, features: frozenset[str]) -> None:
             raise DataError(f"{found[0]} cannot be combined with {OPTIONS[key]}. {found[1]}")
 
 
-def _with_needs(key: str) -> tuple[str, ...]:
+def with_needs(key: str) -> tuple[str, ...]:
     return (key, "random") if key == "classes" else (key,)
 
 
-def _clash(a: str, b: str) -> bool:
-    return any(_reason(first, second) for first in _with_needs(a) for second in _with_needs(b))
-
-
-def _cell(row: str, column: str) -> str:
-    if row == column or {row, column} in ({"unconditional", "firth"}, {"random", "classes"}):
-        return ""
-    if _clash(row, column):
-        return "no"
-    if row == "rate_ratios":
-        return "for counts"
-    if column in ("dask", "saved", "pooled") and row in NEED_ROWS and not (column == "pooled" and row in REFITS):
-        return "no"
-    if column in ("dask", "saved", "pooled"):
-        return _WITHOUT_ROWS.get(row, "yes")
-    return "without stratum_weights" if column == "survey" and _clash("pairwise", row) else "yes"
-
-
-def _family_cell(row: str, family: Family) -> str:
-    if any(refusal(family, (), key) for key in _with_needs(row)):
-        return "no"
-    if row == "cluster" and family.is_composite:
-        return "always"
-    if row == "cluster" and family.is_count:
-        return "by default"
-    return "without stratum_weights" if row == "survey" and "pairwise" in family.refuses else "yes"
-
-
-def markdown_table(families: Sequence[Family]) -> str:
-    """The manual's table, with a column for each family that refuses something."""
-    columns = ("unconditional", "firth", "cluster", "survey", "dask", "random", "classes", "absorb", "pooled", "saved")
-    families = [family for family in families if family.refuses]
-    titles = [
-        *(OPTIONS.get(column, "a saved fit") for column in columns),
-        *(f'family="{family.name}"' for family in families),
-    ]
-    lines = ["| | " + " | ".join(titles) + " |", "|---" * (len(titles) + 1) + "|"]
-    for row in (
-        "unconditional",
-        "firth",
-        "counts",
-        "stratum_counts",
-        "cluster",
-        "survey",
-        "dask",
-        "random",
-        "classes",
-        "absorb",
-        *RESULTS,
-    ):
-        cells = [_cell(row, column) for column in columns]
-        cells += [_family_cell(row, family) for family in families]
-        lines.append(f"| {(OPTIONS | RESULTS)[row]} | " + " | ".join(cells) + " |")
-    return "\n".join(lines)
+def clash(a: str, b: str) -> bool:
+    return any(_reason(first, second) for first in with_needs(a) for second in with_needs(b))
