@@ -514,7 +514,8 @@ def test_qualtrics_three_header_rows(columns, delimiter, encoding):
     ids = [f'{{"ImportId":"QID{number}","timeZone":"America/Denver"}}' for number in range(4)]
     csv.writer(output := io.StringIO(), delimiter=delimiter).writerows([names, wording, ids, *rows])
     table = read(output.getvalue().encode(encoding), columns)
-    table.values.drop(columns="set", errors="ignore", inplace=True)
+    if "set" in table.values:
+        del table.values["set"]
     assert_clean(table)
     with pytest.raises(DataError, match=r"Line 9 .* ragged"):
         read(output.getvalue() + f"1{delimiter}2\n", columns)

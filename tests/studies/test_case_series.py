@@ -93,7 +93,7 @@ def test_a_risk_that_lasts_to_the_end():
 @pytest.mark.parametrize("spell", [lambda d: d, lambda d: d.dt.strftime("%d %b %Y"), lambda d: d.dt.strftime("%Y%m%d")])
 def test_dates_give_the_same_intervals(spell):
     table, origin = records(5), pd.Timestamp("2020-01-01")
-    dated = table.assign(**{name: spell(origin + pd.to_timedelta(table[name], "D")) for name in table.columns[1:]})
+    dated = table.assign(**{name: spell(origin + table[name] * pd.Timedelta(days=1)) for name in table.columns[1:]})
     want = series(table, **COURSES, ages=[63, 140], birth="born", periods=[31])
     got = series(dated, **COURSES, ages=[9, 20], age_unit="week", birth="born", periods=["2020-02-01"])
     assert got.first_day.tolist() == (origin + pd.to_timedelta(want.first_day, "D")).tolist()
