@@ -156,7 +156,7 @@ class PoissonSandwich(Sandwich):
         rate = np.exp(X @ np.asarray(beta) + np.asarray(offset))
         mean = rate * (dummies @ (y @ dummies / (rate @ dummies)))
         y, X, dummies, cluster, mean = (np.asarray(each)[mean > 0] for each in (y, X, dummies, cluster, mean))
-        design = np.c_[X, dummies] * np.sqrt(mean)[:, None]
+        design = np.c_[X, dummies[:, dummies.any(axis=0)]] * np.sqrt(mean)[:, None]
         solver = np.linalg.pinv(design)
         self.rest, self.rows = np.eye(len(y)) - design @ solver, cluster == np.unique(cluster)[:, None]
         self.adjusted = solver[: X.shape[1]]

@@ -110,6 +110,15 @@ def test_new_data_in_which_an_aliased_term_varies(study):
         fit.predict(study.assign(c=study.b))
 
 
+@pytest.mark.parametrize("method", ["conditional", "unconditional"])
+def test_an_alias_that_cancels_only_to_rounding_beside_rows_of_zeros(method):
+    rng, row = np.random.default_rng(0), np.arange(400)
+    data = pd.DataFrame(rng.normal(size=(400, 2)) * (rng.random((400, 1)) > 0.3), columns=["a", "b"])
+    data = data.assign(c=0.1 * data.a + 0.7 * data.b, s=row // 4, y=row % 4 == 0)
+    got, want = (clogit.fit(f"y ~ a + b {more} + strata(s)", data, method=method) for more in ("+ c", ""))
+    np.testing.assert_allclose(got.predict(data), want.predict(), atol=1e-9)
+
+
 def test_changing_the_input_afterwards_is_noticed():
     y, X, strata = random_study(np.random.default_rng(0), 30)
     fit = clogit.fit_arrays(y, X, strata)

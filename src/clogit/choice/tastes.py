@@ -46,8 +46,7 @@ def require_known(model: Model, slopes: Slopes, rows: Ints, name: str) -> None:
     for direction in free_directions(model):
         if not (own := np.append(direction, 0.0)[slopes.positions]).any():
             continue
-        moves, slack = along_direction(chosen_rows(slopes.columns, rows), own, len(rows))
-        if (np.abs(moves) > slack).any():
+        if (np.abs(along_direction(chosen_rows(slopes.columns, rows), own, len(rows))[0]) > 0).any():
             terms = [model.design.names[j] for j in np.flatnonzero(direction)]
             raise DataError(
                 f"This needs the effect of {name!r}, but the fit has no finite estimate of its own for {some(terms)} "

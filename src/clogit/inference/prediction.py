@@ -24,10 +24,14 @@ POPULATION_DRAWS = 4096  # how many draws of the random coefficients a predictio
 
 
 def along_direction(columns: Columns, direction: Floats, rows: int) -> tuple[Floats, Floats]:
-    """X @ direction, and the differences in it that can be mere rounding error."""
+    """X @ direction, and the differences in it that can be mere rounding error.
+
+    A sum that cancels is exactly 0, so that it equals a row of zeros, which has no slack.
+    """
     weights = CANCELS * np.abs(direction) * (np.count_nonzero(direction) > 1)
     slack = weighted_sum(magnitudes(columns, weights), weights, None, rows)
-    return weighted_sum(columns, direction, None, rows), slack
+    values = weighted_sum(columns, direction, None, rows)
+    return np.where(np.abs(values) < slack, 0.0, values), slack
 
 
 def predict_linear(coefficients: Coefficients, rows: NewRows) -> Floats:
@@ -120,8 +124,8 @@ def linear_predictor(
     predictor = weighted_sum(columns, coefficients.beta[own], offset, rows)
     if coefficients.divergent is not None:
         for direction, limit in zip(coefficients.divergent[own].T, direction_limits(coefficients), strict=True):
-            z, slack = along_direction(columns, direction, rows)
-            moved = np.flatnonzero(abs(z) > slack)
+            z = along_direction(columns, direction, rows)[0]
+            moved = np.flatnonzero(abs(z) > 0)
             with np.errstate(invalid="ignore"):
                 predictor[moved] += z[moved] * limit
     return predictor
