@@ -16,7 +16,8 @@ def after_the_fit():
 
 
 def _after_the_fit(name, workload):
-    plain, fit = fit_seconds(workload), clogit.fit(workload.formula, workload.data)
+    refit = partial(clogit.fit, workload.formula, workload.data)
+    plain, fit = fit_seconds(workload), refit()
     loss, eta = clogit.Loss(workload.data.y, workload.data.s), fit.predict(kind="linear").to_numpy()
     for what, taken, target in (
         ("a call of `Loss`", seconds(partial(loss, eta)), 0.5),
@@ -25,7 +26,7 @@ def _after_the_fit(name, workload):
         ("`concordance`", seconds(fit.concordance), None),
         ("`cross_validate`", seconds(partial(clogit.cross_validate, fit)), None),
         ("Firth's estimates", fit_seconds(workload, method="firth"), None),
-        ("`term_tests`", seconds(fit.term_tests), 6),
+        ("`term_tests`", seconds(lambda: refit().term_tests()) - plain, 6),  # a fit remembers its tests
         # A level that changes each time, since a fit remembers its intervals.
         ("ten profile intervals", seconds(lambda: fit.conf_int(np.random.uniform(0.049, 0.05), "profile")), 30),
     ):
