@@ -36,6 +36,12 @@ class Work(NamedTuple):
         random = f"({' + '.join(self.terms[: self.q])} {'|' if self.is_full else '||'} group)"
         return clogit.fit(f"y ~ {' + '.join(self.terms)} + {random} + strata(stratum)", self.data, reml=False)
 
+    def estimates(self):
+        """Without the profile intervals, which the peers do not compute."""
+        fit = self.fit()
+        correlations = fit.random.correlation.to_numpy()[np.triu_indices(self.q * self.is_full, 1)]
+        return np.concatenate([fit.tidy().estimate, fit.random.sd, correlations])
+
     def tidy(self):
         fit = self.fit()
         return pd.concat([fit.tidy(), fit.random.tidy()])[["estimate", "std_error"]].to_numpy().T
@@ -89,9 +95,9 @@ def glmmtmb(work):
 
 
 def beside_peers(peers, work):
-    ours, found = timed(work.tidy)
-    truth = found if work.truth is None else work.truth
-    error = np.max(abs(found[0] - truth[0]) / truth[1])
+    ours, found = timed(work.estimates)
+    truth = work.tidy() if work.truth is None else work.truth
+    error = np.max(abs(found - truth[0]) / truth[1])
     if work.truth is not None and not error < MOST_ERROR:
         raise SystemExit(f"{work.name} is {error:.2g} standard errors from the converged estimates.")
     yield [work.name, "clogit", f"{ours:.3g}", "" if work.truth is None else f"{error:.2f}", ""]
@@ -116,6 +122,11 @@ def growth(choices, tracks):
         yield Figure(f"{work.name}: ten times the {what}, to `tidy()`", ratio, "x the time", 12)
 
 
+def intervals(work):
+    ratio = seconds(work.tidy) / seconds(work.estimates) - 1
+    return Figure(f"{work.name}: the profile intervals of `random.tidy()`", ratio, "x the fit")
+
+
 def predictions(work):
     whole, fit = timed(work.fit)
     for what, rows in {"known": work.data, "new": work.data.assign(group=-1 - work.data.group)}.items():
@@ -126,5 +137,7 @@ def predictions(work):
 def measure(peers):
     choices, _, tracks = works = list(workloads())
     rows = [row for work in works for row in beside_peers(peers, work)]
-    figures = figure_table([*growth(choices, tracks), *predictions(choices), *predictions(tracks)])
+    figures = figure_table(
+        [*map(intervals, works), *growth(choices, tracks), *predictions(choices), *predictions(tracks)]
+    )
     return f"{table(['work', 'program', 'seconds', 'error', 'target, times as fast'], rows)}\n\n{figures}"

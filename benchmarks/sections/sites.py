@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 from tables import Figure, Race, figure_table, race_table
-from timing import best_time, seconds
+from timing import best_time, seconds, timed
 
 import clogit
 
@@ -50,7 +50,7 @@ def curves(table: pd.DataFrame, **options) -> tuple[pd.DataFrame, pd.DataFrame]:
 def measure(peers):
     table, fewer = daily_table(SITES), daily_table(SITES // 10)
     tenth = seconds(partial(curves, fewer, cluster=False))
-    ours, (pooled, first) = best_time(partial(curves, table, cluster=False), 0)  # as gnm has no clusters
+    ours, (pooled, first) = timed(partial(curves, table, cluster=False))  # as gnm has no clusters
     whole = peers.r("mixmeta", FITS + POOLING, table, "library(dlnm); library(gnm); library(splines)", limit=LIMIT)
     part = peers.r("dlnm", FITS + FIRST_CURVE, table, "library(gnm); library(splines)", limit=LIMIT)
     races = [

@@ -36,9 +36,7 @@ def small_fits():
         process(Path(sys.executable).with_name("clogit"), "fit", INFERT, "case ~ induced + strata(stratum)"), 6
     )
     imports = seconds(process(sys.executable, "-c", "import click, numba, pandas, scipy.linalg, scipy.special"), 6)
-    yield Figure(
-        f"`clogit fit` on infert, less {imports:.2f} s to import the libraries it uses", command - imports, "s", 0.4
-    )
+    yield Figure(f"`clogit fit` on infert, whose libraries take {imports:.2f} s to import", command, "s", imports + 0.4)
 
 
 def measure(peers):
