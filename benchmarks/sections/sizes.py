@@ -36,7 +36,8 @@ def small_fits():
         process(Path(sys.executable).with_name("clogit"), "fit", INFERT, "case ~ induced + strata(stratum)"), 6
     )
     imports = seconds(process(sys.executable, "-c", "import click, numba, pandas, scipy.linalg, scipy.special"), 6)
-    yield Figure(f"`clogit fit` on infert, whose libraries take {imports:.2f} s to import", command, "s", imports + 0.4)
+    what = f"`clogit fit` on infert, whose libraries take {imports:.2f} s to import"
+    yield Figure(what, command, "s", round(imports + 0.4, 2))
 
 
 def measure(peers):
